@@ -1,0 +1,69 @@
+# Finds MLIR, and defines ShardRouteMLIR and the helpers for targets that are built on it.
+
+find_program(LLVM_CONFIG NAMES llvm-config-22 llvm-config)
+if(LLVM_CONFIG)
+  execute_process(COMMAND ${LLVM_CONFIG} --prefix
+    OUTPUT_VARIABLE llvm_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+find_package(MLIR CONFIG HINTS ${llvm_prefix})
+if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "MLIR 22 was not found. On Debian, install libmlir-22-dev, mlir-22-tools and "
+    "llvm-22-dev; or pass -DSHARDROUTE_COMPILER=OFF to build the runtime alone.")
+endif()
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR "The compiler needs clang, but got ${CMAKE_CXX_COMPILER_ID}: MLIR's type "
+    "identities depend on the compiler that built its libraries.")
+endif()
+find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+
+add_library(ShardRouteMLIR INTERFACE)
+target_include_directories(ShardRouteMLIR SYSTEM INTERFACE
+  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(ShardRouteMLIR INTERFACE ShardRouteHeaders MLIR LLVM)
+# Generated declarations name parameters that they do not use.
+target_compile_options(ShardRouteMLIR INTERFACE -Wno-unused-parameter)
+
+# Parsing MLIR's headers is nine tenths of compiling a pass, so all targets share one result.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(ShardRoutePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(ShardRoutePrecompiled PRIVATE ShardRouteMLIR)
+target_precompile_headers(ShardRoutePrecompiled PRIVATE
+  <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/Bufferization/IR/Bufferization.h>
+  <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/Linalg/IR/Linalg.h>
+  <mlir/Dialect/MemRef/IR/MemRef.h>
+  <mlir/Dialect/SCF/IR/SCF.h>
+  <mlir/Dialect/Tensor/IR/Tensor.h>
+  <mlir/IR/DialectImplementation.h>
+  <mlir/Pass/Pass.h>
+  <mlir/Pass/PassManager.h>
+  <mlir/Transforms/GreedyPatternRewriteDriver.h>
+  <sstream>)
+# Without a timestamp in it, ccache can reuse what was compiled against an equal header.
+target_compile_options(ShardRoutePrecompiled PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+
+function(add_compiler_library name)
+  add_library(${name} STATIC ${ARGN})
+  target_link_libraries(${name} PUBLIC ShardRouteMLIR)
+  target_precompile_headers(${name} REUSE_FROM ShardRoutePrecompiled)
+endfunction()
+
+# Runs mlir-tblgen on include/shardroute/<source>. Each further argument is "<output> <flags...>",
+# with the output relative to the source's folder in the build tree.
+function(add_tablegen target source)
+  cmake_path(GET source PARENT_PATH folder)
+  file(GLOB definitions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/shardroute/${folder}/*.td)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/shardroute/${folder})
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  foreach(job IN LISTS ARGN)
+    separate_arguments(flags UNIX_COMMAND ${job})
+    list(POP_FRONT flags name)
+    set(output ${PROJECT_BINARY_DIR}/include/shardroute/${folder}/${name})
+    add_custom_command(OUTPUT ${output} DEPENDS ${definitions} COMMENT "Generating ${name}"
+      COMMAND ${MLIR_TBLGEN} ${flags} ${includes} -I${PROJECT_SOURCE_DIR}/include --write-if-changed
+        ${PROJECT_SOURCE_DIR}/include/shardroute/${source} -o ${output})
+    list(APPEND outputs ${output})
+  endforeach()
+  add_custom_target(${target} ALL DEPENDS ${outputs})
+endfunction()

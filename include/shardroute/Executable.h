@@ -1,0 +1,92 @@
+// A compiled program, and the plan that runs it.
+#pragma once
+
+#include "shardroute/World.h"
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace shardroute {
+
+namespace runtime {
+struct RankProgram;
+class PreparedProgram;
+} // namespace runtime
+
+/// What this rank holds of an argument or a result.
+struct TensorInfo {
+  DLDataType dtype;
+  /// The shape of the local tensor.
+  std::vector<int64_t> shape;
+  /// The shape of the whole tensor, and where the local one starts in it. In a per-rank function
+  /// the local tensor is the whole.
+  std::vector<int64_t> wholeShape;
+  std::vector<int64_t> offset;
+  /// For an argument: it is given to `prepare`, and not to `run`.
+  bool invariant = false;
+  /// For an argument: `run` may overwrite it.
+  bool donated = false;
+  /// For a result: the donated argument whose memory may be given as this output too, or -1.
+  int donor = -1;
+};
+
+/// What one rank moved in one call.
+struct Traffic {
+  int64_t collectives = 0;
+  int64_t bytesSent = 0;
+};
+
+/// An executable with its workspace and its invariants.
+class Plan {
+public:
+  explicit Plan(std::unique_ptr<runtime::PreparedProgram> prepared);
+  Plan(Plan &&) noexcept;
+  Plan &operator=(Plan &&) noexcept;
+  ~Plan();
+
+  /// Collective. `inputs` are the arguments that are not invariant, in order. All tensors are
+  /// contiguous, and no output overlaps another tensor, but for its donor. Allocates nothing and
+  /// never waits for the device: outputs are valid once `World::wait` has succeeded.
+  ///
+  /// A rank that brings a wrong tensor gets the error at once, but still takes part in the call,
+  /// so that its peers learn of it from `wait` instead of hanging.
+  Status run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs);
+
+  /// The traffic of the latest `run`.
+  Traffic traffic() const;
+
+private:
+  std::unique_ptr<runtime::PreparedProgram> prepared_;
+};
+
+/// A program compiled for one rank of a world and for one set of shapes.
+class Executable {
+public:
+  Executable(World world, std::shared_ptr<const runtime::RankProgram> program)
+      : world_(std::move(world)), program_(std::move(program)) {}
+
+  const std::vector<TensorInfo> &arguments() const;
+  const std::vector<TensorInfo> &results() const;
+  /// The memory that a plan holds on this rank, copies of invariants included.
+  int64_t workspaceBytes() const;
+  /// Each value's placement, and each exchange's strategy, bytes and reason.
+  const std::string &explain() const;
+  /// What the compiler warned of, as printable text.
+  const std::string &warnings() const;
+
+  /// Collective. Checks that all ranks will issue the same collectives, makes the workspace, and
+  /// copies and routes the invariant arguments, which may be freed afterwards.
+  Result<Plan> prepare(std::span<const DLTensor> invariants = {}) const;
+
+  /// For the library's own layers; not a stable interface.
+  const runtime::RankProgram &impl() const { return *program_; }
+
+private:
+  World world_;
+  std::shared_ptr<const runtime::RankProgram> program_;
+};
+
+} // namespace shardroute

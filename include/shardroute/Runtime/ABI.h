@@ -1,0 +1,63 @@
+// The C functions that generated code calls. Each takes the context, then a constant that holds
+// its parameters followed by its tables of bounds, then its buffers.
+#pragma once
+
+#include "shardroute/Runtime/Collectives.h"
+#include "shardroute/Runtime/KernelParams.h"
+
+#include <cstddef>
+#include <span>
+
+namespace shardroute::runtime {
+
+struct CallContext {
+  Rank &rank;
+  /// The rank's handle for each of the code's sites.
+  std::span<const int64_t> sites;
+};
+
+/// `RouteParams`, and which owners the bounds that follow describe.
+struct RouteCall {
+  RouteParams params;
+  /// 1 for a local table, and otherwise the number of ranks.
+  int64_t owners;
+};
+
+struct RuntimeFunction {
+  const char *name;
+  void *address;
+};
+
+/// All of the functions below, for a JIT to link against.
+std::span<const RuntimeFunction> runtimeFunctions();
+
+extern "C" {
+/// Does nothing if the two buffers are the same.
+void shardroute_rt_copy(CallContext *, const CopyParams *, const void *from, void *to);
+void shardroute_rt_fill(CallContext *, const FillParams *, void *to);
+void shardroute_rt_slice(CallContext *, const Slab *, const std::byte *from, std::byte *to);
+
+void shardroute_rt_route(CallContext *, const RouteCall *, const void *index, void *requests,
+                         int32_t *owners, RouteFaults *faults);
+/// Routes to this rank's own rows alone.
+void shardroute_rt_locate(CallContext *, const RouteCall *, const void *index, void *slots,
+                          RouteFaults *faults);
+void shardroute_rt_check(CallContext *, const CheckParams *, const RouteFaults *faults);
+void shardroute_rt_take(CallContext *, const RowsParams *, const void *table, const void *slots,
+                        void *list);
+void shardroute_rt_put(CallContext *, const RowsParams *, const void *list, const void *slots,
+                       void *table);
+void shardroute_rt_sort(CallContext *, const SortParams *, const void *slots, void *order,
+                        void *scratch);
+void shardroute_rt_accumulate(CallContext *, const AccumulateParams *, void *table,
+                              const void *order, const void *list, void *scratch);
+
+void shardroute_rt_move(CallContext *, const MoveParams *, const std::byte *input,
+                        std::byte *output, std::byte *scratch);
+void shardroute_rt_reduce_scatter(CallContext *, const CombineParams *, const std::byte *input,
+                                  std::byte *output, std::byte *scratch);
+void shardroute_rt_all_reduce(CallContext *, const CombineParams *, const std::byte *input,
+                              std::byte *output, std::byte *scratch);
+}
+
+} // namespace shardroute::runtime

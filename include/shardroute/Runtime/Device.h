@@ -1,0 +1,66 @@
+// The seam for memory and kernels.
+#pragma once
+
+#include "shardroute/Runtime/KernelParams.h"
+#include "shardroute/Status.h"
+
+#include <dlpack/dlpack.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+
+namespace shardroute::runtime {
+
+/// Every allocation, and every buffer within a workspace, starts at a multiple of this.
+inline constexpr int64_t bufferAlignment = 256;
+
+/// Device memory, freed when dropped. It must not outlive its device.
+using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte *)>>;
+
+/// The scratch memory that kernels need on a kind of device. The compiler plans it, so it follows
+/// from the parameters alone, and is known in builds that lack that device.
+int64_t scratchBytes(DLDeviceType device, const SortParams &params);
+int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params);
+
+/// One rank's memory and kernels. Kernels run in the order they are issued, and may run after the
+/// call returns. They allocate nothing and do not wait. Pointers name device memory, are aligned
+/// to their element type, and do not overlap; see KernelParams.h for what each kernel computes.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  virtual DLDevice location() const = 0;
+  /// The first failure of the device itself. It never clears.
+  virtual Status status() const = 0;
+
+  virtual Result<Buffer> allocate(int64_t bytes) = 0;
+  /// Copies from or to host memory, after all earlier kernels, and returns when it is done.
+  virtual Status upload(void *to, const void *host, int64_t bytes) = 0;
+  virtual Status download(void *host, const void *from, int64_t bytes) = 0;
+
+  virtual void copy(const CopyParams &params, void *to, const void *from) = 0;
+  virtual void fill(const FillParams &params, void *to) = 0;
+
+  /// `bounds` is host memory, and need not cover the whole table. `owners` may be null.
+  virtual void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index,
+                     void *requests, int32_t *owners, RouteFaults *faults) = 0;
+  virtual void check(const CheckParams &params, const RouteFaults *faults, Fault *status) = 0;
+
+  virtual void take(const RowsParams &params, const void *table, const void *slots, void *list) = 0;
+  /// The inverse of `take` with `perEntry`, under which no two entries share a place.
+  virtual void put(const RowsParams &params, const void *list, const void *slots, void *table) = 0;
+
+  virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
+  virtual void accumulate(const AccumulateParams &params, const void *list, const void *order,
+                          void *table, void *scratch) = 0;
+  virtual void reduce(const ReduceParams &params, const void *terms, void *result) = 0;
+};
+
+enum class CpuKernels : uint8_t { Fastest, Portable };
+
+/// Runs each kernel at once, on the calling thread.
+std::unique_ptr<Device> makeCpuDevice(CpuKernels kernels = CpuKernels::Fastest);
+
+} // namespace shardroute::runtime

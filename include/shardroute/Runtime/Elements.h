@@ -1,0 +1,31 @@
+// The element types and reductions that every layer knows.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstdint>
+#include <string>
+
+namespace shardroute {
+
+/// 64 bits wide, because it is a field of kernel parameters. An i1 is stored as a byte, 0 or 1.
+enum class ElementType : int64_t { I1, I8, I16, I32, I64, F16, BF16, F32, F64 };
+
+/// On i1, sum and max are "or", and min is "and". Integers are signed, and their sums wrap.
+/// A NaN wins max and min.
+enum class Reduction : int64_t { Sum, Max, Min };
+
+int64_t byteWidth(ElementType type);
+inline bool isFloat(ElementType type) { return type >= ElementType::F16; }
+
+/// As MLIR spells it.
+const char *toString(ElementType type);
+const char *toString(Reduction reduction);
+
+DLDataType toDLPack(ElementType type);
+std::string toString(DLDataType type);
+inline bool sameType(DLDataType a, DLDataType b) {
+  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+} // namespace shardroute

@@ -1,0 +1,47 @@
+// What the compiler hands to the runtime.
+#pragma once
+
+#include "shardroute/Executable.h"
+#include "shardroute/Runtime/Layout.h"
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace shardroute::runtime {
+
+struct CallContext;
+
+/// A generated function. `buffers` holds its arguments, then its results, then the workspace.
+using EntryPoint = void (*)(CallContext *context, void *const *buffers);
+
+/// Machine code for all ranks whose local shapes are equal.
+struct Code {
+  /// Takes the invariant arguments, and gives the state. Null if there are none.
+  EntryPoint prepare = nullptr;
+  /// Takes the other arguments followed by the state, and gives the results.
+  EntryPoint run = nullptr;
+  /// The size of each buffer that `prepare` leaves for `run`.
+  std::vector<int64_t> stateBytes;
+  /// The temporaries of either function.
+  int64_t workspaceBytes = 0;
+  /// The places in the program where a position is checked, by `CheckParams::site`.
+  std::vector<std::string> sites;
+  /// The collectives in order, described in terms that are the same on every rank.
+  std::vector<std::string> schedule;
+  /// Keeps the functions loaded.
+  std::shared_ptr<void> owner;
+};
+
+/// A program as one rank sees it.
+struct RankProgram {
+  std::shared_ptr<const Code> code;
+  std::vector<TensorInfo> arguments, results;
+  /// Empty for a per-rank function.
+  std::vector<Layout> argumentLayouts, resultLayouts;
+  std::string explanation;
+  std::string warnings;
+};
+
+} // namespace shardroute::runtime

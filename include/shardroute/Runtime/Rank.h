@@ -1,0 +1,87 @@
+// The state of one rank: its two seams, its status word, and agreement with its peers.
+#pragma once
+
+#include "shardroute/Runtime/Communicator.h"
+#include "shardroute/Runtime/Device.h"
+#include "shardroute/World.h"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shardroute::runtime {
+
+class Rank {
+public:
+  static Result<World> makeWorld(std::unique_ptr<Device> device,
+                                 std::unique_ptr<Communicator> communicator);
+
+  Device &device() { return *device_; }
+  Communicator &communicator() { return *communicator_; }
+  int rank() const { return communicator_->rank(); }
+  int size() const { return communicator_->size(); }
+
+  /// The failure that made the world unusable, if there is one.
+  Status health() const;
+
+  /// Room to describe one exchange without allocating.
+  std::span<Block> sendBlocks() { return sends_; }
+  std::span<Block> receiveBlocks() { return receives_; }
+
+  // Faults, which stay on the device until `wait`.
+
+  Fault *statusWord() { return reinterpret_cast<Fault *>(statusWords_.get()); }
+  /// The handle under which `Device::check` reports a bad position at this place in a program.
+  /// It stays valid when the program is gone.
+  int64_t positionSite(const std::string &place);
+  /// Makes the next `wait` fail with `failure` on every rank, unless an earlier fault wins.
+  Status deferFailure(const Status &failure);
+  /// Collective; see `World::wait`. Allocates nothing unless there is a fault.
+  Status wait();
+
+  // Host messages. These are collective, allocate and synchronize, so `run` uses none of them.
+  // `name` is a static string that says what the ranks are doing.
+
+  /// Every rank's message.
+  Result<std::vector<std::string>> allGather(const char *name, std::string_view message);
+  /// Every rank's message on rank 0; empty ones elsewhere.
+  Result<std::vector<std::string>> gather(const char *name, std::string_view message);
+  /// The failure of the lowest rank that has one, on every rank.
+  Status agree(const char *name, const Status &mine);
+  /// The value if all ranks have theirs, and otherwise the same failure on every rank.
+  template <typename T>
+  Result<T> agree(const char *name, Result<T> mine) {
+    Status agreed = agree(name, mine.status());
+    return agreed.ok() ? std::move(mine) : Result<T>(agreed);
+  }
+
+private:
+  Rank(std::unique_ptr<Device> device, std::unique_ptr<Communicator> communicator);
+
+  int64_t internSite(StatusCode code, const std::string &text);
+  Status describe(const Fault &fault) const;
+  /// Sends `message` to the first `receivers` ranks, and waits for `sizes[p]` bytes from each rank.
+  Result<std::vector<std::string>> sendMessages(const char *name, std::string_view message,
+                                                int receivers, std::span<const int64_t> sizes);
+  Result<std::vector<std::string>> collect(const char *name, std::string_view message,
+                                           int receivers);
+
+  // In this order, so that the device outlives everything that uses it.
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Communicator> communicator_;
+  /// This rank's word, then room for those of all ranks.
+  Buffer statusWords_;
+
+  std::vector<Fault> hostWords_;
+  std::vector<Block> sends_, receives_;
+  /// A site's handle is its place in `sites_` plus one.
+  std::vector<Status> sites_;
+  std::map<std::string, int64_t> siteHandles_;
+};
+
+/// Refuses a number of ranks or options that no backend accepts.
+Status verifyWorld(int ranks, const WorldOptions &options);
+
+} // namespace shardroute::runtime

@@ -1,0 +1,128 @@
+#include "shardroute/Runtime/ABI.h"
+
+#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/Trace.h"
+
+#include <array>
+
+namespace shardroute::runtime {
+namespace {
+
+/// The tables that follow a call's parameters.
+template <typename Params>
+const int64_t *tablesOf(const Params *params) {
+  return reinterpret_cast<const int64_t *>(params + 1);
+}
+
+/// Once an exchange has failed, buffers hold stale data, which must not reach a donated table.
+template <typename Work>
+void issue(CallContext *context, const char *name, Work work) {
+  if (!context->rank.communicator().status().ok())
+    return;
+  Trace::Span span(name);
+  work(context->rank);
+}
+
+} // namespace
+
+void shardroute_rt_copy(CallContext *context, const CopyParams *params, const void *from,
+                        void *to) {
+  if (from != to)
+    issue(context, "copy", [&](Rank &rank) { rank.device().copy(*params, to, from); });
+}
+
+void shardroute_rt_fill(CallContext *context, const FillParams *params, void *to) {
+  issue(context, "fill", [&](Rank &rank) { rank.device().fill(*params, to); });
+}
+
+void shardroute_rt_slice(CallContext *context, const Slab *params, const std::byte *from,
+                         std::byte *to) {
+  issue(context, "slice",
+        [&](Rank &rank) { sliceOwnBlock(rank, *params, tablesOf(params), from, to); });
+}
+
+void shardroute_rt_route(CallContext *context, const RouteCall *call, const void *index,
+                         void *requests, int32_t *owners, RouteFaults *faults) {
+  issue(context, "route", [&](Rank &rank) {
+    std::span bounds(tablesOf(call), call->owners + 1);
+    rank.device().route(call->params, bounds, index, requests, owners, faults);
+  });
+}
+
+void shardroute_rt_locate(CallContext *context, const RouteCall *call, const void *index,
+                          void *slots, RouteFaults *faults) {
+  issue(context, "locate", [&](Rank &rank) {
+    std::span bounds(tablesOf(call) + (call->owners == 1 ? 0 : rank.rank()), 2);
+    rank.device().route(call->params, bounds, index, slots, nullptr, faults);
+  });
+}
+
+void shardroute_rt_check(CallContext *context, const CheckParams *params,
+                         const RouteFaults *faults) {
+  issue(context, "check", [&](Rank &rank) {
+    CheckParams resolved = *params;
+    resolved.site = context->sites[params->site];
+    rank.device().check(resolved, faults, rank.statusWord());
+  });
+}
+
+void shardroute_rt_take(CallContext *context, const RowsParams *params, const void *table,
+                        const void *slots, void *list) {
+  issue(context, params->perEntry ? "pick" : "take",
+        [&](Rank &rank) { rank.device().take(*params, table, slots, list); });
+}
+
+void shardroute_rt_put(CallContext *context, const RowsParams *params, const void *list,
+                       const void *slots, void *table) {
+  issue(context, "spread", [&](Rank &rank) { rank.device().put(*params, list, slots, table); });
+}
+
+void shardroute_rt_sort(CallContext *context, const SortParams *params, const void *slots,
+                        void *order, void *scratch) {
+  issue(context, "sort", [&](Rank &rank) { rank.device().sort(*params, slots, order, scratch); });
+}
+
+void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *params, void *table,
+                              const void *order, const void *list, void *scratch) {
+  issue(context, "accumulate",
+        [&](Rank &rank) { rank.device().accumulate(*params, list, order, table, scratch); });
+}
+
+void shardroute_rt_move(CallContext *context, const MoveParams *params, const std::byte *input,
+                        std::byte *output, std::byte *scratch) {
+  issue(context, toString(params->kind), [&](Rank &rank) {
+    const int64_t *fromBounds = tablesOf(params);
+    move(rank, *params, fromBounds, fromBounds + rank.size() + 1, input, output, scratch);
+  });
+}
+
+void shardroute_rt_reduce_scatter(CallContext *context, const CombineParams *params,
+                                  const std::byte *input, std::byte *output, std::byte *scratch) {
+  issue(context, "reduce_scatter", [&](Rank &rank) {
+    reduceScatter(rank, *params, tablesOf(params), input, output, scratch);
+  });
+}
+
+void shardroute_rt_all_reduce(CallContext *context, const CombineParams *params,
+                              const std::byte *input, std::byte *output, std::byte *scratch) {
+  issue(context, "all_reduce",
+        [&](Rank &rank) { allReduce(rank, *params, tablesOf(params), input, output, scratch); });
+}
+
+std::span<const RuntimeFunction> runtimeFunctions() {
+#define FUNCTION(name)                                                                             \
+  RuntimeFunction { #name, reinterpret_cast<void *>(&(name)) }
+  static const std::array functions = {
+      FUNCTION(shardroute_rt_copy),       FUNCTION(shardroute_rt_fill),
+      FUNCTION(shardroute_rt_slice),      FUNCTION(shardroute_rt_route),
+      FUNCTION(shardroute_rt_locate),     FUNCTION(shardroute_rt_check),
+      FUNCTION(shardroute_rt_take),       FUNCTION(shardroute_rt_put),
+      FUNCTION(shardroute_rt_sort),       FUNCTION(shardroute_rt_accumulate),
+      FUNCTION(shardroute_rt_move),       FUNCTION(shardroute_rt_reduce_scatter),
+      FUNCTION(shardroute_rt_all_reduce),
+  };
+#undef FUNCTION
+  return functions;
+}
+
+} // namespace shardroute::runtime

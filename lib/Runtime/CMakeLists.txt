@@ -1,0 +1,63 @@
+find_package(Threads REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+if(NOT DLPACK_INCLUDE_DIR)
+  message(FATAL_ERROR "dlpack/dlpack.h was not found. On Debian, install libdlpack-dev.")
+endif()
+
+add_library(ShardRouteHeaders INTERFACE)
+target_include_directories(ShardRouteHeaders INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(ShardRouteHeaders SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
+
+add_library(ShardRouteRuntime STATIC
+  ABI.cpp
+  Collectives.cpp
+  Communicator.cpp
+  Elements.cpp
+  Executable.cpp
+  Layout.cpp
+  PreparedProgram.cpp
+  Rank.cpp
+  Scratch.cpp
+  TensorChecks.cpp
+  Trace.cpp
+  World.cpp
+  CPU/CpuDevice.cpp
+  Threads/Barrier.cpp
+  Threads/ThreadCommunicator.cpp)
+target_include_directories(ShardRouteRuntime PRIVATE .)
+target_link_libraries(ShardRouteRuntime PUBLIC ShardRouteHeaders Threads::Threads)
+
+# Compiles the CPU kernels into the namespace `isa`, with the flags that follow.
+function(add_cpu_kernels isa)
+  set(target ShardRouteKernels_${isa})
+  add_library(${target} OBJECT
+    CPU/Kernels/Accumulate.cpp
+    CPU/Kernels/Reduce.cpp
+    CPU/Kernels/Route.cpp
+    CPU/Kernels/Rows.cpp
+    CPU/Kernels/Sort.cpp
+    CPU/Kernels/Table.cpp)
+  target_include_directories(${target} PRIVATE .)
+  target_link_libraries(${target} PRIVATE ShardRouteHeaders)
+  target_compile_definitions(${target} PRIVATE SHARDROUTE_ISA=${isa})
+  # Optimized in every build type; see CPU/Kernels.h.
+  target_compile_options(${target} PRIVATE $<IF:$<BOOL:${SHARDROUTE_SANITIZERS}>,-O1,-O3> ${ARGN})
+  target_sources(ShardRouteRuntime PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+add_cpu_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_cpu_kernels(avx2 -mavx2 -mf16c)
+endif()
+
+if(SHARDROUTE_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS C CXX GLOBAL)
+  if(NOT MPI_FOUND)
+    message(FATAL_ERROR
+      "MPI was not found. On Debian, install libopenmpi-dev; or pass -DSHARDROUTE_MPI=OFF.")
+  endif()
+  add_library(ShardRouteMPI STATIC MPI/MpiCommunicator.cpp)
+  target_include_directories(ShardRouteMPI PRIVATE .)
+  target_link_libraries(ShardRouteMPI PUBLIC ShardRouteRuntime MPI::MPI_CXX)
+endif()

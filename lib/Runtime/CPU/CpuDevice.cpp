@@ -1,0 +1,121 @@
+#include "CPU/Kernels.h"
+#include "shardroute/Runtime/Device.h"
+#include "shardroute/Runtime/Errors.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+namespace shardroute::runtime {
+namespace {
+
+const cpu::Kernels &fastestKernels() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c"))
+    return cpu::avx2::kernels;
+#endif
+  return cpu::portable::kernels;
+}
+
+template <typename Word>
+void fillWords(void *to, int64_t count, int64_t bits) {
+  std::fill_n(static_cast<Word *>(to), count, static_cast<Word>(bits));
+}
+
+class CpuDevice final : public Device {
+public:
+  explicit CpuDevice(const cpu::Kernels &kernels) : kernels(kernels) {}
+
+  DLDevice location() const override { return {kDLCPU, 0}; }
+  Status status() const override { return {}; }
+
+  Result<Buffer> allocate(int64_t bytes) override {
+    // Random rows miss the TLB on small pages, which costs as much as the rows themselves.
+    constexpr int64_t hugePage = int64_t{2} << 20;
+    int64_t alignment = bytes >= hugePage ? hugePage : bufferAlignment;
+    void *memory = nullptr;
+    if (posix_memalign(&memory, alignment, std::max<int64_t>(bytes, 1)) != 0)
+      return Status(StatusCode::OutOfMemory, concat("cannot allocate ", bytes, " bytes"));
+    if (alignment == hugePage)
+      madvise(memory, bytes, MADV_HUGEPAGE);
+    return Buffer(static_cast<std::byte *>(memory), [](std::byte *data) { std::free(data); });
+  }
+
+  Status upload(void *to, const void *host, int64_t bytes) override {
+    copy(CopyParams::contiguous(bytes), to, host);
+    return {};
+  }
+
+  Status download(void *host, const void *from, int64_t bytes) override {
+    copy(CopyParams::contiguous(bytes), host, from);
+    return {};
+  }
+
+  void copy(const CopyParams &params, void *to, const void *from) override {
+    for (int64_t run = 0; params.runBytes > 0 && run < params.runs; ++run)
+      std::memcpy(static_cast<std::byte *>(to) + run * params.toPitch,
+                  static_cast<const std::byte *>(from) + run * params.fromPitch, params.runBytes);
+  }
+
+  void fill(const FillParams &params, void *to) override {
+    if (params.count == 0)
+      return;
+    if (params.elementBytes == 1 || params.bits == 0)
+      std::memset(to, static_cast<uint8_t>(params.bits), params.count * params.elementBytes);
+    else if (params.elementBytes == 2)
+      fillWords<uint16_t>(to, params.count, params.bits);
+    else if (params.elementBytes == 4)
+      fillWords<uint32_t>(to, params.count, params.bits);
+    else
+      fillWords<uint64_t>(to, params.count, params.bits);
+  }
+
+  void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index,
+             void *requests, int32_t *owners, RouteFaults *faults) override {
+    kernels.route(params, bounds.data(), std::ssize(bounds) - 1, index, requests, owners, faults);
+  }
+
+  void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override {
+    if (status->site != 0)
+      return;
+    if (RouteFaults::First first = params.wrap ? faults->wrapped : faults->plain; first.found)
+      *status = {status->checksPassed, params.site, first.position, params.extent};
+    else
+      ++status->checksPassed;
+  }
+
+  void take(const RowsParams &params, const void *table, const void *slots, void *list) override {
+    kernels.take(params, table, slots, list);
+  }
+
+  void put(const RowsParams &params, const void *list, const void *slots, void *table) override {
+    kernels.put(params, list, slots, table);
+  }
+
+  void sort(const SortParams &params, const void *slots, void *order, void *scratch) override {
+    kernels.sort(params, slots, order, scratch);
+  }
+
+  void accumulate(const AccumulateParams &params, const void *list, const void *order, void *table,
+                  void * /*scratch*/) override {
+    kernels.accumulate(params, list, order, table);
+  }
+
+  void reduce(const ReduceParams &params, const void *terms, void *result) override {
+    kernels.reduce(params, terms, result);
+  }
+
+private:
+  const cpu::Kernels &kernels;
+};
+
+} // namespace
+
+std::unique_ptr<Device> makeCpuDevice(CpuKernels kernels) {
+  return std::make_unique<CpuDevice>(kernels == CpuKernels::Portable ? cpu::portable::kernels
+                                                                     : fastestKernels());
+}
+
+} // namespace shardroute::runtime

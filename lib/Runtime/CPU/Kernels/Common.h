@@ -1,0 +1,112 @@
+// What the kernels of one instruction set share.
+#pragma once
+
+#include "CPU/Kernels.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
+
+void route(const RouteParams &params, const int64_t *bounds, int64_t ownerCount, const void *index,
+           void *requests, int32_t *owners, RouteFaults *faults);
+void take(const RowsParams &params, const void *table, const void *slots, void *list);
+void put(const RowsParams &params, const void *list, const void *slots, void *table);
+void sort(const SortParams &params, const void *slots, void *order, void *scratch);
+void accumulate(const AccumulateParams &params, const void *list, const void *order, void *table);
+void reduce(const ReduceParams &params, const void *terms, void *result);
+
+inline constexpr int64_t cacheLineBytes = 64;
+
+/// Calls `body` with a zero of the signed integer type that is `bytes` wide, 4 or 8.
+template <typename Body>
+void withInteger(int64_t bytes, Body body) {
+  if (bytes == 4)
+    body(int32_t{});
+  else
+    body(int64_t{});
+}
+
+/// Turns slots into rows without a branch.
+template <typename Slot>
+class SlotDecoder {
+public:
+  using Row = std::make_unsigned_t<Slot>;
+
+  SlotDecoder(int64_t rows, bool wrap) : rows(rows), wrapBy(wrap ? rows : 0) {}
+
+  Row row(Slot slot) const { return static_cast<Row>(slot) + (slot < 0 ? wrapBy : 0); }
+  bool exists(Row row) const { return row < rows; }
+
+private:
+  Row rows;
+  Row wrapBy;
+};
+
+/// Starts loading the front of a row. The hardware follows a longer one by itself.
+inline void prefetchRow(const void *row, int64_t bytes) {
+  for (int64_t offset = 0; offset < std::min(bytes, 8 * cacheLineBytes); offset += cacheLineBytes)
+    __builtin_prefetch(static_cast<const std::byte *>(row) + offset);
+}
+
+/// How many rows ahead to prefetch, so that about 4 KiB are on their way.
+inline int64_t prefetchDistance(int64_t rowBytes) {
+  return 4096 / std::clamp<int64_t>(rowBytes, 128, 1024);
+}
+
+/// The entries that name a row, among a stretch of slots. Listing them first keeps the loops that
+/// touch memory free of a branch which, with filler mixed in at random, cannot be predicted.
+template <typename Slot>
+class LiveEntries {
+public:
+  static constexpr int64_t capacity = 1024;
+
+  void collect(const SlotDecoder<Slot> decoder, const Slot *slots, int64_t begin, int64_t end) {
+    // Meshes give long stretches that are all live or all filler, which vector code handles.
+    int32_t live = 0;
+    for (int64_t entry = begin; entry < end; ++entry)
+      live += decoder.exists(decoder.row(slots[entry]));
+    count = live;
+    first = begin;
+    if (live == end - begin) {
+      for (int32_t offset = 0; offset < live; ++offset) {
+        rows[offset] = decoder.row(slots[begin + offset]);
+        offsets[offset] = offset;
+      }
+    } else if (live > 0) {
+      for (int32_t offset = 0, next = 0; next < live; ++offset) {
+        rows[next] = decoder.row(slots[begin + offset]);
+        offsets[next] = offset;
+        next += decoder.exists(rows[next]);
+      }
+    }
+  }
+
+  int64_t size() const { return count; }
+  int64_t row(int64_t live) const { return static_cast<int64_t>(rows[live]); }
+  int64_t entry(int64_t live) const { return first + offsets[live]; }
+
+private:
+  int64_t count = 0;
+  int64_t first = 0;
+  // NOLINTBEGIN(modernize-avoid-c-arrays): see Kernels.h on shared inline code.
+  typename SlotDecoder<Slot>::Row rows[capacity];
+  int32_t offsets[capacity];
+  // NOLINTEND(modernize-avoid-c-arrays)
+};
+
+/// Calls `body(live, begin, end)` for each stretch [begin, end) of the slots, in order.
+template <typename Slot, typename Body>
+void forEachStretch(const SlotDecoder<Slot> decoder, const Slot *slots, int64_t count, Body body) {
+  LiveEntries<Slot> live;
+  for (int64_t begin = 0; begin < count; begin += live.capacity) {
+    int64_t end = std::min(count, begin + live.capacity);
+    live.collect(decoder, slots, begin, end);
+    body(live, begin, end);
+  }
+}
+
+} // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

@@ -1,0 +1,37 @@
+#include "shardroute/Executable.h"
+
+#include "PreparedProgram.h"
+#include "shardroute/Runtime/Errors.h"
+
+namespace shardroute {
+
+using runtime::PreparedProgram;
+
+const std::vector<TensorInfo> &Executable::arguments() const { return program_->arguments; }
+
+const std::vector<TensorInfo> &Executable::results() const { return program_->results; }
+
+int64_t Executable::workspaceBytes() const { return PreparedProgram::memoryBytes(*program_->code); }
+
+const std::string &Executable::explain() const { return program_->explanation; }
+
+const std::string &Executable::warnings() const { return program_->warnings; }
+
+Result<Plan> Executable::prepare(std::span<const DLTensor> invariants) const {
+  auto prepared = std::make_unique<PreparedProgram>(world_.impl(), program_);
+  SHARDROUTE_TRY(prepared->prepare(invariants));
+  return Plan(std::move(prepared));
+}
+
+Plan::Plan(std::unique_ptr<PreparedProgram> prepared) : prepared_(std::move(prepared)) {}
+Plan::Plan(Plan &&) noexcept = default;
+Plan &Plan::operator=(Plan &&) noexcept = default;
+Plan::~Plan() = default;
+
+Status Plan::run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs) {
+  return prepared_->run(inputs, outputs);
+}
+
+Traffic Plan::traffic() const { return prepared_->traffic(); }
+
+} // namespace shardroute

@@ -1,0 +1,231 @@
+#include "shardroute/Runtime/Layout.h"
+
+#include "shardroute/Runtime/Errors.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+namespace shardroute {
+namespace {
+
+/// Where block `part` of the default cut starts.
+int64_t defaultBound(int64_t extent, int64_t parts, int64_t part) {
+  return std::min(extent, (extent + parts - 1) / parts * part);
+}
+
+Shape leftToRight(size_t axes) {
+  Shape order(axes);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+Shape nestingOrder(const Sharding &sharding) {
+  return sharding.order.empty() ? leftToRight(sharding.placements.size()) : sharding.order;
+}
+
+Shape coordinatesOf(const Shape &mesh, int64_t rank) {
+  Shape coordinates(mesh.size());
+  for (size_t axis = mesh.size(); axis-- > 0; rank /= mesh[axis])
+    coordinates[axis] = rank % mesh[axis];
+  return coordinates;
+}
+
+Status verifySizes(const Placement &placement, int64_t axisSize, int64_t extent) {
+  const Shape &sizes = placement.sizes;
+  if (axisSize >= 0 && std::ssize(sizes) != axisSize)
+    return invalidArgument("shard sizes ", listToString(sizes), " are for ",
+                           counted(sizes.size(), "rank"), ", but the mesh axis has ", axisSize);
+  int64_t total = 0;
+  for (int64_t size : sizes) {
+    if (size < 0 || size > maxElements - total)
+      return invalidArgument("shard sizes ", listToString(sizes), " hold ", size,
+                             ", but none may be negative, nor their sum pass ", maxElements);
+    total += size;
+  }
+  if (extent >= 0 && total != extent)
+    return invalidArgument("shard sizes ", listToString(sizes), " add up to ", total,
+                           ", but dimension ", placement.dim, " has extent ", extent);
+  return {};
+}
+
+Status verifyMesh(const Shape &mesh) {
+  Result<int64_t> ranks = countElements(mesh);
+  if (!ranks.ok() || *ranks < 1 || *ranks > maxRanks)
+    return invalidArgument("a mesh must have from 1 to ", maxRanks, " ranks, but its axes are ",
+                           listToString(mesh));
+  return {};
+}
+
+/// Sums the local extents along `dim` over one rank for each block, and binds open sizes.
+int64_t bindDimension(const Shape &mesh, std::span<const Shape> localShapes, int64_t dim,
+                      Sharding &sharding) {
+  for (size_t axis = 0; axis < mesh.size(); ++axis)
+    if (Placement &placement = sharding.placements[axis];
+        placement.cuts(dim) && placement.openSizes)
+      placement.sizes.assign(mesh[axis], 0);
+
+  int64_t extent = 0;
+  for (int64_t rank = 0; rank < std::ssize(localShapes); ++rank) {
+    Shape coordinates = coordinatesOf(mesh, rank);
+    bool repeatsBlock = false;
+    for (size_t axis = 0; axis < mesh.size(); ++axis)
+      repeatsBlock |= coordinates[axis] != 0 && !sharding.placements[axis].cuts(dim);
+    if (repeatsBlock)
+      continue;
+    extent += localShapes[rank][dim];
+    if (extent > maxElements)
+      break;
+    for (size_t axis = 0; axis < mesh.size(); ++axis)
+      if (Placement &placement = sharding.placements[axis];
+          placement.cuts(dim) && placement.openSizes)
+        placement.sizes[coordinates[axis]] += localShapes[rank][dim];
+  }
+  return extent;
+}
+
+} // namespace
+
+Result<int64_t> countElements(std::span<const int64_t> shape) {
+  int64_t nonEmpty = 1;
+  for (int64_t extent : shape) {
+    if (extent < 0)
+      return invalidArgument("shape ", listToString(shape), " has the negative extent ", extent);
+    if (extent > maxElements / nonEmpty)
+      return invalidArgument("shape ", listToString(shape), " has more than the limit of ",
+                             maxElements, " elements");
+    nonEmpty *= std::max<int64_t>(extent, 1);
+  }
+  return product(shape);
+}
+
+int64_t product(std::span<const int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+Shape defaultSizes(int64_t extent, int64_t parts) {
+  Shape sizes(parts);
+  for (int64_t part = 0; part < parts; ++part)
+    sizes[part] = defaultBound(extent, parts, part + 1) - defaultBound(extent, parts, part);
+  return sizes;
+}
+
+Shape boundsOf(std::span<const int64_t> sizes) {
+  Shape bounds(sizes.size() + 1, 0);
+  std::partial_sum(sizes.begin(), sizes.end(), bounds.begin() + 1);
+  return bounds;
+}
+
+std::string toString(const Placement &placement) {
+  if (placement.isReplicate())
+    return "replicate";
+  if (placement.isPartial())
+    return concat("partial(", toString(placement.reduction), ")");
+  if (placement.openSizes)
+    return concat("shard(", placement.dim, ", sizes = ?)");
+  if (placement.sizes.empty())
+    return concat("shard(", placement.dim, ")");
+  return concat("shard(", placement.dim, ", sizes = ", listToString(placement.sizes), ")");
+}
+
+Status verifySharding(const Sharding &sharding, std::span<const int64_t> mesh,
+                      std::span<const int64_t> shape) {
+  if (sharding.placements.size() != mesh.size())
+    return invalidArgument("the sharding has ", counted(sharding.placements.size(), "placement"),
+                           ", but needs one for each mesh axis, which makes ", mesh.size());
+  Shape order = nestingOrder(sharding);
+  if (!std::ranges::is_permutation(order, leftToRight(mesh.size())))
+    return invalidArgument("order ", listToString(order), " must be a permutation of ",
+                           listToString(leftToRight(mesh.size())));
+
+  std::vector<bool> alreadyCut(shape.size());
+  for (int64_t axis : order) {
+    const Placement &placement = sharding.placements[axis];
+    if (!placement.isShard())
+      continue;
+    if (placement.dim < 0 || placement.dim >= std::ssize(shape))
+      return invalidArgument("the sharding cuts dimension ", placement.dim, ", but the tensor has ",
+                             counted(shape.size(), "dimension"));
+    if (alreadyCut[placement.dim] && (placement.openSizes || !placement.sizes.empty()))
+      return invalidArgument(toString(placement), " is an inner cut of dimension ", placement.dim,
+                             ", but only the outermost cut may give sizes");
+    alreadyCut[placement.dim] = true;
+    if (!placement.sizes.empty())
+      SHARDROUTE_TRY(verifySizes(placement, mesh[axis], shape[placement.dim]));
+  }
+  return {};
+}
+
+Layout::Layout(Shape mesh, Shape shape, Sharding sharding)
+    : mesh_(std::move(mesh)), shape_(std::move(shape)), sharding_(std::move(sharding)) {
+  for (Placement &placement : sharding_.placements) {
+    placement.openSizes = false;
+    bounds_.push_back(placement.sizes.empty() ? Shape() : boundsOf(placement.sizes));
+  }
+}
+
+Result<Layout> Layout::create(Shape mesh, Shape shape, Sharding sharding) {
+  SHARDROUTE_TRY(verifyMesh(mesh));
+  SHARDROUTE_TRY(countElements(shape).status());
+  SHARDROUTE_TRY(verifySharding(sharding, mesh, shape));
+  return Layout(std::move(mesh), std::move(shape), std::move(sharding));
+}
+
+Result<Layout> Layout::fromLocalShapes(Shape mesh, Sharding sharding,
+                                       std::span<const Shape> localShapes) {
+  SHARDROUTE_TRY(verifyMesh(mesh));
+  if (std::ssize(localShapes) != product(mesh))
+    return invalidArgument("got the shapes of ", counted(localShapes.size(), "rank"),
+                           ", but the mesh has ", product(mesh));
+  Shape shape(localShapes.front().size(), -1);
+  SHARDROUTE_TRY(verifySharding(sharding, mesh, shape));
+  for (size_t rank = 0; rank < localShapes.size(); ++rank) {
+    SHARDROUTE_TRY(countElements(localShapes[rank]).status());
+    if (localShapes[rank].size() != shape.size())
+      return invalidArgument("rank ", rank, " brings shape ", listToString(localShapes[rank]),
+                             ", but rank 0 brings ", counted(shape.size(), "dimension"));
+  }
+  for (int64_t dim = 0; dim < std::ssize(shape); ++dim)
+    shape[dim] = bindDimension(mesh, localShapes, dim, sharding);
+
+  SHARDROUTE_TRY_VALUE(layout, create(std::move(mesh), shape, std::move(sharding)));
+  for (int64_t rank = 0; rank < layout.ranks(); ++rank)
+    if (Shape wanted = layout.box(rank).shape; wanted != localShapes[rank])
+      return invalidArgument("rank ", rank, " brings shape ", listToString(localShapes[rank]),
+                             ", but its part of the whole ", listToString(shape), " is ",
+                             listToString(wanted), "; `sizes = ?` lets ranks choose their blocks");
+  return layout;
+}
+
+Shape Layout::coordinates(int64_t rank) const { return coordinatesOf(mesh_, rank); }
+
+Box Layout::box(int64_t rank) const {
+  Box box{Shape(shape_.size(), 0), shape_};
+  Shape here = coordinates(rank);
+  for (int64_t axis : nestingOrder(sharding_)) {
+    const Placement &placement = sharding_.placements[axis];
+    if (!placement.isShard())
+      continue;
+    int64_t &extent = box.shape[placement.dim];
+    auto bound = [&](int64_t part) {
+      return bounds_[axis].empty() ? defaultBound(extent, mesh_[axis], part) : bounds_[axis][part];
+    };
+    box.offset[placement.dim] += bound(here[axis]);
+    extent = bound(here[axis] + 1) - bound(here[axis]);
+  }
+  return box;
+}
+
+bool Layout::isFirstHolder(int64_t rank) const {
+  Shape here = coordinates(rank);
+  for (size_t axis = 0; axis < mesh_.size(); ++axis)
+    if (here[axis] != 0 && !sharding_.placements[axis].isShard())
+      return false;
+  return true;
+}
+
+bool Layout::isPartial() const {
+  return std::ranges::any_of(sharding_.placements, &Placement::isPartial);
+}
+
+} // namespace shardroute

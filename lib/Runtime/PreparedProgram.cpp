@@ -1,0 +1,204 @@
+#include "PreparedProgram.h"
+
+#include "TensorChecks.h"
+#include "shardroute/Runtime/ABI.h"
+#include "shardroute/Runtime/Errors.h"
+
+#include <algorithm>
+
+namespace shardroute::runtime {
+namespace {
+
+int64_t aligned(int64_t bytes) {
+  return (bytes + bufferAlignment - 1) / bufferAlignment * bufferAlignment;
+}
+
+bool overlap(const void *a, int64_t aBytes, const void *b, int64_t bBytes) {
+  auto aBegin = reinterpret_cast<uintptr_t>(a), bBegin = reinterpret_cast<uintptr_t>(b);
+  return aBytes > 0 && bBytes > 0 && aBegin < bBegin + bBytes && bBegin < aBegin + aBytes;
+}
+
+/// Fails on every rank, naming the first difference, unless all have the same schedule.
+Status agreeOnSchedule(Rank &rank, const std::vector<std::string> &schedule) {
+  // Schedules grow with the number of ranks, so only hashes are shared until one differs.
+  auto hash = [](const std::string &step) {
+    uint64_t fnv = 0xcbf29ce484222325;
+    for (char byte : step)
+      fnv = (fnv ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+    return fnv;
+  };
+  std::string hashes;
+  for (const std::string &step : schedule)
+    for (uint64_t value = hash(step), byte = 0; byte < sizeof(value); ++byte)
+      hashes += static_cast<char>(value >> (8 * byte));
+  SHARDROUTE_TRY_VALUE(all, rank.allGather("prepare", hashes));
+  auto other = std::ranges::find_if(all, [&](const std::string &their) { return their != all[0]; });
+  if (other == all.end())
+    return {};
+
+  int64_t peer = other - all.begin();
+  size_t step = (std::ranges::mismatch(all[0], *other).in1 - all[0].begin()) / sizeof(uint64_t);
+  std::string mine = step < schedule.size() ? schedule[step] : "nothing more";
+  SHARDROUTE_TRY_VALUE(
+      steps, rank.allGather("prepare", rank.rank() == 0 || rank.rank() == peer ? mine : ""));
+  return invalidArgument("ranks 0 and ", peer, " would not issue the same collectives: at step ",
+                         step, ", rank 0 has ", steps[0], ", but rank ", peer, " has ",
+                         steps[peer]);
+}
+
+} // namespace
+
+PreparedProgram::PreparedProgram(std::shared_ptr<Rank> rank,
+                                 std::shared_ptr<const RankProgram> program)
+    : rank_(std::move(rank)), program_(std::move(program)) {
+  for (size_t number = 0; number < program_->arguments.size(); ++number)
+    (program_->arguments[number].invariant ? invariants_ : inputs_).push_back(number);
+  for (const std::string &place : program_->code->sites)
+    sites_.push_back(rank_->positionSite(place));
+}
+
+PreparedProgram::~PreparedProgram() {
+  // Calls may still be using the workspace. A failure stays with the communicator.
+  static_cast<void>(rank_->communicator().drain());
+}
+
+int64_t PreparedProgram::memoryBytes(const Code &code) {
+  int64_t bytes = aligned(code.workspaceBytes);
+  for (int64_t stateBytes : code.stateBytes)
+    bytes += aligned(stateBytes);
+  return bytes;
+}
+
+Status PreparedProgram::allocate() {
+  const Code &code = *program_->code;
+  Result<Buffer> memory = rank_->device().allocate(memoryBytes(code));
+  SHARDROUTE_TRY(withContext("workspace", memory.status()));
+  memory_ = std::move(*memory);
+  // This maps the pages before the first call. The pattern is a NaN in every float type, so
+  // filler that leaks into a result cannot pass for data.
+  rank_->device().fill({memoryBytes(code), 1, 0xff}, memory_.get());
+
+  std::byte *next = memory_.get() + aligned(code.workspaceBytes);
+  for (int64_t bytes : code.stateBytes)
+    state_.push_back(std::exchange(next, next + aligned(bytes)));
+  buffers_.resize(inputs_.size());
+  buffers_.insert(buffers_.end(), state_.begin(), state_.end());
+  buffers_.resize(buffers_.size() + program_->results.size());
+  buffers_.push_back(memory_.get());
+  return {};
+}
+
+Status PreparedProgram::prepare(std::span<const DLTensor> invariants) {
+  SHARDROUTE_TRY(agreeOnSchedule(*rank_, program_->code->schedule));
+  auto prepareLocally = [&]() -> Status {
+    if (invariants.size() != invariants_.size())
+      return invalidArgument("prepare got ", counted(invariants.size(), "tensor"),
+                             ", but the program has ",
+                             counted(invariants_.size(), "invariant argument"));
+    for (size_t given = 0; given < invariants.size(); ++given)
+      SHARDROUTE_TRY(checkTensor("argument", invariants_[given], invariants[given],
+                                 program_->arguments[invariants_[given]],
+                                 rank_->device().location()));
+    return allocate();
+  };
+  SHARDROUTE_TRY(rank_->agree("prepare", prepareLocally()));
+  return routeInvariants(invariants);
+}
+
+Status PreparedProgram::routeInvariants(std::span<const DLTensor> invariants) {
+  // Faults of earlier calls belong to the caller's next `wait`, so they are set aside.
+  Device &device = rank_->device();
+  Fault pending{};
+  SHARDROUTE_TRY(device.download(&pending, rank_->statusWord(), sizeof(pending)));
+  device.fill({sizeof(pending), 1, 0}, rank_->statusWord());
+
+  if (program_->code->prepare) {
+    std::vector<void *> buffers(invariants.size());
+    std::ranges::transform(invariants, buffers.begin(), dataOf);
+    buffers.insert(buffers.end(), state_.begin(), state_.end());
+    buffers.push_back(memory_.get());
+    call(program_->code->prepare, buffers);
+  }
+  Status outcome = rank_->wait();
+  SHARDROUTE_TRY(rank_->health());
+  SHARDROUTE_TRY(device.upload(rank_->statusWord(), &pending, sizeof(pending)));
+  return outcome;
+}
+
+Status PreparedProgram::bind(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs) {
+  const std::vector<TensorInfo> &arguments = program_->arguments, &results = program_->results;
+  if (inputs.size() != inputs_.size() || outputs.size() != results.size())
+    return invalidArgument("run got ", counted(inputs.size(), "input"), " and ",
+                           counted(outputs.size(), "output"), ", but the program has ",
+                           counted(inputs_.size(), "argument"), " besides its invariants, and ",
+                           counted(results.size(), "result"));
+  DLDevice device = rank_->device().location();
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const TensorInfo &argument = arguments[inputs_[input]];
+    SHARDROUTE_TRY(checkTensor("argument", inputs_[input], inputs[input], argument, device));
+    inputPointer(input) = dataOf(inputs[input]);
+    for (size_t earlier = 0; earlier < input; ++earlier) {
+      const TensorInfo &other = arguments[inputs_[earlier]];
+      if ((argument.donated || other.donated) &&
+          overlap(inputPointer(input), byteSize(argument), inputPointer(earlier), byteSize(other)))
+        return invalidArgument("arguments ", inputs_[earlier], " and ", inputs_[input],
+                               " overlap, but a donated argument needs memory of its own");
+    }
+  }
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    SHARDROUTE_TRY(checkTensor("result", output, outputs[output], results[output], device));
+    void *data = outputPointer(output) = dataOf(outputs[output]);
+    int64_t bytes = byteSize(results[output]);
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      bool inPlace =
+          std::cmp_equal(results[output].donor, inputs_[input]) && data == inputPointer(input);
+      if (!inPlace &&
+          overlap(data, bytes, inputPointer(input), byteSize(arguments[inputs_[input]])))
+        return invalidArgument("result ", output, " overlaps argument ", inputs_[input],
+                               ", but may only take the very place of its donor");
+    }
+    for (size_t earlier = 0; earlier < output; ++earlier)
+      if (overlap(data, bytes, outputPointer(earlier), byteSize(results[earlier])))
+        return invalidArgument("results ", earlier, " and ", output,
+                               " overlap, but each needs memory of its own");
+  }
+  return {};
+}
+
+void PreparedProgram::call(EntryPoint entry, std::span<void *const> buffers) {
+  CallContext context{*rank_, sites_};
+  entry(&context, buffers.data());
+}
+
+Status PreparedProgram::standIn(const Status &failure) {
+  SHARDROUTE_TRY(rank_->deferFailure(failure));
+  std::vector<Buffer> zeros;
+  auto replace = [&](void *&pointer, const TensorInfo &info) -> Status {
+    SHARDROUTE_TRY_VALUE(buffer, rank_->device().allocate(byteSize(info)));
+    rank_->device().fill({byteSize(info), 1, 0}, buffer.get());
+    pointer = zeros.emplace_back(std::move(buffer)).get();
+    return {};
+  };
+  for (size_t input = 0; input < inputs_.size(); ++input)
+    SHARDROUTE_TRY(replace(inputPointer(input), program_->arguments[inputs_[input]]));
+  for (size_t output = 0; output < program_->results.size(); ++output)
+    SHARDROUTE_TRY(replace(outputPointer(output), program_->results[output]));
+  call(program_->code->run, buffers_);
+  return rank_->communicator().drain();
+}
+
+Status PreparedProgram::run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs) {
+  SHARDROUTE_TRY(rank_->health());
+  if (Status failure = bind(inputs, outputs); !failure.ok()) {
+    if (Status stoodIn = standIn(failure); !stoodIn.ok())
+      rank_->communicator().abort(aborted(failure.message(), "; then: ", stoodIn.message()));
+    return failure;
+  }
+  Traffic before = rank_->communicator().traffic();
+  call(program_->code->run, buffers_);
+  Traffic after = rank_->communicator().traffic();
+  traffic_ = {after.collectives - before.collectives, after.bytesSent - before.bytesSent};
+  return rank_->health();
+}
+
+} // namespace shardroute::runtime

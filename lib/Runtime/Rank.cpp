@@ -1,0 +1,158 @@
+#include "shardroute/Runtime/Rank.h"
+
+#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/Layout.h"
+#include "shardroute/Runtime/Trace.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace shardroute::runtime {
+namespace {
+
+constexpr int64_t wordBytes = sizeof(Fault);
+
+std::string encode(const Status &status) {
+  return status.ok() ? "" : static_cast<char>(status.code()) + status.message();
+}
+
+} // namespace
+
+Status verifyWorld(int ranks, const WorldOptions &options) {
+  if (ranks < 1 || ranks > maxRanks)
+    return invalidArgument("a world has from 1 to ", maxRanks, " ranks, but got ", ranks);
+  // Longer ones would overflow the clock's nanoseconds.
+  constexpr std::chrono::milliseconds longest = std::chrono::years(100);
+  if (options.timeout.count() <= 0 || options.timeout > longest)
+    return invalidArgument("the time-out must be from 1 to ", longest.count(), " ms, but got ",
+                           options.timeout.count());
+  return {};
+}
+
+Rank::Rank(std::unique_ptr<Device> device, std::unique_ptr<Communicator> communicator)
+    : device_(std::move(device)), communicator_(std::move(communicator)), hostWords_(size()),
+      sends_(size()), receives_(size()) {}
+
+Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
+                              std::unique_ptr<Communicator> communicator) {
+  std::shared_ptr<Rank> rank(new Rank(std::move(device), std::move(communicator)));
+  SHARDROUTE_TRY_VALUE(words, rank->device().allocate((rank->size() + 1) * wordBytes));
+  rank->statusWords_ = std::move(words);
+  rank->device().fill({wordBytes, 1, 0}, rank->statusWord());
+  return World(std::move(rank));
+}
+
+Status Rank::health() const {
+  return communicator_->status().ok() ? device_->status() : communicator_->status();
+}
+
+int64_t Rank::internSite(StatusCode code, const std::string &text) {
+  auto [entry, isNew] = siteHandles_.try_emplace(text, sites_.size() + 1);
+  if (isNew)
+    sites_.emplace_back(code, text);
+  return entry->second;
+}
+
+int64_t Rank::positionSite(const std::string &place) {
+  return internSite(StatusCode::OutOfRange, place);
+}
+
+Status Rank::deferFailure(const Status &failure) {
+  SHARDROUTE_TRY(communicator_->drain());
+  Fault word{};
+  SHARDROUTE_TRY(device_->download(&word, statusWord(), wordBytes));
+  if (word.site != 0)
+    return {};
+  // Half a step early: faults that peers find in this call may come from the stand-in data.
+  word = {word.checksPassed, -internSite(failure.code(), failure.message()), 0, 0};
+  return device_->upload(statusWord(), &word, wordBytes);
+}
+
+Status Rank::describe(const Fault &fault) const {
+  const Status &site = sites_[std::abs(fault.site) - 1];
+  if (fault.site < 0)
+    return site;
+  return {site.code(), concat(site.message(), ": position ", fault.position,
+                              " is out of range for extent ", fault.extent)};
+}
+
+Status Rank::wait() {
+  Trace::Span span("wait");
+  std::byte *gathered = statusWords_.get() + wordBytes;
+  for (int peer = 0; peer < size(); ++peer) {
+    sends_[peer] = {0, wordBytes};
+    receives_[peer] = {peer * wordBytes, wordBytes};
+  }
+  communicator_->exchange({"wait", statusWords_.get(), sends_, gathered, receives_});
+  device_->fill({wordBytes, 1, 0}, statusWord());
+  SHARDROUTE_TRY(communicator_->drain());
+  SHARDROUTE_TRY(device_->download(hostWords_.data(), gathered, size() * wordBytes));
+
+  auto earliest = std::ranges::min_element(hostWords_, {}, [](const Fault &fault) {
+    return std::tuple(fault.site == 0, fault.checksPassed, fault.site > 0);
+  });
+  if (earliest->site == 0)
+    return {};
+  // Only the rank that met the fault can turn its site into words.
+  return agree("wait", earliest - hostWords_.begin() == rank() ? describe(*earliest) : Status());
+}
+
+Result<std::vector<std::string>> Rank::sendMessages(const char *name, std::string_view message,
+                                                    int receivers, std::span<const int64_t> sizes) {
+  int64_t sent = std::ssize(message), total = 0;
+  for (int peer = 0; peer < size(); ++peer) {
+    sends_[peer] = {0, peer < receivers ? sent : 0};
+    receives_[peer] = {total, rank() < receivers ? sizes[peer] : 0};
+    total += receives_[peer].bytes;
+  }
+  Result<Buffer> staging = device_->allocate(sent + total);
+  // There is no way left to tell the peers, so they must not be kept waiting.
+  communicator_->abort(staging.ok() ? Status() : aborted(name, ": ", staging.status().message()));
+  SHARDROUTE_TRY(communicator_->drain());
+  std::byte *outgoing = staging->get(), *incoming = outgoing + sent;
+  SHARDROUTE_TRY(device_->upload(outgoing, message.data(), sent));
+  communicator_->exchange({name, outgoing, sends_, incoming, receives_});
+  SHARDROUTE_TRY(communicator_->drain());
+
+  std::string received(total, '\0');
+  SHARDROUTE_TRY(device_->download(received.data(), incoming, total));
+  std::vector<std::string> messages;
+  messages.reserve(size());
+  for (Block block : receives_)
+    messages.push_back(received.substr(block.offset, block.bytes));
+  return messages;
+}
+
+Result<std::vector<std::string>> Rank::collect(const char *name, std::string_view message,
+                                               int receivers) {
+  int64_t length = std::ssize(message);
+  std::vector<int64_t> sizes(size(), sizeof(length));
+  std::string_view lengthBytes(reinterpret_cast<const char *>(&length), sizeof(length));
+  SHARDROUTE_TRY_VALUE(lengths, sendMessages(name, lengthBytes, size(), sizes));
+  for (int peer = 0; peer < size(); ++peer)
+    std::memcpy(&sizes[peer], lengths[peer].data(), sizeof(length));
+  if (std::ranges::count(sizes, 0) == size())
+    return std::vector<std::string>(size());
+  return sendMessages(name, message, receivers, sizes);
+}
+
+Result<std::vector<std::string>> Rank::allGather(const char *name, std::string_view message) {
+  return collect(name, message, size());
+}
+
+Result<std::vector<std::string>> Rank::gather(const char *name, std::string_view message) {
+  return collect(name, message, 1);
+}
+
+Status Rank::agree(const char *name, const Status &mine) {
+  SHARDROUTE_TRY_VALUE(reports, allGather(name, encode(mine)));
+  auto first = std::ranges::find_if_not(reports, &std::string::empty);
+  if (first == reports.end())
+    return {};
+  Status failure(static_cast<StatusCode>(first->front()), first->substr(1));
+  if (std::ranges::count(reports, *first) == size())
+    return failure;
+  return withContext(concat("rank ", first - reports.begin()), failure);
+}
+
+} // namespace shardroute::runtime

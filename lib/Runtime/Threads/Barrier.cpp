@@ -1,0 +1,81 @@
+#include "Threads/Barrier.h"
+
+#include <sched.h>
+
+#include <thread>
+
+namespace shardroute::runtime {
+namespace {
+
+int usableCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
+    return CPU_COUNT(&cores);
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+/// A few times what sleeping and waking costs. With more ranks than cores, a spinning rank only
+/// keeps the one it waits for from running.
+Clock::duration spinLimitFor(int ranks) {
+  return std::chrono::microseconds(ranks <= usableCores() ? 200 : 0);
+}
+
+} // namespace
+
+Barrier::Barrier(int size) : size_(size), spinLimit_(spinLimitFor(size)) {}
+
+Barrier::Outcome Barrier::arriveAndWait(std::optional<Clock::duration> timeout) {
+  uint64_t before = state_.load(), after = 0;
+  do {
+    if (before & brokenBit)
+      return Outcome::Broken;
+    bool last = (before & arrivalsMask) + 1 == size_;
+    after = last ? ((before >> generationShift) + 1) << generationShift : before + 1;
+  } while (!state_.compare_exchange_weak(before, after));
+
+  auto passed = [&](uint64_t state) { return (state ^ before) >> generationShift != 0; };
+  if (passed(after)) {
+    wakeSleepers();
+    return Outcome::Passed;
+  }
+  auto released = [&] {
+    uint64_t state = state_.load();
+    return passed(state) || (state & brokenBit);
+  };
+  if (!spinUntil(released, spinLimit_)) {
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    if (timeout)
+      changed_.wait_for(lock, *timeout, released);
+    else
+      changed_.wait(lock, released);
+    --sleepers_;
+  }
+
+  for (uint64_t state = state_.load(); !passed(state);) {
+    if (state & brokenBit)
+      return Outcome::Broken;
+    if (state_.compare_exchange_weak(state, state | brokenBit)) {
+      wakeSleepers();
+      return Outcome::TimedOut;
+    }
+  }
+  return Outcome::Passed;
+}
+
+void Barrier::breakDown() {
+  state_ |= brokenBit;
+  wakeSleepers();
+}
+
+void Barrier::wakeSleepers() {
+  if (sleepers_.load() == 0)
+    return;
+  // Taking the lock orders this after a sleeper's last look at the state.
+  {
+    std::scoped_lock lock(mutex_);
+  }
+  changed_.notify_all();
+}
+
+} // namespace shardroute::runtime

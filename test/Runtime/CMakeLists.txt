@@ -1,0 +1,24 @@
+add_executable(runtime-test LayoutTest.cpp ThreadsTest.cpp)
+target_include_directories(runtime-test PRIVATE ..)
+target_link_libraries(runtime-test PRIVATE ShardRouteRuntime GTest::gmock GTest::gtest_main)
+add_test(NAME runtime COMMAND runtime-test)
+
+# One suite for every backend. Each links it with a file that implements Conformance/Backend.h.
+add_library(ConformanceSuite OBJECT
+  Conformance/CollectivesTest.cpp
+  Conformance/CommunicatorTest.cpp
+  Conformance/RoutingKernelsTest.cpp
+  Conformance/RowKernelsTest.cpp
+  Conformance/SumKernelsTest.cpp)
+target_include_directories(ConformanceSuite PUBLIC ..)
+target_link_libraries(ConformanceSuite PUBLIC ShardRouteRuntime GTest::gmock)
+
+add_executable(conformance-threads Conformance/ThreadsBackend.cpp)
+target_link_libraries(conformance-threads PRIVATE ConformanceSuite GTest::gtest_main)
+add_test(NAME conformance-threads COMMAND conformance-threads)
+
+if(SHARDROUTE_MPI)
+  add_executable(conformance-mpi Conformance/MpiBackend.cpp)
+  target_link_libraries(conformance-mpi PRIVATE ConformanceSuite ShardRouteMPI)
+  add_test(NAME conformance-mpi COMMAND ${SHARDROUTE_MPIRUN} 5 $<TARGET_FILE:conformance-mpi>)
+endif()

@@ -1,0 +1,68 @@
+// What a backend gives the conformance suite, and the suite's helpers.
+#pragma once
+
+#include "Support/StatusMatchers.h"
+#include "shardroute/Runtime/Rank.h"
+
+#include <functional>
+#include <numeric>
+#include <random>
+#include <vector>
+
+namespace shardroute::runtime {
+
+/// Runs `body` on each rank of a new world, of at most five ranks.
+void onRanks(int ranks, const std::function<void(Rank &)> &body, const WorldOptions &options = {});
+
+/// Runs `body` on each variant of the backend's device.
+void onDevices(const std::function<void(Device &)> &body);
+
+inline void onWorldsOfAllSizes(const std::function<void(Rank &)> &body) {
+  for (int ranks : {1, 2, 3, 5})
+    onRanks(ranks, body);
+}
+
+template <typename T>
+class DeviceArray {
+public:
+  DeviceArray(Device &device, const std::vector<T> &values)
+      : device(device), count(values.size()), buffer(valueOf(device.allocate(bytes()))) {
+    EXPECT_THAT(device.upload(buffer.get(), values.data(), bytes()), isOk());
+  }
+  DeviceArray(Device &device, int64_t count, T value = {})
+      : DeviceArray(device, std::vector<T>(count, value)) {}
+
+  T *data() const { return reinterpret_cast<T *>(buffer.get()); }
+  std::byte *raw() const { return buffer.get(); }
+
+  std::vector<T> read() const {
+    std::vector<T> values(count);
+    EXPECT_THAT(device.download(values.data(), buffer.get(), bytes()), isOk());
+    return values;
+  }
+
+private:
+  int64_t bytes() const { return static_cast<int64_t>(count * sizeof(T)); }
+
+  Device &device;
+  size_t count;
+  Buffer buffer;
+};
+
+/// The same numbers from [low, high] on every rank and in every run.
+template <typename T>
+std::vector<T> randomValues(int64_t count, int64_t low, int64_t high) {
+  std::mt19937_64 generator(count + high);
+  std::vector<T> values(count);
+  for (T &value : values)
+    value = static_cast<T>(low + static_cast<int64_t>(generator() % (high - low + 1)));
+  return values;
+}
+
+/// The row that a slot names, or -1.
+inline int64_t rowOf(int64_t slot, int64_t rows, bool wrap) {
+  int64_t row = wrap && slot < 0 ? slot + rows : slot;
+  return row >= 0 && row < rows ? row : -1;
+}
+
+} // namespace shardroute::runtime

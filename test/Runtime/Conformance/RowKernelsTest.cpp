@@ -1,0 +1,104 @@
+#include "Runtime/Conformance/Backend.h"
+
+#include <algorithm>
+
+namespace shardroute::runtime {
+namespace {
+
+constexpr uint8_t untouched = 0xee;
+
+/// Checks `take`, and `put` too where it applies. Buffers start `skew` bytes off their alignment.
+template <typename Slot>
+void expectRowsMove(Device &device, RowsParams params, int64_t skew = 0) {
+  params.slotBytes = sizeof(Slot);
+  const int64_t bytes = params.rowBytes,
+                places = params.rows * (params.perEntry ? params.count : 1);
+  auto slots = randomValues<Slot>(params.count, -params.rows - 1, params.rows);
+  auto table = randomValues<uint8_t>(skew + params.outer * places * bytes, 0, 255);
+  std::vector<uint8_t> list(skew + params.outer * params.count * bytes, untouched);
+  std::vector<uint8_t> putBack(table.size(), untouched);
+  DeviceArray<uint8_t> deviceTable(device, table), deviceList(device, list);
+  DeviceArray<Slot> deviceSlots(device, slots);
+
+  for (int64_t outer = 0; outer < params.outer; ++outer) {
+    for (int64_t i = 0; i < params.count; ++i) {
+      int64_t row = rowOf(slots[i], params.rows, params.wrap);
+      int64_t place =
+          skew + (outer * places + (params.perEntry ? row * params.count + i : row)) * bytes;
+      auto entry = list.begin() + skew + (outer * params.count + i) * bytes;
+      if (row >= 0) {
+        std::copy_n(table.begin() + place, bytes, entry);
+        std::copy_n(entry, bytes, putBack.begin() + place);
+      } else if (params.zeroFiller) {
+        std::fill_n(entry, bytes, 0);
+      }
+    }
+  }
+  device.take(params, deviceTable.raw() + skew, deviceSlots.data(), deviceList.raw() + skew);
+  EXPECT_TRUE(deviceList.read() == list) << "take of " << bytes << "-byte rows";
+  if (!params.perEntry)
+    return;
+  DeviceArray<uint8_t> target(device, std::ssize(table), untouched);
+  device.put(params, deviceList.raw() + skew, deviceSlots.data(), target.raw() + skew);
+  EXPECT_TRUE(target.read() == putBack) << "put of " << bytes << "-byte rows";
+}
+
+TEST(Rows, OfEveryWidthMoveAndFillerIsNeverWritten) {
+  onDevices([](Device &device) {
+    for (int64_t bytes : {0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 64, 128, 256, 528})
+      for (int64_t perEntry : {0, 1})
+        expectRowsMove<int32_t>(device, {2, 5, 70, bytes, 0, 1, perEntry, 0});
+  });
+}
+
+TEST(Rows, HonourEveryCombinationOfOptions) {
+  onDevices([](Device &device) {
+    for (int64_t options = 0; options < 8; ++options) {
+      for (auto [rows, count] : {std::pair(0, 3), {3, 0}, {40, 2100}}) {
+        RowsParams params{1, rows, count, 12, 0, options & 1, options >> 1 & 1, options >> 2};
+        expectRowsMove<int32_t>(device, params);
+        expectRowsMove<int64_t>(device, params);
+      }
+    }
+  });
+}
+
+TEST(Rows, NeedNoMoreAlignmentThanTheirElements) {
+  onDevices([](Device &device) {
+    for (int64_t skew : {1, 4, 8})
+      expectRowsMove<int32_t>(device, {1, 9, 50, 64, 0, 1, 1, 1}, skew);
+  });
+}
+
+TEST(Rows, LargeOutputsAreRightWhetherOrNotTheyCanStream) {
+  onDevices([](Device &device) {
+    for (int64_t skew : {0, 4})
+      expectRowsMove<int32_t>(device, {1, 50, 4200, 4096, 0, 1, 0, 1}, skew);
+  });
+}
+
+TEST(Memory, StridedCopiesLeaveTheGaps) {
+  onDevices([](Device &device) {
+    DeviceArray<uint8_t> from(device, {1, 2, 3, 4, 5, 6, 7, 8}), to(device, 6, untouched);
+    device.copy({2, 2, 3, 4}, to.data(), from.data() + 1);
+    device.copy({0, 2, 3, 4}, to.data(), from.data());
+    device.copy(CopyParams::contiguous(0), nullptr, nullptr);
+    EXPECT_EQ(to.read(), (std::vector<uint8_t>{2, 3, untouched, 6, 7, untouched}));
+  });
+}
+
+TEST(Memory, FillsElementsOfEveryWidth) {
+  onDevices([](Device &device) {
+    for (int64_t width : {1, 2, 4, 8}) {
+      DeviceArray<uint8_t> to(device, 4 * width, untouched);
+      device.fill({3, width, 0x0706050403020100}, to.data());
+      std::vector<uint8_t> wanted(4 * width, untouched);
+      for (int64_t i = 0; i < 3 * width; ++i)
+        wanted[i] = uint8_t(i % width);
+      EXPECT_EQ(to.read(), wanted);
+    }
+  });
+}
+
+} // namespace
+} // namespace shardroute::runtime

@@ -1,0 +1,128 @@
+#include "Runtime/Conformance/Backend.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace shardroute::runtime {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float notANumber = std::numeric_limits<float>::quiet_NaN();
+
+/// Sorts `slots`, and adds `list` to `table` with them.
+template <typename T, typename Slot = int32_t>
+std::vector<T> added(Device &device, ElementType type, const std::vector<T> &table,
+                     const std::vector<Slot> &slots, const std::vector<T> &list, int64_t width = 1,
+                     int64_t outer = 1, bool widenF32 = true) {
+  int64_t count = std::ssize(slots), rows = std::ssize(table) / width / outer;
+  SortParams sort{count, rows, sizeof(Slot), 0};
+  AccumulateParams sum{outer, rows, count, width, sizeof(Slot), type, widenF32};
+  DLDeviceType kind = device.location().device_type;
+  DeviceArray<T> deviceTable(device, table), deviceList(device, list);
+  DeviceArray<Slot> deviceSlots(device, slots), order(device, 2 * count);
+  DeviceArray<uint8_t> sortScratch(device, scratchBytes(kind, sort), 0xff);
+  DeviceArray<uint8_t> sumScratch(device, scratchBytes(kind, sum), 0xff);
+  device.sort(sort, deviceSlots.data(), order.data(), sortScratch.data());
+  device.accumulate(sum, deviceList.data(), order.data(), deviceTable.data(), sumScratch.data());
+  return deviceTable.read();
+}
+
+template <typename T, typename Slot = int32_t>
+void expectSums(Device &device, ElementType type, int64_t rows, int64_t count, int64_t width) {
+  constexpr int64_t outer = 2;
+  auto table = randomValues<T>(outer * rows * width, -9, 9), wanted = table;
+  auto list = randomValues<T>(outer * count * width, -9, 9);
+  auto slots = randomValues<Slot>(count, -1, rows);
+  for (int64_t i = 0; i < std::ssize(list); ++i)
+    if (int64_t row = rowOf(slots[i / width % count], rows, false); row >= 0)
+      wanted[(i / width / count * rows + row) * width + i % width] += list[i];
+  EXPECT_EQ(added(device, type, table, slots, list, width, outer), wanted)
+      << toString(type) << ", width " << width;
+}
+
+TEST(Accumulate, SumsEveryWidthAndType) {
+  onDevices([](Device &device) {
+    for (int64_t width : {1, 2, 3, 4, 5, 64, 1030})
+      expectSums<float>(device, ElementType::F32, 20, 30, width);
+    expectSums<float>(device, ElementType::F32, 3, 0, 3);
+    expectSums<float>(device, ElementType::F32, 2, 5000, 3);
+    expectSums<double, int64_t>(device, ElementType::F64, 9, 99, 3);
+    expectSums<int8_t>(device, ElementType::I8, 9, 99, 3);
+    expectSums<int16_t>(device, ElementType::I16, 9, 99, 3);
+    expectSums<int32_t>(device, ElementType::I32, 9, 99, 3);
+    expectSums<int64_t>(device, ElementType::I64, 9, 99, 3);
+  });
+}
+
+TEST(Accumulate, IntegersWrapAndBooleansAreOred) {
+  onDevices([](Device &device) {
+    EXPECT_EQ(added<int64_t>(device, ElementType::I64, {INT64_MAX}, {0}, {1})[0], INT64_MIN);
+    EXPECT_EQ(added<uint8_t>(device, ElementType::I1, {1, 0, 0}, {0, 1, 1, 2}, {1, 1, 1, 0}),
+              (std::vector<uint8_t>{1, 1, 0}));
+  });
+}
+
+TEST(Accumulate, NarrowsEachSumOnce) {
+  onDevices([](Device &device) {
+    EXPECT_EQ(added<float>(device, ElementType::F32, {1e8}, {0, 0}, {1, -1e8})[0], 1);
+    EXPECT_EQ(added<float>(device, ElementType::F32, {0}, {0, 0}, {1e8, 1}, 1, 1, false)[0], 1e8);
+    // 4,099 ones. Added in their own types, they would stop at 2,048 and at 256.
+    auto sumOfOnes = [&](ElementType type, uint16_t one) {
+      return added<uint16_t>(device, type, {0}, std::vector<int32_t>(4099, 0),
+                             std::vector<uint16_t>(4099, one))[0];
+    };
+    EXPECT_EQ(sumOfOnes(ElementType::F16, 0x3c00), 0x6c01);
+    EXPECT_EQ(sumOfOnes(ElementType::BF16, 0x3f80), 0x4580);
+  });
+}
+
+TEST(Accumulate, SkipsFillerAndLeavesOtherRowsTheirBits) {
+  onDevices([](Device &device) {
+    const uint32_t signalling = 0x7f800123, negativeZero = 0x80000000;
+    auto bits = [](float value) { return std::bit_cast<uint32_t>(value); };
+    EXPECT_EQ(added<uint32_t>(device, ElementType::F32, {signalling, negativeZero, 0, negativeZero},
+                              {-1, 2, 4, 3},
+                              {bits(notANumber), bits(5), bits(infinity), negativeZero}),
+              (std::vector<uint32_t>{signalling, negativeZero, bits(5), negativeZero}));
+  });
+}
+
+template <typename T>
+std::vector<T> reduced(Device &device, ElementType type, Reduction reduction, int64_t terms,
+                       const std::vector<T> &values) {
+  int64_t count = std::ssize(values) / terms;
+  DeviceArray<T> input(device, values), result(device, count);
+  device.reduce({terms, count, type, reduction}, input.data(), result.data());
+  return result.read();
+}
+
+TEST(Reduce, CombinesTermsElementByElement) {
+  onDevices([](Device &device) {
+    auto terms = randomValues<int16_t>(1400, -99, 99);
+    std::vector<int16_t> sums(700), least(700), most(700);
+    for (size_t i = 0; i < 700; ++i) {
+      sums[i] = int16_t(terms[i] + terms[700 + i]);
+      std::tie(least[i], most[i]) = std::minmax(terms[i], terms[700 + i]);
+    }
+    EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Sum, 2, terms), sums);
+    EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Min, 2, terms), least);
+    EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Max, 2, terms), most);
+  });
+}
+
+TEST(Reduce, KeepsNaNAndAddsHalvesInF32) {
+  onDevices([](Device &device) {
+    for (Reduction reduction : {Reduction::Max, Reduction::Min})
+      for (float value :
+           reduced<float>(device, ElementType::F32, reduction, 2, {notANumber, 1, 1, notANumber}))
+        EXPECT_TRUE(std::isnan(value));
+    // 2,048 + 1 + 1
+    EXPECT_EQ(
+        reduced<uint16_t>(device, ElementType::F16, Reduction::Sum, 3, {0x6800, 0x3c00, 0x3c00})[0],
+        0x6801);
+  });
+}
+
+} // namespace
+} // namespace shardroute::runtime
