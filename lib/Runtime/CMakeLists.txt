@@ -10,6 +10,7 @@ target_include_directories(ShardRouteHeaders SYSTEM INTERFACE ${DLPACK_INCLUDE_D
 
 add_library(ShardRouteRuntime STATIC
   ABI.cpp
+  CApi.cpp
   Collectives.cpp
   Communicator.cpp
   Elements.cpp
@@ -57,7 +58,7 @@ if(SHARDROUTE_MPI)
     message(FATAL_ERROR
       "MPI was not found. On Debian, install libopenmpi-dev; or pass -DSHARDROUTE_MPI=OFF.")
   endif()
-  add_library(ShardRouteMPI STATIC MPI/MpiCommunicator.cpp)
+  add_library(ShardRouteMPI STATIC MPI/CApi.cpp MPI/MpiCommunicator.cpp)
   target_include_directories(ShardRouteMPI PRIVATE .)
   target_link_libraries(ShardRouteMPI PUBLIC ShardRouteRuntime MPI::MPI_CXX)
 endif()

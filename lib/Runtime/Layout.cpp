@@ -116,6 +116,32 @@ Shape boundsOf(std::span<const int64_t> sizes) {
   return bounds;
 }
 
+Result<Shape> bindMesh(Shape mesh, int64_t ranks) {
+  auto open = std::ranges::find_if(mesh, [](int64_t size) { return size < 0; });
+  if (open == mesh.end()) {
+    if (product(mesh) != ranks)
+      return invalidArgument("the mesh has ", counted(product(mesh), "rank"),
+                             ", but the program runs on ", ranks);
+    return mesh;
+  }
+  *open = 1;
+  if (ranks % product(mesh) != 0)
+    return invalidArgument("the mesh needs a multiple of ", product(mesh),
+                           " ranks, but the program runs on ", ranks);
+  *open = ranks / product(mesh);
+  return mesh;
+}
+
+Box intersect(const Box &a, const Box &b) {
+  Box both = a;
+  for (size_t dim = 0; dim < a.shape.size(); ++dim) {
+    both.offset[dim] = std::max(a.offset[dim], b.offset[dim]);
+    int64_t end = std::min(a.offset[dim] + a.shape[dim], b.offset[dim] + b.shape[dim]);
+    both.shape[dim] = std::max<int64_t>(end - both.offset[dim], 0);
+  }
+  return both;
+}
+
 std::string toString(const Placement &placement) {
   if (placement.isReplicate())
     return "replicate";

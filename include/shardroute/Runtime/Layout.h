@@ -32,6 +32,9 @@ Shape defaultSizes(int64_t extent, int64_t parts);
 /// Where each block starts, followed by where the last one ends.
 Shape boundsOf(std::span<const int64_t> sizes);
 
+/// The sizes of a mesh's axes on this many ranks. At most one size is negative, and so open.
+Result<Shape> bindMesh(Shape mesh, int64_t ranks);
+
 /// What the ranks along one mesh axis hold.
 struct Placement {
   enum class Kind : uint8_t { Replicate, Shard, Partial };
@@ -66,6 +69,8 @@ struct Sharding {
   std::vector<Placement> placements;
   /// The axes, outermost cut first. Empty for left to right.
   Shape order;
+
+  bool operator==(const Sharding &) const = default;
 };
 
 /// Checks a sharding against a mesh and a shape, in which a negative number is not yet known.
@@ -76,6 +81,9 @@ struct Box {
   Shape offset;
   Shape shape;
 };
+
+/// Empty along a dimension where the two do not meet.
+Box intersect(const Box &a, const Box &b);
 
 /// A tensor of known shape, placed on a mesh of known size whose ranks are numbered row-major.
 class Layout {

@@ -38,8 +38,8 @@ struct Code {
 struct RankProgram {
   std::shared_ptr<const Code> code;
   std::vector<TensorInfo> arguments, results;
-  /// Empty for a per-rank function.
-  std::vector<Layout> argumentLayouts, resultLayouts;
+  /// Absent where a per-rank function states no placement.
+  std::vector<std::optional<Layout>> argumentLayouts, resultLayouts;
   std::string explanation;
   std::string warnings;
 };

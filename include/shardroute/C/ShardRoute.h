@@ -1,0 +1,127 @@
+/* The C API. It mirrors the C++ one, whose headers say what each step promises. */
+#ifndef SHARDROUTE_C_SHARDROUTE_H
+#define SHARDROUTE_C_SHARDROUTE_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C. */
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Functions that can fail return null on success, and otherwise an error that the caller frees.
+ * Handles may be freed in any order, and freeing null does nothing. */
+typedef struct shardroute_error shardroute_error;
+typedef struct shardroute_world shardroute_world;
+typedef struct shardroute_program shardroute_program;
+typedef struct shardroute_executable shardroute_executable;
+typedef struct shardroute_plan shardroute_plan;
+
+typedef enum {
+  SHARDROUTE_OK = 0,
+  SHARDROUTE_INVALID_ARGUMENT = 1,
+  SHARDROUTE_OUT_OF_RANGE = 2,
+  SHARDROUTE_OUT_OF_MEMORY = 3,
+  SHARDROUTE_UNAVAILABLE = 4,
+  SHARDROUTE_ABORTED = 5
+} shardroute_code;
+
+shardroute_code shardroute_error_code(const shardroute_error *error);
+/* Valid until the error is freed. */
+const char *shardroute_error_message(const shardroute_error *error);
+void shardroute_error_free(shardroute_error *error);
+
+/* A struct with `struct_size` may grow in later releases. Set that field to the struct's `sizeof`.
+ * Zero in any other field of an options struct, or null for all of it, asks for the default. */
+typedef struct {
+  size_t struct_size;
+  int64_t timeout_ms;
+} shardroute_world_options;
+
+/* Writes one world for each of `ranks` threads to `worlds`. */
+shardroute_error *shardroute_thread_worlds_create(int ranks,
+                                                  const shardroute_world_options *options,
+                                                  shardroute_world **worlds);
+/* These give -1 for null. */
+int shardroute_world_rank(const shardroute_world *world);
+int shardroute_world_size(const shardroute_world *world);
+/* Collective. */
+shardroute_error *shardroute_wait(shardroute_world *world);
+void shardroute_world_free(shardroute_world *world);
+
+/* `name` and `entry` may be null. */
+shardroute_error *shardroute_program_parse(const char *text, size_t length, const char *name,
+                                           const char *entry, shardroute_program **program);
+void shardroute_program_free(shardroute_program *program);
+
+typedef struct {
+  const int64_t *extents;
+  int32_t ndim;
+  /* Nonzero if this is the shape of the whole tensor, and zero if it is that of this rank's part.
+   */
+  int32_t is_whole;
+} shardroute_shape;
+
+typedef struct {
+  size_t struct_size;
+  const char *strategy;
+  /* 64 or 32: the float type in which f32 is summed. */
+  int64_t accumulator_bits;
+} shardroute_compile_options;
+
+/* Collective. */
+shardroute_error *shardroute_compile(shardroute_world *world, const shardroute_program *program,
+                                     const shardroute_shape *shapes, size_t shape_count,
+                                     const shardroute_compile_options *options,
+                                     shardroute_executable **executable);
+void shardroute_executable_free(shardroute_executable *executable);
+
+/* Pointers in these two structs are valid until the executable is freed. */
+typedef struct {
+  size_t struct_size;
+  size_t argument_count;
+  size_t result_count;
+  int64_t workspace_bytes;
+  const char *explanation;
+  const char *warnings;
+} shardroute_executable_info;
+
+typedef struct {
+  size_t struct_size;
+  DLDataType dtype;
+  int32_t ndim;
+  const int64_t *shape;
+  const int64_t *whole_shape;
+  const int64_t *offset;
+  int32_t invariant;
+  int32_t donated;
+  int64_t donor;
+} shardroute_tensor_info;
+
+shardroute_error *shardroute_executable_describe(const shardroute_executable *executable,
+                                                 shardroute_executable_info *info);
+shardroute_error *shardroute_executable_argument(const shardroute_executable *executable,
+                                                 size_t number, shardroute_tensor_info *info);
+shardroute_error *shardroute_executable_result(const shardroute_executable *executable,
+                                               size_t number, shardroute_tensor_info *info);
+
+/* Collective. */
+shardroute_error *shardroute_prepare(const shardroute_executable *executable,
+                                     const DLTensor *invariants, size_t invariant_count,
+                                     shardroute_plan **plan);
+/* Collective. */
+shardroute_error *shardroute_run(shardroute_plan *plan, const DLTensor *inputs, size_t input_count,
+                                 const DLTensor *outputs, size_t output_count);
+/* What this rank moved in the latest run. */
+shardroute_error *shardroute_plan_traffic(const shardroute_plan *plan, int64_t *collectives,
+                                          int64_t *bytes_sent);
+void shardroute_plan_free(shardroute_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
+
+#endif

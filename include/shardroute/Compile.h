@@ -1,0 +1,63 @@
+// The just-in-time compiler.
+#pragma once
+
+#include "shardroute/Executable.h"
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shardroute {
+
+namespace jit {
+struct Source;
+} // namespace jit
+
+/// A program that has been parsed and verified. Any number of ranks and threads may share one.
+class Program {
+public:
+  /// `text` is MLIR, as text or bytecode, and `name` stands for it in messages. The entry is the
+  /// function of that name, or by default `main` or the only public function.
+  static Result<Program> parse(std::string_view text, std::string name = "program",
+                               std::string entry = "");
+
+  /// For the library's own layers; not a stable interface.
+  const jit::Source &impl() const { return *source_; }
+
+private:
+  explicit Program(std::shared_ptr<const jit::Source> source) : source_(std::move(source)) {}
+
+  std::shared_ptr<const jit::Source> source_;
+};
+
+/// The shape that a rank gives for an argument.
+struct ArgumentShape {
+  /// Of the part that this rank brings.
+  static ArgumentShape local(std::vector<int64_t> extents) { return {std::move(extents), false}; }
+  /// Of the whole tensor. `Executable::arguments` then says which part this rank must bring.
+  static ArgumentShape whole(std::vector<int64_t> extents) { return {std::move(extents), true}; }
+
+  std::vector<int64_t> extents;
+  bool isWhole = false;
+};
+
+/// The type in which `index_add` sums f32.
+enum class Accumulator { F64 = 0, F32 = 1 };
+
+struct CompileOptions {
+  /// How rows travel: "auto" or "padded".
+  std::string strategy = "auto";
+  Accumulator accumulator = Accumulator::F64;
+};
+
+/// Collective. Shares the shapes, one for each argument, to bind each `?`; then compiles, unless
+/// this process has recently compiled the same program for the same shapes. All ranks succeed, or
+/// all get the same error.
+Result<Executable> compile(const World &world, const Program &program,
+                           std::span<const ArgumentShape> shapes,
+                           const CompileOptions &options = {});
+
+} // namespace shardroute

@@ -1,0 +1,175 @@
+// The ops that per-rank functions use to work together.
+
+#ifndef SHARDROUTE_DIALECT_COLLECTIVEOPS_TD
+#define SHARDROUTE_DIALECT_COLLECTIVEOPS_TD
+
+include "shardroute/Dialect/TensorOps.td"
+
+def Shard_ByRankOp : Shard_Op<"by_rank", [Pure]> {
+  let summary = "Looks up a number by the rank's coordinate";
+  let description = [{
+    Gives the entry for this rank's coordinate along the axis. This is how one function serves
+    ranks whose extents differ. Specializing for a rank folds it.
+
+    ```mlir
+    %rows = shard.by_rank @m[x] [3, 3, 2]
+    ```
+
+    Constraints: there is an entry for each rank along the axis; the function is per-rank.
+  }];
+  let arguments = (ins Shard_AxisAttr:$axis, DenseI64ArrayAttr:$values);
+  let results = (outs Index:$result);
+  let assemblyFormat = "custom<Axis>($axis) $values attr-dict";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+class Shard_TransferOp<string mnemonic, list<Trait> traits> : Shard_Op<mnemonic, traits # [
+    DeclareOpInterfaceMethods<ShapedOpInterface>, TransferOpInterface]> {
+  let results = (outs Shard_Tensor:$result);
+  let hasFolder = 1;
+  let extraClassDeclaration = "Transfer getTransfer();";
+  code transferDefinitions = [{
+    ::llvm::LogicalResult $cppClass::inferTypes(
+        ::llvm::SmallVectorImpl<::mlir::RankedTensorType> &types) {
+      return inferTransferType(*this, types);
+    }
+    ::mlir::OpFoldResult $cppClass::fold(FoldAdaptor) { return foldTransfer(*this); }
+  }];
+  let extraClassDefinition = transferDefinitions;
+}
+
+class Shard_CollectiveOp<string mnemonic, dag attributes> : Shard_TransferOp<mnemonic, [
+    CollectiveOpInterface, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+    DeclareOpInterfaceMethods<ConditionallySpeculatable>]> {
+  let arguments = !con((ins Shard_Tensor:$input, Shard_AxisAttr:$axis), attributes,
+    (ins OptionalAttr<Shard_IntAttr>:$sequence));
+  let extraClassDefinition = transferDefinitions # [{
+    void $cppClass::getEffects(::llvm::SmallVectorImpl<::mlir::MemoryEffects::EffectInstance> &effects) {
+      if (getSequence())
+        effects.emplace_back(::mlir::MemoryEffects::Write::get(), RuntimeResource::get());
+    }
+    ::mlir::Speculation::Speculatability $cppClass::getSpeculatability() {
+      return getSequence() ? ::mlir::Speculation::NotSpeculatable : ::mlir::Speculation::Speculatable;
+    }
+  }];
+}
+
+defvar Shard_On = "$input `on` custom<Axis>($axis) ";
+defvar Shard_Cut = "`dim` $dim (`sizes` $sizes^)? ";
+defvar Shard_Types = "attr-dict `:` type($input) `->` type($result)";
+defvar Shard_CutAttrs = (ins Shard_IntAttr:$dim, OptionalAttr<DenseI64ArrayAttr>:$sizes);
+
+def Shard_AllToAllOp : Shard_CollectiveOp<"all_to_all", (ins
+    Shard_IntAttr:$from_dim, OptionalAttr<DenseI64ArrayAttr>:$from_sizes,
+    Shard_IntAttr:$to_dim, OptionalAttr<DenseI64ArrayAttr>:$to_sizes)> {
+  let summary = "Changes the cut of a tensor";
+  let description = [{
+    The inputs are the blocks of a tensor that is cut along the `from` dimension. The results are
+    its blocks under the `to` cut, which may be along the same dimension.
+
+    In this op and the other collectives, sizes have an entry for each rank along the axis. Where
+    blocks are joined, leaving them out says that all ranks bring the same extent. Where a dimension
+    is split, it asks for the default cut. `prepare` fails if ranks disagree about a collective.
+
+    ```mlir
+    %r = shard.all_to_all %x on @m[x] from 0 sizes [1, 1] to 1 sizes [3, 2]
+        : tensor<1x5xf32> -> tensor<2x?xf32>
+    ```
+
+    Constraints, for all collectives: the function is per-rank; dimensions exist; sizes are not
+    negative and match the extents.
+  }];
+  let assemblyFormat = !strconcat(Shard_On, [{
+    `from` $from_dim (`sizes` $from_sizes^)? `to` $to_dim (`sizes` $to_sizes^)?
+  }], Shard_Types);
+}
+
+def Shard_AllGatherOp : Shard_CollectiveOp<"all_gather", Shard_CutAttrs> {
+  let summary = "Joins the ranks' blocks, on every rank";
+  let description = [{
+    ```mlir
+    %r = shard.all_gather %x on @m[x] dim 0 sizes [3, 2] : tensor<?x4xf32> -> tensor<5x4xf32>
+    ```
+  }];
+  let assemblyFormat = !strconcat(Shard_On, Shard_Cut, Shard_Types);
+}
+
+def Shard_AllReduceOp : Shard_CollectiveOp<"all_reduce", (ins Shard_ReductionAttr:$reduction)> {
+  let summary = "Reduces the ranks' tensors, on every rank";
+  let description = [{
+    Terms are combined in rank order, f16 and bf16 in f32, and all ranks get the same bits. A NaN
+    wins `max` and `min`. Integers are signed; on i1, `sum` and `max` are "or" and `min` is "and".
+
+    ```mlir
+    %r = shard.all_reduce sum %x on @m[x] : tensor<4xf32> -> tensor<4xf32>
+    ```
+  }];
+  let assemblyFormat = !strconcat("$reduction ", Shard_On, Shard_Types);
+}
+
+def Shard_ReduceScatterOp : Shard_CollectiveOp<"reduce_scatter",
+    !con((ins Shard_ReductionAttr:$reduction), Shard_CutAttrs)> {
+  let summary = "Reduces the ranks' tensors, and gives each rank a block";
+  let description = [{
+    Reduces as `all_reduce` does.
+
+    ```mlir
+    %r = shard.reduce_scatter max %x on @m[x] dim 0 sizes [3, 2] : tensor<5xf32> -> tensor<?xf32>
+    ```
+  }];
+  let assemblyFormat = !strconcat("$reduction ", Shard_On, Shard_Cut, Shard_Types);
+}
+
+def Shard_BroadcastOp : Shard_CollectiveOp<"broadcast", (ins Shard_IntAttr:$root)> {
+  let summary = "Gives every rank the root's tensor";
+  let description = [{
+    The other ranks' inputs have the same shape, and are not read.
+
+    ```mlir
+    %r = shard.broadcast %x on @m[x] root 1 : tensor<4xf32> -> tensor<4xf32>
+    ```
+
+    Constraints: the root is a coordinate of the axis.
+  }];
+  let assemblyFormat = !strconcat(Shard_On, "`root` $root ", Shard_Types);
+}
+
+def Shard_ScatterOp : Shard_CollectiveOp<"scatter", !con((ins Shard_IntAttr:$root), Shard_CutAttrs)> {
+  let summary = "Gives each rank a block of the root's tensor";
+  let description = [{
+    The other ranks' inputs are not read. If `sizes` are given, they may have any extent along `dim`.
+
+    ```mlir
+    %r = shard.scatter %x on @m[x] root 0 dim 0 sizes [3, 2] : tensor<?xf32> -> tensor<?xf32>
+    ```
+  }];
+  let assemblyFormat = !strconcat(Shard_On, "`root` $root ", Shard_Cut, Shard_Types);
+}
+
+def Shard_GatherOp : Shard_CollectiveOp<"gather", !con((ins Shard_IntAttr:$root), Shard_CutAttrs)> {
+  let summary = "Joins the ranks' blocks, on the root";
+  let description = [{
+    On the other ranks, the result has extent 0 along `dim`.
+
+    ```mlir
+    %r = shard.gather %x on @m[x] root 0 dim 0 sizes [3, 2] : tensor<?xf32> -> tensor<?xf32>
+    ```
+  }];
+  let assemblyFormat = !strconcat(Shard_On, "`root` $root ", Shard_Cut, Shard_Types);
+}
+
+def Shard_SliceOp : Shard_TransferOp<"slice", [Pure]> {
+  let summary = "Keeps this rank's block of a tensor that it holds whole";
+  let description = [{
+    Nothing is sent.
+
+    ```mlir
+    %r = shard.slice %x on @m[x] dim 0 sizes [3, 2] : tensor<5xf32> -> tensor<?xf32>
+    ```
+  }];
+  let arguments = !con((ins Shard_Tensor:$input, Shard_AxisAttr:$axis), Shard_CutAttrs);
+  let assemblyFormat = !strconcat(Shard_On, Shard_Cut, Shard_Types);
+}
+
+#endif

@@ -1,0 +1,62 @@
+// The `shard` dialect: its attributes, interfaces and ops.
+#pragma once
+
+#include "shardroute/Dialect/ShardingRule.h"
+#include "shardroute/Dialect/Transfer.h"
+#include "shardroute/Runtime/Layout.h"
+
+#include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/Dialect.h>
+#include <mlir/IR/OpImplementation.h>
+#include <mlir/IR/SymbolTable.h>
+#include <mlir/Interfaces/InferTypeOpInterface.h>
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+
+namespace shardroute {
+
+llvm::hash_code hash_value(const Sharding &sharding); // NOLINT: LLVM looks for this name.
+
+/// The state of the runtime: the order of collectives, and the status word.
+struct RuntimeResource : mlir::SideEffects::Resource::Base<RuntimeResource> {
+  llvm::StringRef getName() final { return "shard.runtime"; }
+};
+
+/// Checks a `ShapedOpInterface` op's result types against those that it infers.
+llvm::LogicalResult verifyInferredTypes(mlir::Operation *op);
+
+} // namespace shardroute
+
+#include "shardroute/Dialect/Dialect.h.inc"
+#include "shardroute/Dialect/Enums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "shardroute/Dialect/Attributes.h.inc"
+
+#include "shardroute/Dialect/Interfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "shardroute/Dialect/Ops.h.inc"
+
+namespace shardroute {
+
+/// The names of the attributes that the dialect puts on other dialects' ops.
+namespace attr {
+
+inline constexpr llvm::StringLiteral sharding = "shard.sharding";
+inline constexpr llvm::StringLiteral invariant = "shard.invariant";
+inline constexpr llvm::StringLiteral donate = "shard.donate";
+inline constexpr llvm::StringLiteral perRank = "shard.per_rank";
+inline constexpr llvm::StringLiteral wholeShape = "shard.whole_shape";
+
+// These pass between the stages of lowering; Passes.td says which pass leaves which.
+inline constexpr llvm::StringLiteral prepare = "shard.prepare";
+inline constexpr llvm::StringLiteral state = "shard.state";
+inline constexpr llvm::StringLiteral rank = "shard.rank";
+inline constexpr llvm::StringLiteral sites = "shard.sites";
+inline constexpr llvm::StringLiteral donors = "shard.donors";
+inline constexpr llvm::StringLiteral workspaceBytes = "shard.workspace_bytes";
+
+} // namespace attr
+
+} // namespace shardroute

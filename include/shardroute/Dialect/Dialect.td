@@ -1,0 +1,94 @@
+#ifndef SHARDROUTE_DIALECT_DIALECT_TD
+#define SHARDROUTE_DIALECT_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Shard_Dialect : Dialect {
+  let name = "shard";
+  let cppNamespace = "::shardroute";
+  let summary = "Tensors that are spread over ranks, and indexing into them";
+  let description = [{
+    A program is written on whole tensors, and says on its arguments and results how they are
+    placed on a mesh of ranks. Placements never change its meaning. Partitioning turns it into a
+    per-rank function, whose types are local and which calls collectives.
+
+    This dialect is unrelated to MLIR's own `shard` dialect, and cannot be loaded beside it.
+
+    | Attribute | On | Meaning |
+    |---|---|---|
+    | `shard.sharding` | argument, result | Its placement. An argument without one is replicated. |
+    | `shard.invariant` | argument | Given once, when the program is prepared. |
+    | `shard.donate` | argument | The program may overwrite it, so `index_add` works in place. |
+    | `shard.per_rank = @m` | function | Written for one rank of the mesh. Each rank binds `?` for itself. |
+    | `shard.whole_shape` | argument, result | In a per-rank function, the shape that `shard.sharding` cuts. |
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let extraClassDeclaration = [{
+    void registerAttributes();
+  }];
+}
+
+def Shard_ShardingAttr : AttrDef<Shard_Dialect, "Sharding"> {
+  let mnemonic = "sharding";
+  let summary = "How a tensor is placed on a mesh";
+  let description = [{
+    One placement for each axis of the mesh, where W is that axis's size:
+
+    | Placement | Each rank along the axis holds |
+    |---|---|
+    | `replicate` | everything |
+    | `shard(d)` | a block of dimension `d`: `ceil(n / W)` each until they run out, so 5 over 4 is 2, 2, 1, 0 |
+    | `shard(d, sizes = [3, 0, 7])` | a block of the given size |
+    | `shard(d, sizes = ?)` | the block that it brings as an argument, or ends up with as a result; otherwise the default |
+    | `partial(sum)`, also `max`, `min` | a term of a reduction that is still to be done |
+
+    Axes that cut the same dimension nest from left to right, unless `order` lists the axes
+    outermost first. Only the outermost cut of a dimension may give `sizes`.
+
+    ```mlir
+    #shard.sharding<@m, [shard(0)]>
+    #shard.sharding<@m, [shard(0), shard(0)], order = [1, 0]>
+    ```
+  }];
+  let parameters = (ins "::mlir::FlatSymbolRefAttr":$mesh, "::shardroute::Sharding":$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Shard_AxisAttr : AttrDef<Shard_Dialect, "Axis"> {
+  let mnemonic = "axis";
+  let summary = "An axis of a mesh";
+  let description = "Ops spell it `@m[x]`.";
+  let parameters = (ins "::mlir::FlatSymbolRefAttr":$mesh, "::mlir::StringAttr":$name);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Shard_ReductionAttr : I64EnumAttr<"ReductionKind", "sum, max or min", [
+    I64EnumAttrCase<"Sum", 0, "sum">, I64EnumAttrCase<"Max", 1, "max">,
+    I64EnumAttrCase<"Min", 2, "min">]> {
+  let cppNamespace = "::shardroute";
+}
+
+// I64Attr's accessors are unsigned, which would turn `ignore -100` into a huge number.
+def Shard_IntAttr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer">;
+
+class Shard_TensorOf<list<Type> elements, string wanted>
+    : RankedTensorOf<elements, [CPred<"!::llvm::cast<::mlir::RankedTensorType>($_self).getEncoding()">]> {
+  let summary = wanted;
+}
+
+def Shard_Tensor : Shard_TensorOf<[I1, I8, I16, I32, I64, F16, BF16, F32, F64],
+    "a tensor of i1, i8, i16, i32, i64, f16, bf16, f32 or f64">;
+def Shard_IndexTensor : Shard_TensorOf<[I32, I64], "a tensor of i32 or i64">;
+def Shard_OwnersTensor : Shard_TensorOf<[I32], "a tensor of i32">;
+def Shard_FaultsTensor : Shard_TensorOf<[I64], "a tensor of i64">;
+
+class Shard_Op<string mnemonic, list<Trait> traits = []> : Op<Shard_Dialect, mnemonic, traits>;
+
+#endif

@@ -1,0 +1,65 @@
+#ifndef SHARDROUTE_DIALECT_INTERFACES_TD
+#define SHARDROUTE_DIALECT_INTERFACES_TD
+
+include "mlir/IR/OpBase.td"
+
+class Shard_Interface<string name> : OpInterface<name> {
+  let cppNamespace = "::shardroute";
+}
+
+def ShapedOpInterface : Shard_Interface<"ShapedOpInterface"> {
+  let description = [{
+    An op whose result types follow from its operands and attributes, and from the rank once its
+    function is specialized. Verification, building and shape refinement all use this one method.
+  }];
+  let methods = [
+    InterfaceMethod<"Appends the result types, or reports why the op is malformed.",
+      "::llvm::LogicalResult", "inferTypes",
+      (ins "::llvm::SmallVectorImpl<::mlir::RankedTensorType> &":$types)>
+  ];
+  let verify = "return ::shardroute::verifyInferredTypes($_op);";
+}
+
+def ShardingRuleOpInterface : Shard_Interface<"ShardingRuleOpInterface"> {
+  let description = "An op that describes how its dimensions correspond, so that it can be cut.";
+  let methods = [
+    InterfaceMethod<"", "::shardroute::ShardingRule", "getShardingRule">
+  ];
+}
+
+def IndexOpInterface : Shard_Interface<"IndexOpInterface"> {
+  let description = "An op that reads rows of a table at the positions of an index, or adds to them.";
+  let methods = [
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getTable">,
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getIndex">,
+    InterfaceMethod<"The indexed dimension of the table.", "int64_t", "getDim">,
+    InterfaceMethod<"Whether negative positions count from the end.", "bool", "getWrap">,
+    InterfaceMethod<"The position that asks for nothing, or null.", "::mlir::IntegerAttr",
+      "getIgnoreAttr">,
+    InterfaceMethod<"The rows to add, or null for a gather.", "::mlir::Value", "getAddendsOrNull",
+      (ins), [{ return $_op->getNumOperands() > 2 ? $_op->getOperand(2) : ::mlir::Value(); }]>
+  ];
+}
+
+def CollectiveOpInterface : Shard_Interface<"CollectiveOpInterface"> {
+  let description = [{
+    An op that all ranks along an axis issue together. It is pure while its function is the same for
+    all ranks, so that it can be shared, hoisted and erased. Specializing gives it a sequence number
+    and with that a side effect, so that no rank drops one that its peers still issue.
+  }];
+  let methods = [
+    InterfaceMethod<"", "void", "setSequence", (ins "::std::optional<int64_t>":$number)>
+  ];
+}
+
+def TransferOpInterface : Shard_Interface<"TransferOpInterface"> {
+  let description = "An op that changes which part of a tensor each rank along an axis holds.";
+  let methods = [
+    InterfaceMethod<"", "::shardroute::AxisAttr", "getAxis">,
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getInput">,
+    InterfaceMethod<"The change as it is written, where sizes may be left out.",
+      "::shardroute::Transfer", "getTransfer">
+  ];
+}
+
+#endif

@@ -1,0 +1,204 @@
+// The ops that index ops are lowered through. Users read them, but need not write them.
+
+#ifndef SHARDROUTE_DIALECT_LOWEREDOPS_TD
+#define SHARDROUTE_DIALECT_LOWEREDOPS_TD
+
+include "shardroute/Dialect/TensorOps.td"
+
+class Shard_RoutedOp<string mnemonic, dag operands> : Shard_Op<mnemonic, [
+    NoMemoryEffect, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
+  let arguments = !con(operands, (ins Shard_AxisAttr:$axis, Shard_IntAttr:$dim,
+    DenseI64ArrayAttr:$rows, OptionalAttr<DenseI64ArrayAttr>:$requests, UnitAttr:$wrap,
+    OptionalAttr<Shard_IntAttr>:$ignore));
+  let results = (outs Shard_Tensor:$result);
+  string routing = [{
+    `on` custom<Axis>($axis) `dim` $dim `rows` $rows (`requests` $requests^)? (`wrap` $wrap^)?
+    (`ignore` $ignore^)? attr-dict
+  }];
+}
+
+def Shard_RoutedGatherOp : Shard_RoutedOp<"routed_gather",
+    (ins Shard_Tensor:$table, Shard_IndexTensor:$index)> {
+  let summary = "A gather whose table is cut along the indexed dimension";
+  let description = [{
+    Each rank holds as many rows of the table as `rows` says, and asks for as many positions of the
+    whole table as `requests` says. Without `requests`, all ranks hold the same index. A strategy
+    decides how the rows travel.
+
+    ```mlir
+    %r = shard.routed_gather %t[%i] on @m[x] dim 0 rows [5, 4] requests [3, 3] wrap
+        : tensor<?x4xf32>, tensor<3xi64> -> tensor<3x4xf32>
+    ```
+  }];
+  let assemblyFormat = "$table `[` $index `]`" # routing #
+    "`:` type($table) `,` type($index) `->` type($result)";
+}
+
+def Shard_RoutedAddOp : Shard_RoutedOp<"routed_add",
+    (ins Shard_Tensor:$table, Shard_IndexTensor:$index, Shard_Tensor:$addends)> {
+  let summary = "An `index_add` whose table is cut along the indexed dimension";
+  let description = [{
+    The adjoint of `routed_gather`. Without `requests`, all ranks hold the same index and addends,
+    which count once.
+  }];
+  let assemblyFormat = "$table `[` $index `]` `,` $addends" # routing #
+    "`:` type($table) `,` type($index) `,` type($addends) `->` type($result)";
+}
+
+class Shard_KernelOp<string mnemonic>
+    : Shard_Op<mnemonic, [Pure, DeclareOpInterfaceMethods<ShapedOpInterface>]>;
+
+def Shard_RouteOp : Shard_KernelOp<"route"> {
+  let summary = "Finds the owner of each position";
+  let description = [{
+    Owner p has `rows[p]` consecutive rows of a table. `requests[p, i]` is the slot of position i
+    among the rows of owner p, and `owners[i]` is the slot of its owner among all owners.
+
+    Among R things, slot s names thing s if `0 <= s < R`, and for an op with `wrap`, thing `s + R`
+    if `-R <= s < 0`. Any other slot is filler, and names nothing. A slot has the sign of its
+    position, so one route serves ops that wrap and ops that do not.
+
+    A route never fails. A bad position becomes filler, and is noted in `faults` for `check`.
+
+    ```mlir
+    %requests, %owners, %faults = shard.route %i rows [5, 4]
+        : tensor<3xi64> -> tensor<2x3xi32>, tensor<3xi32>, tensor<4xi64>
+    ```
+
+    Constraints: the slots' type can count the rows of every owner.
+  }];
+  let arguments = (ins Shard_IndexTensor:$index, DenseI64ArrayAttr:$rows,
+    OptionalAttr<Shard_IntAttr>:$ignore);
+  let results = (outs Shard_IndexTensor:$requests, Shard_OwnersTensor:$owners,
+    Shard_FaultsTensor:$faults);
+  let assemblyFormat = [{
+    $index `rows` $rows (`ignore` $ignore^)? attr-dict `:` type($index) `->` type(results)
+  }];
+}
+
+def Shard_LocateOp : Shard_KernelOp<"locate"> {
+  let summary = "Finds the positions that lie in this rank's own rows";
+  let description = [{
+    This rank's share of a `route`, in the shape of the index. Without an axis the table is local,
+    and `rows` has one entry.
+  }];
+  let arguments = (ins Shard_IndexTensor:$index, OptionalAttr<Shard_AxisAttr>:$axis,
+    DenseI64ArrayAttr:$rows, OptionalAttr<Shard_IntAttr>:$ignore);
+  let results = (outs Shard_IndexTensor:$slots, Shard_FaultsTensor:$faults);
+  let assemblyFormat = [{
+    $index (`on` custom<Axis>($axis)^)? `rows` $rows (`ignore` $ignore^)? attr-dict
+    `:` type($index) `->` type(results)
+  }];
+}
+
+def Shard_CheckOp : Shard_Op<"check", [DeclareOpInterfaceMethods<ShapedOpInterface>]> {
+  let summary = "Reports a route's bad position";
+  let description = [{
+    If the route met a position that is out of range for an op with or without `wrap`, this sets
+    the device's status word to it and to this op's location. The call runs on, and `wait` fails.
+  }];
+  let arguments = (ins Shard_FaultsTensor:$faults, Shard_IntAttr:$extent, UnitAttr:$wrap);
+  let assemblyFormat = "$faults `extent` $extent (`wrap` $wrap^)? attr-dict `:` type($faults)";
+}
+
+def Shard_TakeOp : Shard_KernelOp<"take"> {
+  let summary = "Copies the local rows that slots name";
+  let description = [{
+    Shaped like `getitem`. The result for filler is zeros with `zero_filler`, and is otherwise never
+    written.
+  }];
+  let arguments = (ins Shard_Tensor:$table, Shard_IndexTensor:$slots, Shard_IntAttr:$dim,
+    UnitAttr:$wrap, UnitAttr:$zero_filler);
+  let results = (outs Shard_Tensor:$result);
+  let assemblyFormat = [{
+    $table `[` $slots `]` `dim` $dim (`wrap` $wrap^)? (`zero_filler` $zero_filler^)? attr-dict
+    `:` type($table) `,` type($slots) `->` type($result)
+  }];
+}
+
+def Shard_PickOp : Shard_KernelOp<"pick"> {
+  let summary = "Chooses each request's row from its owner's answers";
+  let description = [{
+    For `dim 0`, `result[i, ...] = answers[owners[i], i, ...]`, where i counts the entries of
+    `owners` in row-major order. Filler gives zeros. No other answer is read.
+  }];
+  let arguments = (ins Shard_Tensor:$answers, Shard_OwnersTensor:$owners, Shard_IntAttr:$dim,
+    UnitAttr:$wrap);
+  let results = (outs Shard_Tensor:$result);
+  let assemblyFormat = [{
+    $answers `[` $owners `]` `dim` $dim (`wrap` $wrap^)? attr-dict
+    `:` type($answers) `,` type($owners) `->` type($result)
+  }];
+}
+
+def Shard_SpreadOp : Shard_KernelOp<"spread"> {
+  let summary = "Puts each request's row into its owner's block";
+  let description = [{
+    The inverse of `pick` with `wrap`: for `dim 0`, `result[owners[i], i, ...] = rows[i, ...]`. The
+    rest of the result, which has `blocks` blocks, is never written.
+  }];
+  let arguments = (ins Shard_Tensor:$rows, Shard_OwnersTensor:$owners, Shard_IntAttr:$dim,
+    Shard_IntAttr:$blocks);
+  let results = (outs Shard_Tensor:$result);
+  let assemblyFormat = [{
+    $rows `[` $owners `]` `dim` $dim `blocks` $blocks attr-dict
+    `:` type($rows) `,` type($owners) `->` type($result)
+  }];
+}
+
+def Shard_SortOp : Shard_KernelOp<"sort"> {
+  let summary = "Orders slots by the row that they name";
+  let description = [{
+    The sort is stable, and drops filler. `order[0]` lists the rows, and ends at its first negative
+    entry, if any; `order[1]` says which slot each came from. `rows` is as for `locate`.
+
+    Constraints: the slots' type can count the slots.
+  }];
+  let arguments = (ins Shard_IndexTensor:$slots, OptionalAttr<Shard_AxisAttr>:$axis,
+    DenseI64ArrayAttr:$rows, UnitAttr:$wrap);
+  let results = (outs Shard_IndexTensor:$order);
+  let assemblyFormat = [{
+    $slots (`on` custom<Axis>($axis)^)? `rows` $rows (`wrap` $wrap^)? attr-dict
+    `:` type($slots) `->` type($order)
+  }];
+}
+
+def Shard_AccumulateOp : Shard_KernelOp<"accumulate"> {
+  let summary = "Adds rows to a local table, as a segmented sum";
+  let description = [{
+    Adds to each row that the order names the addends that it pairs with that row, and touches no
+    other. With `widen`, f32 is summed in f64.
+
+    Constraints: the order comes from sorting slots for this table; there is an addend for each.
+  }];
+  let arguments = (ins Shard_Tensor:$table, Shard_IndexTensor:$order, Shard_Tensor:$addends,
+    Shard_IntAttr:$dim, UnitAttr:$widen);
+  let results = (outs Shard_Tensor:$result);
+  let assemblyFormat = [{
+    $table `[` $order `]` `,` $addends `dim` $dim (`widen` $widen^)? attr-dict
+    `:` type($table) `,` type($order) `,` type($addends) `->` type($result)
+  }];
+}
+
+def Shard_CallOp : Shard_Op<"call", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Calls a function of the runtime";
+  let description = [{
+    The last form of every kernel and collective. `params` are the words of the function's
+    parameter struct, followed by its tables. `writes` lists the operands that the function changes.
+    On tensors, it has a result for each of those; on buffers, none.
+
+    ```mlir
+    shard.call "copy"(%a, %b) writes [1] params [1, 16, 16, 16] : (memref<4xf32>, memref<4xf32>) -> ()
+    ```
+  }];
+  let arguments = (ins StrAttr:$callee, Variadic<AnyTypeOf<[AnyStaticShapeTensor, AnyStaticShapeMemRef]>>:$buffers,
+    DenseI64ArrayAttr:$writes, DenseI64ArrayAttr:$params);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$updated);
+  let assemblyFormat = [{
+    $callee `(` $buffers `)` `writes` $writes `params` $params attr-dict
+    `:` functional-type($buffers, $updated)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif

@@ -1,0 +1,3 @@
+include "shardroute/Dialect/TensorOps.td"
+include "shardroute/Dialect/CollectiveOps.td"
+include "shardroute/Dialect/LoweredOps.td"

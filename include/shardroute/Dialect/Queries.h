@@ -1,0 +1,70 @@
+// Questions that verifiers, passes and the JIT ask about ops of the dialect.
+#pragma once
+
+#include "shardroute/Dialect/Dialect.h"
+
+#include <mlir/Interfaces/FunctionInterfaces.h>
+
+namespace shardroute {
+
+using EmitError = llvm::function_ref<mlir::InFlightDiagnostic()>;
+
+/// The runtime's name for an element type, if it has one.
+std::optional<ElementType> toElementType(mlir::Type type);
+/// The bytes of a tensor or buffer whose shape is static, and whose elements are numbers.
+int64_t byteSize(mlir::ShapedType type);
+int64_t elementBytes(mlir::Type type);
+
+/// The product of the extents, which is dynamic if one of them is.
+int64_t productOrDynamic(llvm::ArrayRef<int64_t> shape);
+/// The extent that all ranks have, or the dynamic one if they differ.
+int64_t commonExtent(llvm::ArrayRef<int64_t> sizes);
+int64_t total(llvm::ArrayRef<int64_t> sizes);
+
+/// The mesh of that name around `op`, or null.
+MeshOp lookupMesh(mlir::Operation *op, mlir::FlatSymbolRefAttr name);
+/// The mesh of a per-rank function, or null for one on whole tensors.
+mlir::FlatSymbolRefAttr perRankMesh(mlir::Operation *function);
+
+/// The one mesh that a function runs on: the one that it names, or else the module's first.
+/// Null if the module has none.
+mlir::FailureOr<MeshOp> meshOf(mlir::FunctionOpInterface function);
+
+/// A mesh axis as an op sees it.
+struct AxisInfo {
+  /// Dynamic until the mesh is bound.
+  int64_t size;
+  /// Known once the op's function is specialized.
+  std::optional<int64_t> coordinate;
+
+  /// This rank's entry in a table, or else the entry that all ranks share, or else dynamic.
+  int64_t entryOf(llvm::ArrayRef<int64_t> table) const {
+    return coordinate && !table.empty() ? table[*coordinate] : commonExtent(table);
+  }
+};
+
+/// Reports an error unless `op` is in a per-rank function whose mesh has that axis. A null axis
+/// stands for this rank alone.
+mlir::FailureOr<AxisInfo> resolveAxis(mlir::Operation *op, AxisAttr axis);
+
+/// Reports an error if the op does not fit its input or its mesh.
+mlir::FailureOr<ResolvedTransfer> resolveTransfer(TransferOpInterface op);
+
+/// Reports an error unless the sharding fits its mesh and a tensor of that shape.
+llvm::LogicalResult verifyShardingAttr(mlir::Operation *op, ShardingAttr sharding,
+                                       llvm::ArrayRef<int64_t> shape, EmitError emitError);
+
+/// The layout that the attributes of an argument or result state, if they state one.
+std::optional<Layout> statedLayout(mlir::Operation *function, mlir::DictionaryAttr attributes);
+
+/// Gives a newly built, well-formed op the result types that it infers.
+template <typename Op>
+Op withInferredTypes(Op op) {
+  llvm::SmallVector<mlir::RankedTensorType> types;
+  if (llvm::succeeded(op.inferTypes(types)))
+    for (auto [result, type] : llvm::zip_equal(op->getResults(), types))
+      result.setType(type);
+  return op;
+}
+
+} // namespace shardroute

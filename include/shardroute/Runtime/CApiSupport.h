@@ -1,0 +1,77 @@
+// What the files that implement the C API share.
+#pragma once
+
+#include "shardroute/C/ShardRoute.h"
+#include "shardroute/Executable.h"
+#include "shardroute/Runtime/Errors.h"
+
+#include <algorithm>
+#include <cstring>
+#include <initializer_list>
+#include <new>
+
+// NOLINTBEGIN(readability-identifier-naming): these are C names.
+struct shardroute_error {
+  shardroute::Status status;
+};
+struct shardroute_world {
+  shardroute::World world;
+};
+struct shardroute_executable {
+  shardroute::Executable executable;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace shardroute::capi {
+
+/// An error that needs no memory, and is never freed.
+shardroute_error *outOfMemory();
+
+/// Runs `body`, and turns its status into what a C function returns.
+template <typename Body>
+shardroute_error *guarded(Body body) noexcept {
+  try {
+    Status status = body();
+    return status.ok() ? nullptr : new shardroute_error{std::move(status)};
+  } catch (const std::exception &) {
+    // The library throws only when a container cannot grow.
+    return outOfMemory();
+  }
+}
+
+struct Required {
+  const char *name;
+  const void *pointer;
+  /// The number of things that it points to. Null may stand for none.
+  size_t count = 1;
+};
+
+Status requireNonNull(std::initializer_list<Required> pointers);
+
+/// Reads a size-tagged struct of an earlier or a later release. Fields that it lacks are zero, and
+/// fields that this release lacks must be.
+template <typename Options>
+Result<Options> readOptions(const Options *given) {
+  Options options{};
+  if (!given)
+    return options;
+  constexpr size_t largest = 4096;
+  if (given->struct_size < sizeof(size_t) || given->struct_size > largest)
+    return invalidArgument("struct_size is ", given->struct_size,
+                           ", but must be the sizeof of the "
+                           "options, which is ",
+                           sizeof(Options), " in this release");
+  const auto *bytes = reinterpret_cast<const char *>(given);
+  for (size_t offset = sizeof(Options); offset < given->struct_size; ++offset)
+    if (bytes[offset] != 0)
+      return invalidArgument("an option is set at offset ", offset,
+                             ", but this release knows only "
+                             "the first ",
+                             sizeof(Options), " bytes");
+  std::memcpy(&options, given, std::min(given->struct_size, sizeof(Options)));
+  return options;
+}
+
+Result<WorldOptions> readWorldOptions(const shardroute_world_options *given);
+
+} // namespace shardroute::capi

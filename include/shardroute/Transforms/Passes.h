@@ -1,0 +1,38 @@
+// The passes, which Passes.td describes, and the pipelines made of them.
+#pragma once
+
+#include <mlir/IR/DialectRegistry.h>
+#include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassManager.h>
+
+#include <string>
+
+namespace shardroute {
+
+#define GEN_PASS_DECL
+#include "shardroute/Transforms/Passes.h.inc"
+
+/// Inlines calls, and refuses a program that could not be compiled for any shapes.
+void buildIntakePipeline(mlir::OpPassManager &manager);
+/// From a program as it is written to one function for all ranks.
+void buildSpmdPipeline(mlir::OpPassManager &manager, const BindPassOptions &bind,
+                       const LowerIndexOpsPassOptions &lower);
+/// From there to the functions of one rank, with kernels and collectives on static types.
+void buildSpecializePipeline(mlir::OpPassManager &manager, const SpecializePassOptions &specialize,
+                             const std::string &accumulator);
+/// From calls on tensors to functions on buffers that allocate nothing.
+void buildMemoryPipeline(mlir::OpPassManager &manager);
+
+/// Prefixes the name of a function that has been lowered to LLVM.
+inline constexpr llvm::StringLiteral entryPrefix = "shardroute_entry_";
+
+/// A shape as the `shapes` options spell it.
+std::string shapeOption(llvm::ArrayRef<int64_t> shape);
+
+/// Adds the dialects that programs use and are lowered through. MLIR's `registerAllDialects`
+/// cannot serve, because it has a dialect named `shard` too.
+void registerDialects(mlir::DialectRegistry &registry);
+/// Makes the passes and pipelines known by name.
+void registerPassesAndPipelines();
+
+} // namespace shardroute

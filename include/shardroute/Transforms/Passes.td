@@ -1,0 +1,174 @@
+#ifndef SHARDROUTE_TRANSFORMS_PASSES_TD
+#define SHARDROUTE_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Shard_Pass<string name, list<string> moreDialects = []>
+    : Pass<"shard-" # name, "::mlir::ModuleOp"> {
+  let dependentDialects = !listconcat(moreDialects, [
+    "::shardroute::ShardDialect", "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"
+  ]);
+}
+
+defvar ExplainOption = Option<"explain", "explain", "bool", "false", "Emit a remark for each decision">;
+
+def VerifySupportedPass : Shard_Pass<"verify-supported"> {
+  let summary = "Refuses ops and types that cannot be compiled";
+  let description = [{
+    Needs calls to have been inlined. Changes nothing.
+
+    Accepts functions of one block on tensors of the dialect's element types, and in them: `shard`,
+    `arith` and `math`; `linalg`'s structured ops; `scf.for` and `scf.if`; and of `tensor`, `cast`,
+    `collapse_shape`, `concat`, `dim`, `empty`, `expand_shape`, `extract`, `extract_slice`,
+    `from_elements`, `generate`, `insert`, `insert_slice`, `pad` and `splat`.
+  }];
+}
+
+def BindPass : Shard_Pass<"bind"> {
+  let summary = "Binds each `?` of meshes and of functions on whole tensors";
+  let description = [{
+    Sets the open mesh axis from `ranks` and the arguments' shapes from `shapes`, and refines all
+    other types from them. A program without a mesh gets one. Per-rank functions keep their `?`
+    until `shard-specialize`.
+
+    Leaves static meshes, and static types in every function on whole tensors.
+  }];
+  let options = [
+    Option<"ranks", "ranks", "int64_t", "0", "The number of ranks; 0 takes it from the mesh">,
+    ListOption<"shapes", "shapes", "std::string", "Each argument's shape, as in 10x3 or scalar">
+  ];
+}
+
+def PartitionPass : Shard_Pass<"partition"> {
+  let summary = "Turns each function on whole tensors into one function for all ranks";
+  let description = [{
+    Needs static types, and a static mesh of one axis.
+
+    Each op with a sharding rule is cut as its operands are, or failing that as its result is
+    wanted. Operands that lie otherwise are redistributed. A constant-filled tensor is made wherever
+    it is needed. An op without a rule is replicated, with a warning if that assembles a tensor.
+
+    Leaves per-rank functions. An extent that differs between ranks is `?`. Redistributions have
+    become collectives, and index ops whose rows must travel have become `routed_gather` and
+    `routed_add`.
+  }];
+  let options = [ExplainOption];
+}
+
+def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
+  let summary = "Lowers index ops to routes, collectives and local kernels";
+  let description = [{
+    Needs per-rank functions. The strategy `padded` sends all requests to all ranks, and each owner
+    answers with a row for every request, filler included. `auto` takes the strategy that moves the
+    fewest bytes.
+
+    Leaves no index op, but for local ones whose indexed extent is still `?`; run it again after
+    `shard-specialize` for those.
+  }];
+  let options = [
+    Option<"strategy", "strategy", "std::string", [{"auto"}], "auto or padded">,
+    Option<"accumulator", "accumulator", "std::string", [{"f64"}], "f64 or f32: how f32 is summed">,
+    ExplainOption
+  ];
+}
+
+def ShareRoutesPass : Shard_Pass<"share-routes"> {
+  let summary = "Computes and exchanges equal routes once, outside loops";
+  let description = [{
+    Needs lowered index ops. Routes and their exchanges are pure values, so this is loop-invariant
+    code motion and common subexpression elimination. Each `check` stays where its op was.
+  }];
+}
+
+def VerifyStaticPass : Shard_Pass<"verify-static"> {
+  let summary = "Proves that the host never needs the contents of a tensor";
+  let description = [{
+    Refuses a size, offset, loop bound or branch that depends on tensor contents, and a collective
+    under a loop or branch that may differ between ranks. Changes nothing.
+  }];
+}
+
+def HoistInvariantsPass : Shard_Pass<"hoist-invariants"> {
+  let summary = "Moves what depends only on invariant arguments into a function of its own";
+  let description = [{
+    Needs per-rank functions that are not yet specialized, so that all ranks hoist alike.
+
+    Leaves, for a function with invariant arguments, a second one that `shard.prepare` names. It
+    takes those arguments and returns the state: their routes, and copies of them where needed. The
+    first function takes the state as further arguments marked `shard.state`, and no longer uses its
+    invariant arguments.
+  }];
+}
+
+def SpecializePass : Shard_Pass<"specialize"> {
+  let summary = "Fixes the shapes of per-rank functions for one rank";
+  let description = [{
+    Needs a static mesh of one axis. Numbers the collectives, which from then on cannot be erased,
+    and refines all types from the rank's local shapes.
+
+    Leaves static types, and the rank in `shard.rank`. Ops keep their tables for all ranks, so ranks
+    with equal shapes get equal functions.
+  }];
+  let options = [
+    Option<"rank", "rank", "int64_t", "0", "The rank">,
+    ListOption<"shapes", "shapes", "std::string",
+      "Each argument's local shape, if the function does not state its placements">
+  ];
+}
+
+def LowerToCallsPass : Shard_Pass<"lower-to-calls"> {
+  let summary = "Turns kernels and collectives into calls of the runtime";
+  let description = [{
+    Needs specialized functions with no index ops.
+
+    Leaves `shard.call` as the only op of the dialect, with a tensor for each output and for scratch
+    memory, and the locations of the checks in the module's `shard.sites`.
+  }];
+}
+
+def BufferizePass : Shard_Pass<"bufferize", ["::mlir::bufferization::BufferizationDialect"]> {
+  let summary = "Turns tensors into buffers, and results into output arguments";
+  let description = [{
+    Needs static types, and `shard.call` as the only op of the dialect. Writes no argument that is
+    not donated.
+
+    Leaves functions without results, in which no allocation outlives a loop's iteration.
+    `shard.donors` names, for each output, the donated argument that it is computed in, or -1.
+  }];
+}
+
+def PlanWorkspacePass : Shard_Pass<"plan-workspace"> {
+  let summary = "Places all temporaries in one buffer";
+  let description = [{
+    Needs allocations of static size. Buffers whose lives do not overlap share memory.
+
+    Leaves no allocation. Each function takes the workspace as its last argument, and gives its
+    size in `shard.workspace_bytes`.
+  }];
+}
+
+def LowerToLLVMPass : Shard_Pass<"lower-to-llvm", ["::mlir::LLVM::LLVMDialect"]> {
+  let summary = "Lowers functions on buffers to the LLVM dialect";
+  let description = [{
+    Needs planned functions.
+
+    Leaves, for each function `@f`, `void shardroute_entry_f(void *context, void *const *buffers)`,
+    where `buffers` has a pointer for each argument that is not invariant.
+  }];
+}
+
+def UnshardPass : Shard_Pass<"unshard"> {
+  let summary = "Rewrites a program as plain loops for one device";
+  let description = [{
+    Needs static types. The result uses no route, kernel or collective, so it is a reference for
+    them. It skips bad positions instead of reporting them.
+
+    Leaves nothing of the dialect.
+  }];
+  let options = [
+    Option<"accumulator", "accumulator", "std::string", [{"f64"}], "f64 or f32: how f32 is summed">
+  ];
+}
+
+#endif

@@ -1,0 +1,181 @@
+#include "Support.h"
+#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/KernelParams.h"
+
+#include <mlir/IR/Builders.h>
+#include <mlir/Interfaces/CastInterfaces.h>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+RankedTensorType faultsType(MLIRContext *context) {
+  return RankedTensorType::get({sizeof(runtime::RouteFaults) / sizeof(int64_t)},
+                               IntegerType::get(context, 64));
+}
+
+int64_t countOf(TypedValue<RankedTensorType> tensor) {
+  return productOrDynamic(tensor.getType().getShape());
+}
+
+LogicalResult verifySlotsCanCount(Operation *op, RankedTensorType slots, int64_t count,
+                                  StringRef what) {
+  if (slots.getElementType().isInteger(64) || count <= INT32_MAX)
+    return success();
+  return op->emitOpError() << "has " << count << " " << what << ", but slots of i32 count up to "
+                           << INT32_MAX;
+}
+
+/// Checks a table of rows, and gives this rank's entry.
+FailureOr<int64_t> verifyRows(Operation *op, AxisAttr axisName, ArrayRef<int64_t> rows) {
+  FailureOr<AxisInfo> axis = resolveAxis(op, axisName);
+  if (failed(axis) || failed(verifyTable(op, "rows", rows, axis->size)))
+    return failure();
+  return axis->entryOf(rows);
+}
+
+template <typename Op>
+LogicalResult inferRoutedType(Op op, Types &types) {
+  FailureOr<int64_t> rows = verifyRows(op, op.getAxis(), op.getRows());
+  if (failed(rows) || failed(inferIndexOpType(op, types)) ||
+      failed(verifyExtent(op, "the number of local rows",
+                          op.getTable().getType().getDimSize(op.getDim()), *rows)))
+    return failure();
+  if (!op.getRequests())
+    return success();
+  if (failed(verifyTable(op, "requests", *op.getRequests(), std::ssize(op.getRows()))))
+    return failure();
+  return verifyExtent(op, "the number of positions", countOf(op.getIndex()),
+                      resolveAxis(op, op.getAxis())->entryOf(*op.getRequests()));
+}
+
+/// The kernel trusts the order's rows, so they must come from a sort for a table of this size.
+LogicalResult verifyOrderFits(AccumulateOp op, int64_t rows) {
+  Value order = op.getOrder();
+  while (auto cast = order.getDefiningOp<CastOpInterface>())
+    order = cast->getOperand(0);
+  if (auto sort = order.getDefiningOp<SortOp>()) {
+    FailureOr<int64_t> sorted = verifyRows(sort, sort.getAxisAttr(), sort.getRows());
+    return failed(sorted) ? failure() : verifyExtent(op, "the number of rows", rows, *sorted);
+  }
+  auto argument = dyn_cast<BlockArgument>(order);
+  auto function = dyn_cast<FunctionOpInterface>(order.getParentBlock()->getParentOp());
+  if (argument && function && function.getArgAttr(argument.getArgNumber(), attr::state))
+    return success();
+  return op.emitOpError("has an order of unknown origin, but needs the result of a shard.sort");
+}
+
+} // namespace
+
+LogicalResult RoutedGatherOp::inferTypes(Types &types) { return inferRoutedType(*this, types); }
+
+LogicalResult RoutedAddOp::inferTypes(Types &types) { return inferRoutedType(*this, types); }
+
+LogicalResult RouteOp::inferTypes(Types &types) {
+  if (failed(verifyTable(*this, "rows", getRows(), ShapedType::kDynamic)))
+    return failure();
+  types = SmallVector<RankedTensorType>{
+      getRequests().getType().clone({std::ssize(getRows()), countOf(getIndex())}),
+      getOwners().getType().clone(getIndex().getType().getShape()), faultsType(getContext())};
+  return verifySlotsCanCount(*this, types[0], *llvm::max_element(getRows()), "rows on one owner");
+}
+
+LogicalResult LocateOp::inferTypes(Types &types) {
+  if (failed(verifyRows(*this, getAxisAttr(), getRows())))
+    return failure();
+  types.push_back(getSlots().getType().clone(getIndex().getType().getShape()));
+  types.push_back(faultsType(getContext()));
+  return verifySlotsCanCount(*this, types[0], *llvm::max_element(getRows()), "rows on one owner");
+}
+
+LogicalResult CheckOp::inferTypes(Types &) {
+  return verifyType(*this, "the operand", getFaults().getType(), faultsType(getContext()));
+}
+
+LogicalResult TakeOp::inferTypes(Types &types) {
+  RankedTensorType table = getTable().getType();
+  if (failed(verifyDim(*this, getDim(), table)))
+    return failure();
+  types.push_back(spliceDims(table, getDim(), 1, getSlots().getType().getShape()));
+  return verifySlotsCanCount(*this, getSlots().getType(), table.getDimSize(getDim()), "rows");
+}
+
+LogicalResult PickOp::inferTypes(Types &types) {
+  RankedTensorType answers = getAnswers().getType();
+  if (failed(verifyDim(*this, getDim(), answers)) ||
+      failed(verifyDim(*this, getDim() + 1, answers)))
+    return failure();
+  types.push_back(spliceDims(answers, getDim(), 2, getOwners().getType().getShape()));
+  return verifyExtent(*this, "the number of each owner's answers", answers.getDimSize(getDim() + 1),
+                      countOf(getOwners()));
+}
+
+LogicalResult SpreadOp::inferTypes(Types &types) {
+  RankedTensorType rows = getRows().getType();
+  ArrayRef<int64_t> requests = getOwners().getType().getShape();
+  if (getDim() < 0 || getDim() > rows.getRank() - std::ssize(requests))
+    return emitOpError() << "names dimension " << getDim() << ", but " << rows << " has no "
+                         << counted(requests.size(), "dimension") << " from there on";
+  if (getBlocks() < 1 || getBlocks() > maxRanks)
+    return emitOpError() << "has " << getBlocks() << " blocks, but needs from 1 to " << maxRanks;
+  types.push_back(
+      spliceDims(rows, getDim(), std::ssize(requests), {getBlocks(), countOf(getOwners())}));
+  return verifyType(*this, "the tensor of rows", rows,
+                    spliceDims(rows, getDim(), std::ssize(requests), requests));
+}
+
+LogicalResult SortOp::inferTypes(Types &types) {
+  RankedTensorType slots = getSlots().getType();
+  types.push_back(slots.clone({2, countOf(getSlots())}));
+  return success(
+      succeeded(verifyRows(*this, getAxisAttr(), getRows())) &&
+      succeeded(verifySlotsCanCount(*this, slots, *llvm::max_element(getRows()), "rows")) &&
+      succeeded(verifySlotsCanCount(*this, slots, countOf(getSlots()), "slots")));
+}
+
+LogicalResult AccumulateOp::inferTypes(Types &types) {
+  RankedTensorType table = getTable().getType(), addends = getAddends().getType();
+  types.push_back(table);
+  if (failed(verifyDim(*this, getDim(), table)))
+    return failure();
+  if (failed(verifyOrderFits(*this, table.getDimSize(getDim()))))
+    return failure();
+  ArrayRef<int64_t> entries;
+  if (addends.getRank() >= table.getRank())
+    entries = addends.getShape().slice(getDim(), addends.getRank() - table.getRank() + 1);
+  RankedTensorType order = getOrder().getType();
+  return success(succeeded(verifyType(*this, "the tensor to add", addends,
+                                      spliceDims(table, getDim(), 1, entries))) &&
+                 succeeded(verifyType(*this, "the order", order,
+                                      order.clone({2, productOrDynamic(entries)}))));
+}
+
+LogicalResult CallOp::verify() {
+  SmallVector<Type> wanted;
+  for (int64_t operand : getWrites()) {
+    if (operand < 0 || operand >= getNumOperands())
+      return emitOpError() << "writes operand " << operand << ", but has "
+                           << counted(getNumOperands(), "operand");
+    if (Type type = getOperand(operand).getType(); isa<TensorType>(type))
+      wanted.push_back(type);
+  }
+  if (llvm::equal(getResultTypes(), wanted))
+    return success();
+  return emitOpError() << "has results (" << getResultTypes()
+                       << "), but must have those of the tensors that it writes, (" << wanted
+                       << ")";
+}
+
+void CallOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  effects.emplace_back(MemoryEffects::Write::get(), RuntimeResource::get());
+  for (OpOperand &operand : getBuffersMutable()) {
+    if (!isa<MemRefType>(operand.get().getType()))
+      continue;
+    effects.emplace_back(MemoryEffects::Read::get(), &operand);
+    if (llvm::is_contained(getWrites(), operand.getOperandNumber()))
+      effects.emplace_back(MemoryEffects::Write::get(), &operand);
+  }
+}
+
+} // namespace shardroute

@@ -1,0 +1,198 @@
+#include "Support.h"
+#include "shardroute/Runtime/Errors.h"
+
+#include <llvm/ADT/SetVector.h>
+#include <mlir/IR/TypeUtilities.h>
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+/// Dynamic extents count as 1.
+Status verifyElementCount(ArrayRef<int64_t> shape) {
+  Shape known(shape);
+  std::ranges::replace(known, ShapedType::kDynamic, 1);
+  return countElements(known).status();
+}
+
+LogicalResult verifyElementCounts(Operation *op, TypeRange types) {
+  for (Type type : types)
+    if (Status status = verifyElementCount(cast<ShapedType>(type).getShape()); !status.ok())
+      return op->emitOpError(status.message());
+  return success();
+}
+
+} // namespace
+
+std::optional<ElementType> toElementType(Type type) {
+  for (auto [matches, element] : {std::pair(type.isSignlessInteger(1), ElementType::I1),
+                                  {type.isSignlessInteger(8), ElementType::I8},
+                                  {type.isSignlessInteger(16), ElementType::I16},
+                                  {type.isSignlessInteger(32), ElementType::I32},
+                                  {type.isSignlessInteger(64), ElementType::I64},
+                                  {type.isF16(), ElementType::F16},
+                                  {type.isBF16(), ElementType::BF16},
+                                  {type.isF32(), ElementType::F32},
+                                  {type.isF64(), ElementType::F64}})
+    if (matches)
+      return element;
+  return std::nullopt;
+}
+
+int64_t elementBytes(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  return element.isIndex() ? 8 : (element.getIntOrFloatBitWidth() + 7) / 8;
+}
+
+int64_t byteSize(ShapedType type) { return type.getNumElements() * elementBytes(type); }
+
+int64_t productOrDynamic(ArrayRef<int64_t> shape) {
+  return ShapedType::isDynamicShape(shape) ? ShapedType::kDynamic : product(shape);
+}
+
+int64_t commonExtent(ArrayRef<int64_t> sizes) {
+  return !sizes.empty() && llvm::all_equal(sizes) ? sizes.front() : ShapedType::kDynamic;
+}
+
+int64_t total(ArrayRef<int64_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
+}
+
+MeshOp lookupMesh(Operation *op, FlatSymbolRefAttr name) {
+  auto mesh = SymbolTable::lookupNearestSymbolFrom<MeshOp>(op, name);
+  // Its users may be verified before it is.
+  bool wellFormed = mesh && mesh.getNamesAttr() && mesh.getSizesAttr() &&
+                    mesh.getNames().size() == mesh.getSizes().size();
+  return wellFormed ? mesh : nullptr;
+}
+
+FlatSymbolRefAttr perRankMesh(Operation *function) {
+  return function ? function->getAttrOfType<FlatSymbolRefAttr>(attr::perRank) : nullptr;
+}
+
+FailureOr<MeshOp> meshOf(FunctionOpInterface function) {
+  llvm::SetVector<Attribute> names;
+  if (FlatSymbolRefAttr name = perRankMesh(function))
+    names.insert(name);
+  function->walk([&](Operation *op) {
+    op->getAttrDictionary().walk([&](ShardingAttr sharding) { names.insert(sharding.getMesh()); });
+  });
+  if (names.size() > 1)
+    return function.emitError() << "@" << function.getName() << " uses the meshes " << names[0]
+                                << " and " << names[1] << ", but a function runs on one";
+  if (!names.empty())
+    return lookupMesh(function, cast<FlatSymbolRefAttr>(names.front()));
+  auto meshes = function->getParentOfType<ModuleOp>().getOps<MeshOp>();
+  return meshes.empty() ? MeshOp() : *meshes.begin();
+}
+
+FailureOr<AxisInfo> resolveAxis(Operation *op, AxisAttr axis) {
+  if (!axis)
+    return AxisInfo{1, 0};
+  auto function = op->getParentOfType<FunctionOpInterface>();
+  if (perRankMesh(function) != axis.getMesh())
+    return op->emitOpError() << "works on the local tensors of " << axis.getMesh()
+                             << ", so its function needs `attributes {" << attr::perRank << " = "
+                             << axis.getMesh() << "}`";
+  MeshOp mesh = lookupMesh(op, axis.getMesh());
+  if (!mesh)
+    return op->emitOpError() << "no shard.mesh is named " << axis.getMesh();
+  const auto *found = llvm::find(mesh.getNames(), axis.getName());
+  if (found == mesh.getNames().end()) {
+    InFlightDiagnostic error = op->emitOpError()
+                               << "names axis " << axis.getName() << ", but the axes of "
+                               << axis.getMesh() << " are " << mesh.getNames();
+    error.attachNote(mesh.getLoc()) << "the mesh is declared here";
+    return failure();
+  }
+
+  ArrayRef<int64_t> sizes = mesh.getSizes().drop_front(found - mesh.getNames().begin());
+  AxisInfo info{sizes.front(), std::nullopt};
+  auto rank = function->getAttrOfType<IntegerAttr>(attr::rank);
+  if (rank && rank.getInt() >= 0 && countElements(sizes).ok() && product(sizes) > 0)
+    info.coordinate = rank.getInt() / product(sizes.drop_front()) % info.size;
+  return info;
+}
+
+LogicalResult verifyShardingAttr(Operation *op, ShardingAttr sharding, ArrayRef<int64_t> shape,
+                                 EmitError emitError) {
+  MeshOp mesh = lookupMesh(op, sharding.getMesh());
+  if (!mesh)
+    return emitError() << "no shard.mesh is named " << sharding.getMesh();
+  Status status = verifySharding(sharding.getValue(), mesh.getSizes(), shape);
+  if (status.ok())
+    return success();
+  InFlightDiagnostic error = emitError() << status.message();
+  error.attachNote(mesh.getLoc()) << "the mesh is declared here";
+  return error;
+}
+
+std::optional<Layout> statedLayout(Operation *function, DictionaryAttr attributes) {
+  auto shape = attributes ? attributes.getAs<DenseI64ArrayAttr>(attr::wholeShape) : nullptr;
+  if (!shape)
+    return std::nullopt;
+  auto sharding = attributes.getAs<ShardingAttr>(attr::sharding);
+  Result<Layout> layout = Layout::create(lookupMesh(function, sharding.getMesh()).getSizes().vec(),
+                                         shape.asArrayRef().vec(), sharding.getValue());
+  return layout.ok() ? std::optional(*layout) : std::nullopt;
+}
+
+LogicalResult verifyInferredTypes(Operation *op) {
+  SmallVector<RankedTensorType> types;
+  if (failed(verifyElementCounts(op, op->getOperandTypes())) ||
+      failed(cast<ShapedOpInterface>(op).inferTypes(types)))
+    return failure();
+  for (auto [result, type] : llvm::zip_equal(op->getResults(), types))
+    if (failed(verifyElementCounts(op, type)) ||
+        failed(verifyType(op, "result " + Twine(result.getResultNumber()), result.getType(), type)))
+      return failure();
+  return success();
+}
+
+LogicalResult verifyDim(Operation *op, int64_t dim, RankedTensorType type) {
+  if (dim >= 0 && dim < type.getRank())
+    return success();
+  return op->emitOpError() << "names dimension " << dim << ", but " << type << " has "
+                           << counted(type.getRank(), "dimension");
+}
+
+LogicalResult verifyTable(Operation *op, StringRef name, ArrayRef<int64_t> sizes, int64_t ranks) {
+  if (sizes.empty() || (ranks != ShapedType::kDynamic && std::ssize(sizes) != ranks))
+    return op->emitOpError() << name << " " << listToString(sizes) << " are for "
+                             << counted(sizes.size(), "rank") << ", but the axis has "
+                             << (ranks == ShapedType::kDynamic ? "at least 1" : concat(ranks));
+  int64_t sum = 0;
+  for (int64_t size : sizes) {
+    if (size < 0 || size > maxElements - sum)
+      return op->emitOpError() << name << " " << listToString(sizes) << " hold " << size
+                               << ", but none may be negative, nor their sum pass " << maxElements;
+    sum += size;
+  }
+  return success();
+}
+
+LogicalResult verifyExtent(Operation *op, const Twine &what, int64_t found, int64_t wanted) {
+  if (found == wanted || found == ShapedType::kDynamic || wanted == ShapedType::kDynamic)
+    return success();
+  return op->emitOpError() << what << " is " << found << ", but must be " << wanted;
+}
+
+LogicalResult verifyType(Operation *op, const Twine &what, Type found, Type wanted) {
+  if (getElementTypeOrSelf(found) == getElementTypeOrSelf(wanted) &&
+      succeeded(verifyCompatibleShape(found, wanted)))
+    return success();
+  return op->emitOpError() << what << " has type " << found << ", but must have " << wanted;
+}
+
+RankedTensorType spliceDims(RankedTensorType type, int64_t dim, int64_t count,
+                            ArrayRef<int64_t> extents) {
+  Shape shape(type.getShape().take_front(dim));
+  llvm::append_range(shape, extents);
+  llvm::append_range(shape, type.getShape().drop_front(dim + count));
+  return type.clone(shape);
+}
+
+} // namespace shardroute

@@ -1,0 +1,44 @@
+// What the dialect's own files share.
+#pragma once
+
+#include "shardroute/Dialect/Queries.h"
+
+namespace shardroute {
+
+using Types = llvm::SmallVectorImpl<mlir::RankedTensorType>;
+
+// Syntax.
+
+mlir::ParseResult parseAxis(mlir::AsmParser &parser, AxisAttr &axis);
+void printAxis(mlir::AsmPrinter &printer, mlir::Operation *op, AxisAttr axis);
+mlir::ParseResult parseShardingAndType(mlir::AsmParser &parser, ShardingAttr &sharding,
+                                       mlir::Type &type);
+void printShardingAndType(mlir::AsmPrinter &printer, mlir::Operation *op, ShardingAttr sharding,
+                          mlir::Type type);
+mlir::ParseResult parseMeshAxes(mlir::AsmParser &parser, mlir::ArrayAttr &names,
+                                mlir::DenseI64ArrayAttr &sizes);
+void printMeshAxes(mlir::AsmPrinter &printer, mlir::Operation *op, mlir::ArrayAttr names,
+                   mlir::DenseI64ArrayAttr sizes);
+
+// Checks, which report on `op`.
+
+llvm::LogicalResult verifyDim(mlir::Operation *op, int64_t dim, mlir::RankedTensorType type);
+/// Requires a size that is not negative for each of `ranks` ranks, which may be dynamic.
+llvm::LogicalResult verifyTable(mlir::Operation *op, llvm::StringRef name,
+                                llvm::ArrayRef<int64_t> sizes, int64_t ranks);
+/// Requires the extents to be equal, unless one is dynamic.
+llvm::LogicalResult verifyExtent(mlir::Operation *op, const llvm::Twine &what, int64_t found,
+                                 int64_t wanted);
+/// Requires the types to be equal, but for dynamic extents.
+llvm::LogicalResult verifyType(mlir::Operation *op, const llvm::Twine &what, mlir::Type found,
+                               mlir::Type wanted);
+
+/// `type`, with `count` dimensions from `dim` on replaced by `extents`.
+mlir::RankedTensorType spliceDims(mlir::RankedTensorType type, int64_t dim, int64_t count,
+                                  llvm::ArrayRef<int64_t> extents);
+
+llvm::LogicalResult inferIndexOpType(IndexOpInterface op, Types &types);
+llvm::LogicalResult inferTransferType(TransferOpInterface op, Types &types);
+mlir::OpFoldResult foldTransfer(TransferOpInterface op);
+
+} // namespace shardroute

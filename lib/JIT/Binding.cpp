@@ -1,0 +1,142 @@
+#include "Binding.h"
+
+#include "shardroute/Runtime/Errors.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <cstring>
+
+namespace shardroute::jit {
+namespace {
+
+/// What one rank asks for.
+struct Request {
+  /// The program and the options, in words that can go into a message.
+  std::string job;
+  std::vector<ArgumentShape> shapes;
+
+  /// The number of shapes; for each, whether it is whole, its length and its extents; the job.
+  std::string encode() const {
+    Shape words = {std::ssize(shapes)};
+    for (const ArgumentShape &shape : shapes) {
+      llvm::append_values(words, shape.isWhole, std::ssize(shape.extents));
+      llvm::append_range(words, shape.extents);
+    }
+    return std::string(reinterpret_cast<const char *>(words.data()),
+                       words.size() * sizeof(int64_t)) +
+           job;
+  }
+
+  static Request decode(std::string_view bytes) {
+    auto next = [&] {
+      int64_t word = 0;
+      std::memcpy(&word, bytes.data(), sizeof(word));
+      bytes.remove_prefix(sizeof(word));
+      return word;
+    };
+    std::vector<ArgumentShape> shapes(next());
+    for (ArgumentShape &shape : shapes) {
+      shape.isWhole = next() != 0;
+      shape.extents.resize(next());
+      std::ranges::generate(shape.extents, next);
+    }
+    return {std::string(bytes), std::move(shapes)};
+  }
+};
+
+std::string describe(const ArgumentShape &shape) {
+  return concat(shape.isWhole ? "the whole shape " : "the local shape ",
+                listToString(shape.extents));
+}
+
+Status verifyRequests(const std::vector<Request> &requests, const Source &source) {
+  for (auto [rank, request] : llvm::enumerate(requests))
+    if (request.job != requests[0].job)
+      return invalidArgument("rank 0 compiles ", requests[0].job, ", but rank ", rank, " compiles ",
+                             request.job);
+  for (auto [rank, request] : llvm::enumerate(requests))
+    if (request.shapes.size() != source.arguments.size())
+      return invalidArgument("rank ", rank, " gives ", counted(request.shapes.size(), "shape"),
+                             ", but @", source.entry, " has ",
+                             counted(source.arguments.size(), "argument"));
+  return {};
+}
+
+Result<Layout> bindPlaced(const Parameter &parameter, const Shape &mesh,
+                          const std::vector<ArgumentShape> &given) {
+  std::vector<Shape> local;
+  for (auto [rank, shape] : llvm::enumerate(given)) {
+    if (shape.isWhole != given[0].isWhole || (shape.isWhole && shape.extents != given[0].extents))
+      return invalidArgument("rank 0 gives ", describe(given[0]), ", but rank ", rank, " gives ",
+                             describe(shape));
+    if (shape.extents.size() != parameter.shape.size() ||
+        (shape.isWhole && !parameter.accepts(shape.extents)))
+      return invalidArgument("rank ", rank, " gives ", describe(shape), ", but the type is ",
+                             parameter.typeName());
+    local.push_back(shape.extents);
+  }
+  if (given[0].isWhole)
+    return Layout::create(mesh, given[0].extents, *parameter.sharding);
+  SHARDROUTE_TRY_VALUE(layout, Layout::fromLocalShapes(mesh, *parameter.sharding, local));
+  if (!parameter.accepts(layout.shape()))
+    return invalidArgument("the ranks' parts make the shape ", listToString(layout.shape()),
+                           ", but the type is ", parameter.typeName());
+  return layout;
+}
+
+Status bindArgument(const Parameter &parameter, const Shape &mesh,
+                    const std::vector<ArgumentShape> &given, Binding &binding) {
+  std::optional<Layout> &layout = binding.layouts.emplace_back();
+  std::vector<Shape> &local = binding.localShapes.emplace_back();
+  if (parameter.sharding) {
+    SHARDROUTE_TRY_VALUE(bound, bindPlaced(parameter, mesh, given));
+    binding.key += "; " + listToString(bound.shape());
+    for (const Placement &placement : bound.sharding().placements)
+      binding.key += toString(placement);
+    layout = std::move(bound);
+    return {};
+  }
+  binding.key += "; ";
+  for (auto [rank, shape] : llvm::enumerate(given)) {
+    SHARDROUTE_TRY(countElements(shape.extents).status());
+    if (!parameter.accepts(shape.extents))
+      return invalidArgument("rank ", rank, " gives ", describe(shape), ", but the type is ",
+                             parameter.typeName());
+    local.push_back(shape.extents);
+    binding.key += listToString(shape.extents);
+  }
+  return {};
+}
+
+} // namespace
+
+const char *toString(Accumulator accumulator) {
+  return accumulator == Accumulator::F32 ? "f32" : "f64";
+}
+
+Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
+                             std::span<const ArgumentShape> shapes, const CompileOptions &options) {
+  Request mine{concat(source.digest, " with strategy ", options.strategy, " and accumulator ",
+                      toString(options.accumulator)),
+               {shapes.begin(), shapes.end()}};
+  SHARDROUTE_TRY_VALUE(messages, rank.allGather("compile", mine.encode()));
+  std::vector<Request> requests;
+  std::ranges::transform(messages, std::back_inserter(requests), Request::decode);
+  SHARDROUTE_TRY(verifyRequests(requests, source));
+
+  Result<Shape> mesh = bindMesh(source.mesh, rank.size());
+  SHARDROUTE_TRY(withContext(source.name, mesh.status()));
+  Binding binding{
+      .ranks = rank.size(), .options = options, .key = concat(mine.job, " on ", rank.size())};
+  for (auto [number, parameter] : llvm::enumerate(source.arguments)) {
+    std::vector<ArgumentShape> given;
+    given.reserve(requests.size());
+    for (Request &request : requests)
+      given.push_back(std::move(request.shapes[number]));
+    SHARDROUTE_TRY(withContext(concat(source.name, ": argument ", number),
+                               bindArgument(parameter, *mesh, given, binding)));
+  }
+  return binding;
+}
+
+} // namespace shardroute::jit

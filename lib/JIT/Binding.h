@@ -1,0 +1,31 @@
+// From what the ranks ask for to the one problem that they compile.
+#pragma once
+
+#include "shardroute/Compile.h"
+#include "shardroute/JIT/Source.h"
+#include "shardroute/Runtime/Rank.h"
+
+namespace shardroute::jit {
+
+struct Binding {
+  int ranks;
+  CompileOptions options;
+  /// For each argument that has a placement, its layout.
+  std::vector<std::optional<Layout>> layouts;
+  /// For each argument that has none, every rank's shape.
+  std::vector<std::vector<Shape>> localShapes;
+  /// Differs between any two problems, and is the same on all ranks.
+  std::string key;
+
+  Shape localShape(size_t argument, int rank) const {
+    return layouts[argument] ? layouts[argument]->box(rank).shape : localShapes[argument][rank];
+  }
+};
+
+const char *toString(Accumulator accumulator);
+
+/// Collective. Every rank gets the same binding or the same error.
+Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
+                             std::span<const ArgumentShape> shapes, const CompileOptions &options);
+
+} // namespace shardroute::jit

@@ -1,0 +1,122 @@
+#include "Compilation.h"
+
+#include "Schedule.h"
+#include "shardroute/Dialect/Queries.h"
+#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Transforms/Passes.h"
+
+#include <llvm/Support/xxhash.h>
+
+using namespace mlir;
+
+namespace shardroute::jit {
+namespace {
+
+/// Describes this rank's part of an argument or a result.
+void describe(func::FuncOp function, Type type, DictionaryAttr attributes, int rank,
+              std::vector<TensorInfo> &infos, std::vector<std::optional<Layout>> &layouts) {
+  TensorInfo &info = infos.emplace_back(tensorInfoOf(type));
+  if (std::optional<Layout> &layout = layouts.emplace_back(statedLayout(function, attributes))) {
+    info.wholeShape = layout->shape();
+    info.offset = layout->box(rank).offset;
+  }
+  info.invariant = attributes && attributes.contains(attr::invariant);
+  info.donated = attributes && attributes.contains(attr::donate);
+}
+
+std::string textWithoutRank(ModuleOp module) {
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    function->removeAttr(attr::rank);
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, OpPrintingFlags().assumeVerified());
+  return text;
+}
+
+} // namespace
+
+Result<std::shared_ptr<const runtime::RankProgram>>
+Compilation::forRank(const Source &source, const Binding &binding, int rank) {
+  std::scoped_lock lock(mutex);
+  if (!partitioned)
+    partitioned = partition(source, binding);
+  SHARDROUTE_TRY(*partitioned);
+  std::shared_ptr<const runtime::RankProgram> &program = programs[rank];
+  if (!program) {
+    SHARDROUTE_TRY_VALUE(specialized, specialize(source, binding, rank));
+    program = std::make_shared<runtime::RankProgram>(std::move(specialized));
+  }
+  return program;
+}
+
+Status Compilation::partition(const Source &source, const Binding &binding) {
+  spmd = nullptr;
+  session = std::make_unique<Session>();
+  std::string entry = source.entry;
+  SHARDROUTE_TRY_VALUE(module, session->parse(source.text, source.name, entry));
+  spmd = std::move(module);
+
+  auto function = spmd->lookupSymbol<func::FuncOp>(entry);
+  BindPassOptions bind{.ranks = binding.ranks};
+  for (auto [number, layout] : llvm::enumerate(binding.layouts)) {
+    if (!layout)
+      continue;
+    bind.shapes.push_back(shapeOption(layout->shape()));
+    if (auto stated = function.getArgAttrOfType<ShardingAttr>(number, attr::sharding))
+      function.setArgAttr(
+          number, attr::sharding,
+          ShardingAttr::get(spmd->getContext(), stated.getMesh(), layout->sharding()));
+  }
+  SHARDROUTE_TRY(session->run(*spmd, [&](OpPassManager &manager) {
+    buildSpmdPipeline(manager, bind,
+                      {binding.options.strategy, toString(binding.options.accumulator), true});
+  }));
+  explanation = session->takeRemarks();
+  warnings = session->takeWarnings();
+  return {};
+}
+
+Result<runtime::RankProgram> Compilation::specialize(const Source &source, const Binding &binding,
+                                                     int rank) {
+  SpecializePassOptions options{.rank = rank};
+  for (size_t argument = 0; argument < source.arguments.size(); ++argument)
+    options.shapes.push_back(shapeOption(binding.localShape(argument, rank)));
+  OwningOpRef<ModuleOp> module = spmd->clone();
+  SHARDROUTE_TRY(session->run(*module, [&](OpPassManager &manager) {
+    buildSpecializePipeline(manager, options, toString(binding.options.accumulator));
+  }));
+
+  runtime::RankProgram program{.explanation = explanation, .warnings = warnings};
+  auto function = module->lookupSymbol<func::FuncOp>(source.entry);
+  for (size_t number = 0; number < source.arguments.size(); ++number)
+    describe(function, function.getArgumentTypes()[number], function.getArgAttrDict(number), rank,
+             program.arguments, program.argumentLayouts);
+  for (auto [number, type] : llvm::enumerate(function.getResultTypes()))
+    describe(function, type, function.getResultAttrDict(number), rank, program.results,
+             program.resultLayouts);
+
+  SHARDROUTE_TRY_VALUE(native, codeFor(*module, source, binding));
+  program.code = {native, &native->code};
+  for (auto [result, donor] : llvm::zip_equal(program.results, native->donors))
+    result.donor = static_cast<int>(donor);
+  return program;
+}
+
+Result<std::shared_ptr<const NativeCode>>
+Compilation::codeFor(ModuleOp specialized, const Source &source, const Binding &binding) {
+  // Two programs can have equal collectives, and still not fit together.
+  std::vector<std::string> schedule = describeSchedule(specialized);
+  schedule.insert(schedule.begin(), concat(source.digest, " with shapes and options of hash ",
+                                           llvm::xxh3_64bits(binding.key)));
+  SHARDROUTE_TRY(session->run(
+      specialized, [](OpPassManager &manager) { manager.addPass(createLowerToCallsPass()); }));
+  std::shared_ptr<const NativeCode> &code = codes[textWithoutRank(specialized)];
+  if (!code) {
+    SHARDROUTE_TRY_VALUE(native, compileToNative(*session, specialized, source.entry));
+    native.code.schedule = std::move(schedule);
+    code = std::make_shared<NativeCode>(std::move(native));
+  }
+  return code;
+}
+
+} // namespace shardroute::jit

@@ -1,0 +1,56 @@
+#include "shardroute/Compile.h"
+
+#include "Compilation.h"
+#include "shardroute/Runtime/Errors.h"
+
+#include <list>
+
+namespace shardroute {
+namespace {
+
+/// The compilations that were used last. An executable keeps its code when it is dropped from here.
+class CompilationCache {
+public:
+  static CompilationCache &ofProcess() {
+    // Never destroyed: at exit, LLVM's own statics may be gone already.
+    static auto *cache = new CompilationCache;
+    return *cache;
+  }
+
+  std::shared_ptr<jit::Compilation> findOrAdd(std::string key) {
+    std::scoped_lock lock(mutex);
+    auto found = std::ranges::find(entries, key, &Entry::first);
+    if (found != entries.end())
+      entries.splice(entries.begin(), entries, found);
+    else
+      entries.emplace_front(std::move(key), std::make_shared<jit::Compilation>());
+    if (entries.size() > capacity)
+      entries.pop_back();
+    return entries.front().second;
+  }
+
+private:
+  using Entry = std::pair<std::string, std::shared_ptr<jit::Compilation>>;
+  static constexpr size_t capacity = 64;
+
+  std::mutex mutex;
+  /// The latest first.
+  std::list<Entry> entries;
+};
+
+} // namespace
+
+Result<Executable> compile(const World &world, const Program &program,
+                           std::span<const ArgumentShape> shapes, const CompileOptions &options) {
+  runtime::Rank &rank = *world.impl();
+  const jit::Source &source = program.impl();
+  SHARDROUTE_TRY_VALUE(binding, jit::bindTogether(rank, source, shapes, options));
+  // The name is part of the key because messages hold it.
+  std::shared_ptr<jit::Compilation> compilation =
+      CompilationCache::ofProcess().findOrAdd(concat(binding.key, " named ", source.name));
+  SHARDROUTE_TRY_VALUE(compiled,
+                       rank.agree("compile", compilation->forRank(source, binding, rank.rank())));
+  return Executable(world, std::move(compiled));
+}
+
+} // namespace shardroute

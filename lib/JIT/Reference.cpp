@@ -1,0 +1,36 @@
+#include "shardroute/JIT/Reference.h"
+
+#include "Binding.h"
+#include "NativeCode.h"
+#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Transforms/Passes.h"
+
+namespace shardroute::jit {
+
+Result<Executable> compileReference(const World &single, const Program &program, int ranks,
+                                    std::span<const Shape> wholeShapes, Accumulator accumulator) {
+  Session session;
+  std::string entry = program.impl().entry;
+  SHARDROUTE_TRY_VALUE(module, session.parse(program.impl().text, program.impl().name, entry));
+  BindPassOptions bind{.ranks = ranks};
+  for (const Shape &shape : wholeShapes)
+    bind.shapes.push_back(shapeOption(shape));
+  SHARDROUTE_TRY(session.run(*module, [&](mlir::OpPassManager &manager) {
+    buildIntakePipeline(manager);
+    manager.addPass(createBindPass(bind));
+    manager.addPass(createUnshardPass({toString(accumulator)}));
+    manager.addPass(createLowerToCallsPass());
+  }));
+
+  auto reference = std::make_shared<runtime::RankProgram>();
+  auto function = module->lookupSymbol<mlir::func::FuncOp>(entry);
+  std::ranges::transform(function.getArgumentTypes(), std::back_inserter(reference->arguments),
+                         tensorInfoOf);
+  std::ranges::transform(function.getResultTypes(), std::back_inserter(reference->results),
+                         tensorInfoOf);
+  SHARDROUTE_TRY_VALUE(native, compileToNative(session, *module, entry));
+  reference->code = std::make_shared<runtime::Code>(std::move(native.code));
+  return Executable(single, std::move(reference));
+}
+
+} // namespace shardroute::jit

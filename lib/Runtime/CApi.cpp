@@ -1,0 +1,174 @@
+// The part of the C API that needs no compiler.
+
+#include "shardroute/Runtime/CApiSupport.h"
+
+struct shardroute_plan { // NOLINT(readability-identifier-naming): a C name.
+  shardroute::Plan plan;
+};
+
+namespace shardroute::capi {
+namespace {
+
+/// Fills as much of a size-tagged struct as the caller has.
+template <typename Info>
+Status writeInfo(Info *target, Info value) {
+  if (target->struct_size < sizeof(size_t))
+    return invalidArgument("struct_size is ", target->struct_size,
+                           ", but must be the sizeof of the "
+                           "struct, which is ",
+                           sizeof(Info), " in this release");
+  value.struct_size = std::min(target->struct_size, sizeof(Info));
+  std::memcpy(target, &value, value.struct_size);
+  return {};
+}
+
+Status describeTensor(const std::vector<TensorInfo> &tensors, const char *role, size_t number,
+                      shardroute_tensor_info *info) {
+  if (number >= tensors.size())
+    return invalidArgument("asked for ", role, " ", number, ", but the program has ",
+                           counted(tensors.size(), role));
+  const TensorInfo &tensor = tensors[number];
+  return writeInfo(info, {0, tensor.dtype, static_cast<int32_t>(tensor.shape.size()),
+                          tensor.shape.data(), tensor.wholeShape.data(), tensor.offset.data(),
+                          tensor.invariant, tensor.donated, tensor.donor});
+}
+
+} // namespace
+
+shardroute_error *outOfMemory() {
+  // Short enough to be stored within the string.
+  static shardroute_error error{{StatusCode::OutOfMemory, "out of memory"}};
+  return &error;
+}
+
+Status requireNonNull(std::initializer_list<Required> pointers) {
+  for (const Required &required : pointers)
+    if (!required.pointer && required.count > 0)
+      return invalidArgument(required.name, " is null, but must not be");
+  return {};
+}
+
+Result<WorldOptions> readWorldOptions(const shardroute_world_options *given) {
+  SHARDROUTE_TRY_VALUE(read, readOptions(given));
+  WorldOptions options;
+  if (read.timeout_ms != 0)
+    options.timeout = std::chrono::milliseconds(read.timeout_ms);
+  return options;
+}
+
+} // namespace shardroute::capi
+
+using namespace shardroute;
+using namespace shardroute::capi;
+
+// NOLINTBEGIN(readability-identifier-naming): parameters are named as in the C header.
+
+shardroute_code shardroute_error_code(const shardroute_error *error) {
+  return error ? static_cast<shardroute_code>(error->status.code()) : SHARDROUTE_OK;
+}
+
+const char *shardroute_error_message(const shardroute_error *error) {
+  return error ? error->status.message().c_str() : "";
+}
+
+void shardroute_error_free(shardroute_error *error) {
+  if (error != outOfMemory())
+    delete error;
+}
+
+shardroute_error *shardroute_thread_worlds_create(int ranks,
+                                                  const shardroute_world_options *options,
+                                                  shardroute_world **worlds) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"worlds", worlds}}));
+    SHARDROUTE_TRY_VALUE(read, readWorldOptions(options));
+    SHARDROUTE_TRY_VALUE(made, makeThreadWorlds(ranks, read));
+    for (World &world : made)
+      *worlds++ = new shardroute_world{std::move(world)};
+    return {};
+  });
+}
+
+int shardroute_world_rank(const shardroute_world *world) {
+  return world ? world->world.rank() : -1;
+}
+
+int shardroute_world_size(const shardroute_world *world) {
+  return world ? world->world.size() : -1;
+}
+
+shardroute_error *shardroute_wait(shardroute_world *world) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"world", world}}));
+    return world->world.wait();
+  });
+}
+
+void shardroute_world_free(shardroute_world *world) { delete world; }
+
+void shardroute_executable_free(shardroute_executable *executable) { delete executable; }
+
+shardroute_error *shardroute_executable_describe(const shardroute_executable *executable,
+                                                 shardroute_executable_info *info) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"executable", executable}, {"info", info}}));
+    const Executable &self = executable->executable;
+    return writeInfo(info,
+                     {0, self.arguments().size(), self.results().size(), self.workspaceBytes(),
+                      self.explain().c_str(), self.warnings().c_str()});
+  });
+}
+
+shardroute_error *shardroute_executable_argument(const shardroute_executable *executable,
+                                                 size_t number, shardroute_tensor_info *info) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"executable", executable}, {"info", info}}));
+    return describeTensor(executable->executable.arguments(), "argument", number, info);
+  });
+}
+
+shardroute_error *shardroute_executable_result(const shardroute_executable *executable,
+                                               size_t number, shardroute_tensor_info *info) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"executable", executable}, {"info", info}}));
+    return describeTensor(executable->executable.results(), "result", number, info);
+  });
+}
+
+// A null list counts as an empty one, which then fails on every rank as any wrong count does.
+
+shardroute_error *shardroute_prepare(const shardroute_executable *executable,
+                                     const DLTensor *invariants, size_t invariant_count,
+                                     shardroute_plan **plan) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"executable", executable}, {"plan", plan}}));
+    SHARDROUTE_TRY_VALUE(
+        made, executable->executable.prepare({invariants, invariants ? invariant_count : 0}));
+    *plan = new shardroute_plan{std::move(made)};
+    return {};
+  });
+}
+
+shardroute_error *shardroute_run(shardroute_plan *plan, const DLTensor *inputs, size_t input_count,
+                                 const DLTensor *outputs, size_t output_count) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"plan", plan}}));
+    return plan->plan.run({inputs, inputs ? input_count : 0},
+                          {outputs, outputs ? output_count : 0});
+  });
+}
+
+shardroute_error *shardroute_plan_traffic(const shardroute_plan *plan, int64_t *collectives,
+                                          int64_t *bytes_sent) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(
+        requireNonNull({{"plan", plan}, {"collectives", collectives}, {"bytes_sent", bytes_sent}}));
+    *collectives = plan->plan.traffic().collectives;
+    *bytes_sent = plan->plan.traffic().bytesSent;
+    return {};
+  });
+}
+
+void shardroute_plan_free(shardroute_plan *plan) { delete plan; }
+
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,167 @@
+#include "Calls.h"
+
+#include "shardroute/Runtime/KernelParams.h"
+
+#include <mlir/Dialect/Bufferization/IR/Bufferization.h>
+#include <mlir/Dialect/Bufferization/Transforms/Passes.h>
+#include <mlir/Dialect/Linalg/Passes.h>
+#include <mlir/IR/Matchers.h>
+
+using namespace mlir;
+
+namespace shardroute {
+
+#define GEN_PASS_DEF_BUFFERIZEPASS
+#include "shardroute/Transforms/Passes.h.inc"
+
+namespace {
+
+MemRefType contiguousType(Value buffer) {
+  auto type = cast<ShapedType>(buffer.getType());
+  return MemRefType::get(type.getShape(), type.getElementType());
+}
+
+Value withoutCasts(Value buffer) {
+  while (auto cast = buffer.getDefiningOp<memref::CastOp>())
+    buffer = cast.getSource();
+  return buffer;
+}
+
+/// The workspace has one place for an allocation in a loop, so a buffer that one iteration hands to
+/// the next must live outside of it. This gives each such value a home there.
+void giveCarriedBuffersAHome(scf::ForOp loop) {
+  ImplicitLocOpBuilder before(loop.getLoc(), loop);
+  ImplicitLocOpBuilder atEnd(loop.getLoc(), loop.getBody()->getTerminator());
+  SmallVector<std::pair<Value, Value>> moves;
+  for (OpOperand &init : loop.getInitArgsMutable()) {
+    BlockArgument carried = loop.getTiedLoopRegionIterArg(&init);
+    OpOperand *yielded = loop.getTiedLoopYieldedValue(carried);
+    if (!isa<MemRefType>(carried.getType()))
+      continue;
+    Value home = init.get();
+    if (withoutCasts(yielded->get()) != carried) {
+      Value buffer = memref::AllocOp::create(before, contiguousType(carried));
+      memref::CopyOp::create(before, init.get(), buffer);
+      // All values are set aside before any is stored, since they may trade places.
+      Value next = memref::AllocOp::create(atEnd, contiguousType(carried));
+      memref::CopyOp::create(atEnd, yielded->get(), next);
+      moves.emplace_back(next, buffer);
+      home = before.createOrFold<memref::CastOp>(carried.getType(), buffer);
+    }
+    init.set(home);
+    yielded->set(carried);
+    carried.replaceAllUsesWith(home);
+    loop.getTiedLoopResult(&init).replaceAllUsesWith(home);
+  }
+  for (auto [next, buffer] : moves)
+    memref::CopyOp::create(atEnd, next, buffer);
+}
+
+/// Results that are fresh allocations are computed in the outputs; others are copied there.
+void turnResultsIntoOutputs(func::FuncOp function) {
+  Operation *exit = returnOf(function);
+  ImplicitLocOpBuilder builder(exit->getLoc(), exit);
+  SmallVector<int64_t> donors;
+  for (OpOperand &result : exit->getOpOperands()) {
+    unsigned number = function.getNumArguments();
+    (void)function.insertArgument(number, contiguousType(result.get()), nullptr, exit->getLoc());
+    Value output = function.getArgument(number), computed = withoutCasts(result.get());
+
+    auto argument = dyn_cast<BlockArgument>(computed);
+    bool donated = argument && function.getArgAttr(argument.getArgNumber(), attr::donate) &&
+                   !llvm::is_contained(donors, argument.getArgNumber());
+    donors.push_back(donated ? int64_t{argument.getArgNumber()} : -1);
+
+    if (auto alloc = computed.getDefiningOp<memref::AllocOp>();
+        alloc && alloc.getType() == output.getType()) {
+      alloc.replaceAllUsesWith(output);
+      alloc.erase();
+    } else {
+      memref::CopyOp::create(builder, computed, output);
+    }
+  }
+  exit->setOperands({});
+  function.removeResAttrsAttr();
+  updateFunctionType(function);
+  function->setAttr(attr::donors, builder.getDenseI64ArrayAttr(donors));
+}
+
+/// Copies and fills go to the device, which is good at them, and needs no generated code for them.
+void useRuntimeForMemory(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  auto replace = [&](Operation *op, StringRef callee, ValueRange buffers, const Shape &params) {
+    rewriter.setInsertionPoint(op);
+    rewriter.replaceOpWithNewOp<CallOp>(op, TypeRange(), callee, buffers,
+                                        ArrayRef<int64_t>(buffers.size() - 1), params);
+  };
+  function.walk([&](memref::CopyOp copy) {
+    Value from = withoutCasts(copy.getSource()), to = withoutCasts(copy.getTarget());
+    if (from == to)
+      return rewriter.eraseOp(copy);
+    if (isPlainBuffer(from.getType()) && isPlainBuffer(to.getType()))
+      return replace(copy, "copy", {from, to},
+                     callParams(runtime::CopyParams::contiguous(byteSize(contiguousType(to)))));
+    rewriter.setInsertionPoint(copy);
+    rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, from, to);
+  });
+  function.walk([&](linalg::FillOp fill) {
+    Value to = withoutCasts(fill.output());
+    MemRefType type = contiguousType(to);
+    TypedAttr scalar;
+    if (!isPlainBuffer(to.getType()) || !matchPattern(fill.value(), m_Constant(&scalar)) ||
+        scalar.getType() != type.getElementType())
+      return;
+    auto real = dyn_cast<FloatAttr>(scalar);
+    APInt bits = real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(scalar).getValue();
+    replace(fill, "fill", to,
+            callParams(runtime::FillParams{type.getNumElements(), elementBytes(type),
+                                           static_cast<int64_t>(bits.getZExtValue())}));
+  });
+}
+
+struct BufferizePass : impl::BufferizePassBase<BufferizePass> {
+  void runOnOperation() override {
+    if (failed(forEachFunction(getOperation(), prepareTensors)) || failed(runOneShot()))
+      return signalPassFailure();
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      function.walk(giveCarriedBuffersAHome);
+      turnResultsIntoOutputs(function);
+      useRuntimeForMemory(function);
+    }
+  }
+
+  static LogicalResult prepareTensors(func::FuncOp function) {
+    if (failed(requireStaticTypes(function, "shard-specialize")))
+      return failure();
+    auto refuse = [](ShapedOpInterface op) -> WalkResult {
+      return op.emitOpError("has no form on buffers; run shard-lower-to-calls first");
+    };
+    if (function.walk(refuse).wasInterrupted())
+      return failure();
+    expandSplatConstants(function);
+    // Placements describe tensors, and have served their purpose.
+    function.removeResAttrsAttr();
+    for (unsigned number : llvm::seq(function.getNumArguments())) {
+      function.removeArgAttr(number, attr::sharding);
+      function.removeArgAttr(number, attr::wholeShape);
+      function.setArgAttr(number, bufferization::BufferizationDialect::kWritableAttrName,
+                          BoolAttr::get(function.getContext(),
+                                        function.getArgAttr(number, attr::donate) != nullptr));
+    }
+    return success();
+  }
+
+  LogicalResult runOneShot() {
+    bufferization::OneShotBufferizePassOptions options;
+    options.allowReturnAllocsFromLoops = true;
+    options.bufferizeFunctionBoundaries = true;
+    options.functionBoundaryTypeConversion = bufferization::LayoutMapOption::IdentityLayoutMap;
+    OpPassManager steps(ModuleOp::getOperationName());
+    steps.addPass(createConvertElementwiseToLinalgPass());
+    steps.addPass(bufferization::createOneShotBufferizePass(options));
+    return runPipeline(steps, getOperation());
+  }
+};
+
+} // namespace
+} // namespace shardroute

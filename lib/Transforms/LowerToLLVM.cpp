@@ -1,0 +1,169 @@
+#include "Support.h"
+
+#include <mlir/Conversion/AffineToStandard/AffineToStandard.h>
+#include <mlir/Conversion/ConvertToLLVM/ToLLVMPass.h>
+#include <mlir/Conversion/LLVMCommon/MemRefBuilder.h>
+#include <mlir/Conversion/LLVMCommon/TypeConverter.h>
+#include <mlir/Conversion/MathToLibm/MathToLibm.h>
+#include <mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h>
+#include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
+#include <mlir/Dialect/Arith/Transforms/Passes.h>
+#include <mlir/Dialect/LLVMIR/FunctionCallUtils.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/Linalg/Passes.h>
+#include <mlir/Dialect/Math/Transforms/Passes.h>
+#include <mlir/Dialect/MemRef/Transforms/Passes.h>
+
+using namespace mlir;
+
+namespace shardroute {
+
+#define GEN_PASS_DEF_LOWERTOLLVMPASS
+#include "shardroute/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Gives functions and calls the runtime's ABI. Upstream's conversions do the rest.
+class AbiLowering {
+public:
+  explicit AbiLowering(ModuleOp module)
+      : module(module), builder(module.getLoc(), module.getContext()), types(module.getContext()),
+        pointer(builder.getType<LLVM::LLVMPointerType>()) {}
+
+  LogicalResult lower(func::FuncOp function) {
+    if (!function->hasAttr(attr::workspaceBytes))
+      return function.emitError() << "@" << function.getName()
+                                  << " has no workspace; run shard-plan-workspace first";
+    for (Type type : function.getArgumentTypes())
+      if (!isPlainBuffer(type))
+        return function.emitError()
+               << "an argument has type " << type
+               << ", but must be a contiguous buffer of static size; run shard-bufferize first";
+    lowerSignature(function);
+    auto lowerCall = [&](CallOp call) -> WalkResult {
+      return lower(call, function.getArgument(0));
+    };
+    return failure(function.walk(lowerCall).wasInterrupted());
+  }
+
+private:
+  void lowerSignature(func::FuncOp function) {
+    Block &body = function.front();
+    auto buffers = llvm::to_vector(body.getArguments());
+    builder.setLoc(function.getLoc());
+    builder.setInsertionPointToStart(&body);
+    body.addArgument(pointer, function.getLoc());
+    Value list = body.addArgument(pointer, function.getLoc());
+    int32_t next = 0;
+    for (BlockArgument buffer : buffers) {
+      if (function.getArgAttr(buffer.getArgNumber(), attr::invariant) && buffer.use_empty())
+        continue;
+      Value place = LLVM::GEPOp::create(builder, pointer, pointer, list, LLVM::GEPArg(next++));
+      buffer.replaceAllUsesWith(bufferAt(LLVM::LoadOp::create(builder, pointer, place),
+                                         cast<MemRefType>(buffer.getType())));
+    }
+    body.eraseArguments(0, buffers.size());
+    function.removeArgAttrsAttr();
+    function->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    function.setName((entryPrefix + function.getName()).str());
+    function.setPublic();
+    updateFunctionType(function);
+  }
+
+  /// `MemRefDescriptor::fromStaticShape` takes the strides of an empty buffer for dynamic.
+  Value bufferAt(Value address, MemRefType type) {
+    Location loc = builder.getLoc();
+    auto descriptor = MemRefDescriptor::poison(builder, loc, types.convertType(type));
+    descriptor.setAllocatedPtr(builder, loc, address);
+    descriptor.setAlignedPtr(builder, loc, address);
+    descriptor.setConstantOffset(builder, loc, 0);
+    for (auto [dim, extent] : llvm::enumerate(type.getShape())) {
+      descriptor.setConstantSize(builder, loc, dim, extent);
+      descriptor.setConstantStride(builder, loc, dim, product(type.getShape().drop_front(dim + 1)));
+    }
+    return UnrealizedConversionCastOp::create(builder, type, Value(descriptor)).getResult(0);
+  }
+
+  /// Equal parameters share one constant.
+  LLVM::GlobalOp constantFor(DenseI64ArrayAttr params) {
+    LLVM::GlobalOp &global = constants[params];
+    if (global)
+      return global;
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(module.getBody());
+    return global = LLVM::GlobalOp::create(
+               builder, LLVM::LLVMArrayType::get(builder.getI64Type(), params.size()),
+               /*isConstant=*/true, LLVM::Linkage::Private,
+               "shardroute_params_" + std::to_string(constants.size()),
+               builder.getI64TensorAttr(params.asArrayRef()));
+  }
+
+  LogicalResult lower(CallOp call, Value context) {
+    builder.setLoc(call.getLoc());
+    builder.setInsertionPoint(call);
+    SmallVector<Value> operands = {
+        context, LLVM::AddressOfOp::create(builder, constantFor(call.getParamsAttr()))};
+    for (Value buffer : call.getBuffers()) {
+      if (!isPlainBuffer(buffer.getType()))
+        return call.emitOpError() << "has an operand of type " << buffer.getType()
+                                  << ", but needs contiguous buffers; run shard-bufferize first";
+      auto descriptor =
+          UnrealizedConversionCastOp::create(builder, types.convertType(buffer.getType()), buffer);
+      operands.push_back(
+          MemRefDescriptor(descriptor.getResult(0)).alignedPtr(builder, call.getLoc()));
+    }
+    FailureOr<LLVM::LLVMFuncOp> callee = LLVM::lookupOrCreateFn(
+        builder, module, ("shardroute_rt_" + call.getCallee()).str(),
+        SmallVector<Type>(operands.size(), pointer), builder.getType<LLVM::LLVMVoidType>());
+    if (failed(callee))
+      return failure();
+    LLVM::CallOp::create(builder, *callee, operands);
+    call.erase();
+    return success();
+  }
+
+  ModuleOp module;
+  ImplicitLocOpBuilder builder;
+  LLVMTypeConverter types;
+  Type pointer;
+  DenseMap<Attribute, LLVM::GlobalOp> constants;
+};
+
+OpPassManager upstreamConversions() {
+  OpPassManager steps(ModuleOp::getOperationName());
+  steps.addPass(createConvertLinalgToLoopsPass());
+  steps.addPass(memref::createExpandStridedMetadataPass());
+  steps.addPass(createLowerAffinePass());
+  steps.addPass(createConvertMathToLibmPass());
+  // LLVM would call helpers for bf16 that the C runtime may not have.
+  steps.addPass(math::createMathExtendToSupportedTypes({.extraTypeStrs = {"f16"}}));
+  steps.addPass(arith::createArithEmulateUnsupportedFloats({.sourceTypeStrs = {"bf16"}}));
+  steps.addPass(arith::createArithExpandOpsPass({.includeBf16 = true}));
+  steps.addPass(createSCFToControlFlowPass());
+  steps.addPass(createConvertToLLVMPass());
+  steps.addPass(createReconcileUnrealizedCastsPass());
+  return steps;
+}
+
+struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    upstreamConversions().getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    AbiLowering abi(module);
+    if (failed(forEachFunction(module, [&](func::FuncOp function) { return abi.lower(function); })))
+      return signalPassFailure();
+    for (MeshOp mesh : llvm::make_early_inc_range(module.getOps<MeshOp>()))
+      mesh.erase();
+    module->removeAttr(attr::sites);
+    OpPassManager steps = upstreamConversions();
+    if (failed(runPipeline(steps, module)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace shardroute

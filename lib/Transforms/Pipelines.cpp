@@ -1,0 +1,90 @@
+#include "shardroute/Transforms/Passes.h"
+
+#include <mlir/Pass/PassOptions.h>
+#include <mlir/Pass/PassRegistry.h>
+#include <mlir/Transforms/Passes.h>
+
+using namespace mlir;
+
+namespace shardroute {
+
+void buildIntakePipeline(OpPassManager &manager) {
+  manager.addPass(createInlinerPass({}, [](OpPassManager &) {}));
+  manager.addPass(createSymbolDCEPass());
+  manager.addPass(createVerifySupportedPass());
+  // Here too, because a size that depends on data is better told so than that it cannot be bound.
+  manager.addPass(createVerifyStaticPass());
+}
+
+void buildSpmdPipeline(OpPassManager &manager, const BindPassOptions &bind,
+                       const LowerIndexOpsPassOptions &lower) {
+  buildIntakePipeline(manager);
+  manager.addPass(createBindPass(bind));
+  manager.addPass(createPartitionPass({lower.explain}));
+  manager.addPass(createLowerIndexOpsPass(lower));
+  manager.addPass(createShareRoutesPass());
+  manager.addPass(createVerifyStaticPass());
+}
+
+void buildSpecializePipeline(OpPassManager &manager, const SpecializePassOptions &specialize,
+                             const std::string &accumulator) {
+  manager.addPass(createHoistInvariantsPass());
+  manager.addPass(createSpecializePass(specialize));
+  manager.addPass(createLowerIndexOpsPass({.accumulator = accumulator}));
+  manager.addPass(createShareRoutesPass());
+}
+
+void buildMemoryPipeline(OpPassManager &manager) {
+  manager.addPass(createBufferizePass());
+  manager.addPass(createPlanWorkspacePass());
+}
+
+namespace {
+
+#define GEN_PASS_REGISTRATION
+#include "shardroute/Transforms/Passes.h.inc"
+
+template <typename Derived>
+struct SharedOptions : PassPipelineOptions<Derived> {
+  detail::PassOptions::ListOption<std::string> shapes{
+      *this, "shapes", llvm::cl::desc("Each argument's shape, as in 10x3 or scalar")};
+  detail::PassOptions::Option<std::string> accumulator{
+      *this, "accumulator", llvm::cl::desc("f64 or f32: how f32 is summed"), llvm::cl::init("f64")};
+};
+
+struct SpmdOptions : SharedOptions<SpmdOptions> {
+  Option<int64_t> ranks{*this, "ranks",
+                        llvm::cl::desc("The number of ranks; 0 takes it from the mesh")};
+  Option<std::string> strategy{*this, "strategy", llvm::cl::desc("How rows travel"),
+                               llvm::cl::init("auto")};
+  Option<bool> explain{*this, "explain", llvm::cl::desc("Emit a remark for each decision")};
+};
+
+struct RankOptions : SharedOptions<RankOptions> {
+  Option<int64_t> rank{*this, "rank", llvm::cl::desc("The rank")};
+};
+
+void addSpmdPipeline(OpPassManager &manager, const SpmdOptions &options) {
+  buildSpmdPipeline(manager, {options.ranks, llvm::to_vector(options.shapes)},
+                    {options.strategy, options.accumulator, options.explain});
+}
+
+void addCpuPipeline(OpPassManager &manager, const RankOptions &options) {
+  buildSpecializePipeline(manager, {options.rank, llvm::to_vector(options.shapes)},
+                          options.accumulator);
+  manager.addPass(createLowerToCallsPass());
+  buildMemoryPipeline(manager);
+  manager.addPass(createLowerToLLVMPass());
+}
+
+} // namespace
+
+void registerPassesAndPipelines() {
+  registerShardRoutePasses();
+  static const PassPipelineRegistration<SpmdOptions> spmd(
+      "shard-spmd-pipeline", "Lowers a program to one function for all ranks", addSpmdPipeline);
+  static const PassPipelineRegistration<RankOptions> cpu(
+      "shard-cpu-pipeline", "Lowers that function to LLVM for one rank on the CPU", addCpuPipeline);
+}
+
+} // namespace shardroute

@@ -1,0 +1,220 @@
+// The arguments get static types and are cast back to their old ones. Patterns then push those
+// casts through the function until none is left.
+
+#include "RefineShapes.h"
+
+#include "shardroute/Runtime/Errors.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <mlir/Dialect/MemRef/Transforms/Transforms.h>
+#include <mlir/IR/Iterators.h>
+#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+constexpr StringLiteral scalarShape = "scalar";
+
+/// The value under casts that only forget extents.
+Value mostStatic(Value value) {
+  while (auto cast = value.getDefiningOp<tensor::CastOp>()) {
+    if (!tensor::canFoldIntoConsumerOp(cast))
+      break;
+    value = cast.getSource();
+  }
+  return value;
+}
+
+/// Gives a value a new type, while its users keep seeing the old one.
+void retype(RewriterBase &rewriter, Value value, Type type) {
+  Type old = value.getType();
+  if (old == type)
+    return;
+  value.setType(type);
+  rewriter.setInsertionPointAfterValue(value);
+  auto cast = tensor::CastOp::create(rewriter, value.getLoc(), old, value);
+  rewriter.replaceAllUsesExcept(value, cast, cast);
+}
+
+class RefineShapedOp : public OpInterfaceRewritePattern<ShapedOpInterface> {
+public:
+  RefineShapedOp(MLIRContext *context, bool &contradiction)
+      : OpInterfaceRewritePattern(context), contradiction(contradiction) {}
+
+  LogicalResult matchAndRewrite(ShapedOpInterface op, PatternRewriter &rewriter) const override {
+    if (contradiction)
+      return failure();
+    auto operands = llvm::map_to_vector(op->getOperands(), mostStatic);
+    bool changed = !llvm::equal(operands, op->getOperands());
+    if (changed)
+      rewriter.modifyOpInPlace(op, [&] { op->setOperands(operands); });
+
+    SmallVector<RankedTensorType> types;
+    contradiction = failed(verifyInferredTypes(op)) || failed(op.inferTypes(types));
+    if (contradiction)
+      return success(changed);
+    for (auto [result, type] : llvm::zip_equal(op->getResults(), types)) {
+      if (type == result.getType())
+        continue;
+      // What was declared may say more than what is inferred so far.
+      Shape shape = type.getShape().vec();
+      for (auto [extent, declared] :
+           llvm::zip(shape, cast<ShapedType>(result.getType()).getShape()))
+        extent = extent == ShapedType::kDynamic ? declared : extent;
+      changed |= type.clone(shape) != result.getType();
+      retype(rewriter, result, type.clone(shape));
+    }
+    return success(changed);
+  }
+
+private:
+  bool &contradiction;
+};
+
+/// An elementwise op takes the static shape of any operand.
+struct RefineElementwise : OpTraitRewritePattern<OpTrait::Elementwise> {
+  using OpTraitRewritePattern::OpTraitRewritePattern;
+
+  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    RankedTensorType known;
+    bool open = false;
+    for (Value operand : op->getOperands()) {
+      auto type = dyn_cast<RankedTensorType>(mostStatic(operand).getType());
+      known = type && type.hasStaticShape() ? type : known;
+      open |= type && !cast<ShapedType>(operand.getType()).hasStaticShape();
+    }
+    if (!known || !open)
+      return failure();
+    for (OpOperand &operand : op->getOpOperands()) {
+      if (auto type = dyn_cast<RankedTensorType>(operand.get().getType())) {
+        Value cast = tensor::CastOp::create(rewriter, op->getLoc(), type.clone(known.getShape()),
+                                            operand.get());
+        rewriter.modifyOpInPlace(op, [&] { operand.set(cast); });
+      }
+    }
+    for (Value result : op->getResults())
+      retype(rewriter, result, cast<ShapedType>(result.getType()).clone(known.getShape()));
+    return success();
+  }
+};
+
+/// A branch's result takes the type that both of its sides turn out to have.
+struct RefineIf : OpRewritePattern<scf::IfOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(scf::IfOp op, PatternRewriter &rewriter) const override {
+    for (OpResult result : op.getResults()) {
+      OpOperand &first = op.thenYield()->getOpOperand(result.getResultNumber());
+      OpOperand &second = op.elseYield()->getOpOperand(result.getResultNumber());
+      Type type = mostStatic(first.get()).getType();
+      if (type == result.getType() || type != mostStatic(second.get()).getType())
+        continue;
+      for (OpOperand *yielded : {&first, &second})
+        rewriter.modifyOpInPlace(yielded->getOwner(),
+                                 [&] { yielded->set(mostStatic(yielded->get())); });
+      retype(rewriter, result, type);
+      return success();
+    }
+    return failure();
+  }
+};
+
+LogicalResult bindArguments(func::FuncOp function, ArrayRef<Shape> shapes) {
+  IRRewriter rewriter(function.getContext());
+  for (auto [argument, shape] : llvm::zip(function.getArguments(), shapes)) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    if (!type || failed(verifyCompatibleShape(type.getShape(), shape)))
+      return emitError(argument.getLoc())
+             << "argument " << argument.getArgNumber() << " is given shape " << listToString(shape)
+             << ", but has type " << argument.getType();
+    retype(rewriter, argument, type.clone(shape));
+  }
+  for (BlockArgument argument : function.getArguments())
+    if (auto type = dyn_cast<ShapedType>(argument.getType()); type && !type.hasStaticShape())
+      return emitError(argument.getLoc()) << "argument " << argument.getArgNumber() << " has type "
+                                          << type << ", so `shapes` must give its shape";
+  return success();
+}
+
+LogicalResult reportOpenShape(Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  if (!type)
+    return success();
+  if (type.hasStaticShape()) {
+    Status status = countElements(type.getShape()).status();
+    return status.ok() ? success() : emitError(value.getLoc(), status.message());
+  }
+  // Casts to an open type and on to a static one stay only if the two ends contradict.
+  if (auto opened = value.getDefiningOp<tensor::CastOp>())
+    for (Operation *user : value.getUsers())
+      if (auto closed = dyn_cast<tensor::CastOp>(user))
+        return closed.emitError() << "a value of type " << opened.getSource().getType()
+                                  << " is used where " << closed.getType() << " is needed";
+  return emitError(value.getLoc())
+         << "the shape of " << type << " does not follow from the arguments, but must be static";
+}
+
+} // namespace
+
+std::string shapeOption(ArrayRef<int64_t> shape) {
+  auto extents = llvm::map_range(shape, [](int64_t extent) { return std::to_string(extent); });
+  return shape.empty() ? scalarShape.str() : llvm::join(extents, "x");
+}
+
+FailureOr<std::vector<Shape>> parseShapes(func::FuncOp function, ArrayRef<std::string> option,
+                                          size_t count) {
+  if (!option.empty() && option.size() != count)
+    return function.emitError() << "got " << counted(option.size(), "shape") << ", but @"
+                                << function.getName() << " has " << counted(count, "argument");
+  std::vector<Shape> shapes;
+  for (StringRef text : option) {
+    Shape &shape = shapes.emplace_back();
+    if (text == scalarShape)
+      continue;
+    for (StringRef extent : llvm::split(text, 'x'))
+      if (extent.getAsInteger(10, shape.emplace_back()))
+        return function.emitError()
+               << "cannot read the shape '" << text << "'; write 10x3 or scalar";
+    if (Status status = countElements(shape).status(); !status.ok())
+      return function.emitError(status.message());
+  }
+  return shapes;
+}
+
+LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
+  if (failed(bindArguments(function, arguments)))
+    return failure();
+
+  MLIRContext *context = function.getContext();
+  bool contradiction = false;
+  RewritePatternSet patterns(context);
+  patterns.add<RefineShapedOp>(context, contradiction);
+  patterns.add<RefineElementwise, RefineIf>(context);
+  memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
+  for (Dialect *dialect : context->getLoadedDialects())
+    dialect->getCanonicalizationPatterns(patterns);
+  for (RegisteredOperationName name : context->getRegisteredOperations())
+    name.getCanonicalizationPatterns(patterns, context);
+  // Whether or not this converges, the checks below decide.
+  (void)applyPatternsGreedily(function.getBody(), std::move(patterns),
+                              GreedyRewriteConfig().setUseTopDownTraversal(true));
+  if (contradiction)
+    return failure();
+
+  for (OpOperand &result : returnOf(function)->getOpOperands())
+    result.set(mostStatic(result.get()));
+  updateFunctionType(function);
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([](tensor::CastOp cast) {
+    if (cast->use_empty())
+      cast.erase();
+  });
+  auto check = [](Operation *op) -> WalkResult {
+    return success(llvm::all_of(op->getResults(),
+                                [](Value result) { return succeeded(reportOpenShape(result)); }));
+  };
+  return failure(function.walk(check).wasInterrupted());
+}
+
+} // namespace shardroute

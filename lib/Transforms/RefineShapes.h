@@ -1,0 +1,16 @@
+// Shape refinement, which binds `?` for a whole program and for one rank alike.
+#pragma once
+
+#include "Support.h"
+
+namespace shardroute {
+
+/// Reads a `shapes` option. Reports an error unless it is empty or has `count` entries.
+mlir::FailureOr<std::vector<Shape>> parseShapes(mlir::func::FuncOp function,
+                                                llvm::ArrayRef<std::string> option, size_t count);
+
+/// Gives the arguments these shapes, unless there are none, and makes every type in the function
+/// static. Reports an error where shapes contradict each other or stay open.
+llvm::LogicalResult refineShapes(mlir::func::FuncOp function, llvm::ArrayRef<Shape> arguments);
+
+} // namespace shardroute

@@ -1,0 +1,103 @@
+#include "RefineShapes.h"
+
+#include "shardroute/Runtime/Errors.h"
+
+using namespace mlir;
+
+namespace shardroute {
+
+#define GEN_PASS_DEF_SPECIALIZEPASS
+#include "shardroute/Transforms/Passes.h.inc"
+
+namespace {
+
+struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    DenseSet<Operation *> preparers;
+    auto preparerOf = [&](func::FuncOp function) {
+      auto name = function->getAttrOfType<FlatSymbolRefAttr>(attr::prepare);
+      return name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+    };
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
+      preparers.insert(preparerOf(function));
+    if (failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
+          return preparers.contains(function) ? success()
+                                              : specializeBoth(function, preparerOf(function));
+        })))
+      signalPassFailure();
+  }
+
+  /// The preparer comes first, because its results are the function's state.
+  LogicalResult specializeBoth(func::FuncOp function, func::FuncOp preparer) {
+    FailureOr<std::vector<Shape>> arguments = failure();
+    if (failed(verifyRank(function)) || failed(arguments = localShapes(function)))
+      return failure();
+    if (preparer) {
+      std::vector<Shape> invariants;
+      for (auto [number, shape] : llvm::enumerate(*arguments))
+        if (function.getArgAttr(number, attr::invariant))
+          invariants.push_back(shape);
+      if (failed(specialize(preparer, invariants)))
+        return failure();
+      for (Type state : preparer.getResultTypes())
+        arguments->push_back(cast<ShapedType>(state).getShape().vec());
+    }
+    return success(succeeded(specialize(function, *arguments)) &&
+                   succeeded(verifyStatedResults(function)));
+  }
+
+  LogicalResult verifyRank(func::FuncOp function) {
+    if (!perRankMesh(function))
+      return function.emitError() << "@" << function.getName()
+                                  << " is on whole tensors; run shard-partition first";
+    MeshOp mesh = lookupMesh(function, perRankMesh(function));
+    if (failed(onlyAxis(mesh)))
+      return failure();
+    if (rank >= 0 && rank < product(mesh.getSizes()))
+      return success();
+    return mesh.emitError() << "got rank " << rank.getValue() << ", but the ranks of @"
+                            << mesh.getName() << " go from 0 to " << product(mesh.getSizes()) - 1;
+  }
+
+  /// The shapes of the arguments, but for the state.
+  FailureOr<std::vector<Shape>> localShapes(func::FuncOp function) {
+    size_t count = 0;
+    while (count < function.getNumArguments() && !function.getArgAttr(count, attr::state))
+      ++count;
+    FailureOr<std::vector<Shape>> given = parseShapes(function, shapes, count);
+    if (failed(given) || !given->empty())
+      return given;
+    std::vector<Shape> stated;
+    for (BlockArgument argument : function.getArguments().take_front(count)) {
+      std::optional<Layout> layout =
+          statedLayout(function, function.getArgAttrDict(argument.getArgNumber()));
+      auto type = dyn_cast<RankedTensorType>(argument.getType());
+      stated.push_back(layout ? layout->box(rank).shape : type ? type.getShape().vec() : Shape());
+    }
+    return stated;
+  }
+
+  LogicalResult specialize(func::FuncOp function, ArrayRef<Shape> arguments) {
+    int64_t next = 0;
+    function.walk([&](CollectiveOpInterface collective) { collective.setSequence(next++); });
+    function->setAttr(attr::rank, Builder(&getContext()).getI64IntegerAttr(rank));
+    return refineShapes(function, arguments);
+  }
+
+  LogicalResult verifyStatedResults(func::FuncOp function) {
+    for (auto [number, type] : llvm::enumerate(function.getResultTypes())) {
+      std::optional<Layout> layout = statedLayout(function, function.getResultAttrDict(number));
+      if (layout && cast<ShapedType>(type).getShape().vec() != layout->box(rank).shape)
+        return function.emitError() << "result " << number << " has type " << type
+                                    << ", but its placement gives this rank the shape "
+                                    << listToString(layout->box(rank).shape);
+    }
+    return success();
+  }
+};
+
+} // namespace
+} // namespace shardroute

@@ -1,0 +1,31 @@
+// The steps that a rank takes on its own rows, whichever way the requests reached it.
+
+#include "Strategies/Strategy.h"
+
+using namespace mlir;
+
+namespace shardroute {
+
+void emitCheck(ImplicitLocOpBuilder &builder, const Access &access, Value faults) {
+  CheckOp::create(builder, faults, total(access.rows), access.wrap);
+}
+
+Value emitSum(ImplicitLocOpBuilder &builder, const Access &access, Value slots, Value addends) {
+  Value order = withInferredTypes(
+      SortOp::create(builder, slots.getType(), slots, access.axis, access.rows, access.wrap));
+  bool widen = access.widenF32 && access.table.getType().getElementType().isF32();
+  return build<AccumulateOp>(builder, access.table, order, addends, access.dim, widen);
+}
+
+Value emitLocal(ImplicitLocOpBuilder &builder, const Access &access) {
+  Type slots = access.slotsType();
+  auto located = withInferredTypes(LocateOp::create(builder, slots, slots, access.index,
+                                                    access.axis, access.rows, access.ignore));
+  emitCheck(builder, access, located.getFaults());
+  if (access.addends)
+    return emitSum(builder, access, located.getSlots(), access.addends);
+  return build<TakeOp>(builder, access.table, located.getSlots(), access.dim, access.wrap,
+                       /*zero_filler=*/true);
+}
+
+} // namespace shardroute

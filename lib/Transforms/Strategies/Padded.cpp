@@ -1,0 +1,91 @@
+// `padded`: every owner sees every request, and has room for a row for each.
+//
+// Think of two tensors indexed [owner, request], one of slots and one of rows. Askers hold them cut
+// by request, and owners hold them cut by owner. Each exchange turns one cut into the other, so all
+// sizes follow from shapes.
+
+#include "Strategies/Strategy.h"
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+class Padded {
+public:
+  Padded(ImplicitLocOpBuilder &builder, const Access &access)
+      : builder(builder), access(access),
+        byOwner(builder.getDenseI64ArrayAttr(Shape(access.ranks(), 1))),
+        byRequest(builder.getDenseI64ArrayAttr(access.requests)) {
+    Type slots = access.slotsType(), i32 = RankedTensorType::get({}, builder.getI32Type());
+    route = withInferredTypes(
+        RouteOp::create(builder, slots, i32, slots, access.index, access.rows, access.ignore));
+    emitCheck(builder, access, route.getFaults());
+  }
+
+  Value gather() {
+    // With a replicated index, each owner has all requests already, and all want every answer.
+    bool replicated = access.requests.empty();
+    Value slots = replicated ? build<SliceOp>(builder, route.getRequests(), access.axis, 0, byOwner)
+                             : toOwners(route.getRequests(), 0);
+    Value rows = build<TakeOp>(builder, access.table, slots, access.dim, access.wrap,
+                               /*zero_filler=*/false);
+    Value answers =
+        replicated ? build<AllGatherOp>(builder, rows, access.axis, access.dim, byOwner, nullptr)
+                   : toAskers(rows, access.dim);
+    return build<PickOp>(builder, answers, route.getOwners(), access.dim, access.wrap);
+  }
+
+  Value add() {
+    Value slots = toOwners(route.getRequests(), 0);
+    Value rows =
+        build<SpreadOp>(builder, access.addends, route.getOwners(), access.dim, access.ranks());
+    return emitSum(builder, access, slots, toOwners(rows, access.dim));
+  }
+
+private:
+  /// `dim` counts owners, and the next dimension counts requests.
+  TypedValue<RankedTensorType> toOwners(Value tensor, int64_t dim) {
+    return build<AllToAllOp>(builder, tensor, access.axis, dim + 1, byRequest, dim, byOwner,
+                             nullptr);
+  }
+  TypedValue<RankedTensorType> toAskers(Value tensor, int64_t dim) {
+    return build<AllToAllOp>(builder, tensor, access.axis, dim, byOwner, dim + 1, byRequest,
+                             nullptr);
+  }
+
+  ImplicitLocOpBuilder &builder;
+  const Access &access;
+  DenseI64ArrayAttr byOwner, byRequest;
+  RouteOp route;
+};
+
+double bytesReceived(const Access &access) {
+  auto rowBytes = static_cast<double>(access.rowBytes());
+  auto peers = static_cast<double>(access.ranks() - 1);
+  if (access.requests.empty()) {
+    int64_t count = productOrDynamic(access.index.getType().getShape());
+    return peers * static_cast<double>(std::max<int64_t>(count, 0)) * rowBytes;
+  }
+  auto slotBytes = static_cast<double>(elementBytes(access.slotsType()));
+  int64_t all = total(access.requests);
+  double most = 0;
+  for (int64_t own : access.requests) {
+    auto theirs = static_cast<double>(all - own);
+    double rows = access.addends ? theirs : peers * static_cast<double>(own);
+    most = std::max(most, theirs * slotBytes + rows * rowBytes);
+  }
+  return most;
+}
+
+} // namespace
+
+const Strategy paddedStrategy = {"padded", bytesReceived,
+                                 [](ImplicitLocOpBuilder &builder, const Access &access) {
+                                   return Padded(builder, access).gather();
+                                 },
+                                 [](ImplicitLocOpBuilder &builder, const Access &access) {
+                                   return Padded(builder, access).add();
+                                 }};
+
+} // namespace shardroute

@@ -1,0 +1,81 @@
+#include "Support.h"
+
+#include "shardroute/Runtime/Errors.h"
+
+using namespace mlir;
+
+namespace shardroute {
+
+LogicalResult forEachFunction(ModuleOp module, function_ref<LogicalResult(func::FuncOp)> body) {
+  for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>())) {
+    if (!function.getBody().hasOneBlock() || !isa<func::ReturnOp>(function.front().back()))
+      return function.emitError() << "@" << function.getName() << " has "
+                                  << counted(function.getBlocks().size(), "block")
+                                  << ", but needs exactly one, which ends in a return";
+    if (failed(body(function)))
+      return failure();
+  }
+  return success();
+}
+
+FailureOr<AxisAttr> onlyAxis(MeshOp mesh) {
+  if (mesh.getSizes().size() != 1)
+    return mesh.emitError() << "@" << mesh.getName() << " has " << mesh.getSizes().size()
+                            << " axes, but only meshes of 1 axis can be lowered so far";
+  if (mesh.getSizes().front() == ShapedType::kDynamic)
+    return mesh.emitError() << "@" << mesh.getName()
+                            << " has an axis of size ?, but needs a number; run shard-bind first";
+  return AxisAttr::get(mesh.getContext(), FlatSymbolRefAttr::get(mesh.getSymNameAttr()),
+                       cast<StringAttr>(mesh.getNames()[0]));
+}
+
+LogicalResult requireStaticTypes(func::FuncOp function, StringRef earlierPass) {
+  auto check = [&](ValueRange values) {
+    for (Value value : values) {
+      auto type = dyn_cast<ShapedType>(value.getType());
+      if (type && !type.hasStaticShape()) {
+        emitError(value.getLoc()) << "the type " << type << " is not static; run " << earlierPass
+                                  << " first";
+        return WalkResult::interrupt();
+      }
+    }
+    return WalkResult::advance();
+  };
+  return failure(
+      check(function.getArguments()).wasInterrupted() ||
+      function.walk([&](Operation *op) { return check(op->getResults()); }).wasInterrupted());
+}
+
+bool isPlainBuffer(Type type) {
+  auto buffer = dyn_cast<MemRefType>(type);
+  return buffer && countElements(buffer.getShape()).ok() && buffer.getLayout().isIdentity() &&
+         !buffer.getMemorySpace() && buffer.getElementType().isIntOrIndexOrFloat();
+}
+
+Operation *returnOf(func::FuncOp function) { return function.front().getTerminator(); }
+
+void updateFunctionType(func::FuncOp function) {
+  function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
+                                     returnOf(function)->getOperandTypes()));
+}
+
+FailureOr<bool> parseAccumulator(Operation *op, StringRef option) {
+  if (option != "f64" && option != "f32")
+    return emitError(op->getLoc()) << "unknown accumulator '" << option << "'; choose f64 or f32";
+  return option == "f64";
+}
+
+void expandSplatConstants(func::FuncOp function) {
+  function.walk([](arith::ConstantOp constant) {
+    auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
+    if (!splat || !isa<RankedTensorType>(constant.getType()))
+      return;
+    ImplicitLocOpBuilder builder(constant.getLoc(), constant);
+    Value scalar = arith::ConstantOp::create(builder, splat.getSplatValue<TypedAttr>());
+    Value empty = tensor::EmptyOp::create(builder, constant.getType(), ValueRange());
+    constant.replaceAllUsesWith(linalg::FillOp::create(builder, scalar, empty).getResult(0));
+    constant.erase();
+  });
+}
+
+} // namespace shardroute

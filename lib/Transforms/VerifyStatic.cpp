@@ -1,0 +1,130 @@
+// Follows scalars from where they are read out of tensors, or start to differ between ranks, to
+// where the host would act on them.
+
+#include "Support.h"
+
+using namespace mlir;
+
+namespace shardroute {
+
+#define GEN_PASS_DEF_VERIFYSTATICPASS
+#include "shardroute/Transforms/Passes.h.inc"
+
+namespace {
+
+/// The scalars that a use of a scalar can influence.
+SmallVector<Value> influencedBy(OpOperand &use) {
+  Operation *user = use.getOwner();
+  SmallVector<Value> values;
+  auto loop = dyn_cast<scf::ForOp>(user);
+  if (isa<scf::YieldOp>(user)) {
+    values.push_back(user->getParentOp()->getResult(use.getOperandNumber()));
+    if (auto parent = dyn_cast<scf::ForOp>(user->getParentOp()))
+      values.push_back(parent.getRegionIterArgs()[use.getOperandNumber()]);
+  } else if (loop && loop.getTiedLoopResult(&use)) {
+    values = {loop.getTiedLoopResult(&use), loop.getTiedLoopRegionIterArg(&use)};
+  } else {
+    llvm::append_range(values, user->getResults());
+    if (loop)
+      llvm::append_range(values, loop.getBody()->getArguments());
+  }
+  llvm::erase_if(values, [](Value value) { return isa<ShapedType>(value.getType()); });
+  return values;
+}
+
+/// Calls `check(use, source)` for each use that depends on one of the sources, until one fails.
+LogicalResult trace(ArrayRef<Value> sources,
+                    function_ref<LogicalResult(OpOperand &, Value)> check) {
+  DenseSet<Value> seen;
+  for (Value source : sources) {
+    for (SmallVector<Value> pending = {source}; !pending.empty();) {
+      Value value = pending.pop_back_val();
+      if (!seen.insert(value).second)
+        continue;
+      for (OpOperand &use : value.getUses()) {
+        if (failed(check(use, source)))
+          return failure();
+        pending.append(influencedBy(use));
+      }
+    }
+  }
+  return success();
+}
+
+bool steersControl(OpOperand &use) {
+  auto loop = dyn_cast<scf::ForOp>(use.getOwner());
+  return loop ? !loop.getTiedLoopResult(&use) : isa<scf::IfOp>(use.getOwner());
+}
+
+/// What a use would make depend on tensor contents, or nothing if that is harmless.
+StringRef harmOf(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (isa<scf::ForOp>(user))
+    return steersControl(use) ? "a loop bound" : "";
+  if (isa<scf::IfOp>(user))
+    return user->getParentOfType<linalg::LinalgOp>() ? "" : "a branch";
+  if (isa<arith::SelectOp>(user))
+    return isa<ShapedType>(user->getResult(0).getType()) ? "a choice between tensors" : "";
+  if (isa<tensor::ExtractOp>(user) || (isa<tensor::InsertOp>(user) && use.getOperandNumber() > 0))
+    return "a position";
+  bool isElement = isa<tensor::FromElementsOp, tensor::InsertOp, tensor::YieldOp>(user) ||
+                   (isa<tensor::SplatOp>(user) && use.getOperandNumber() == 0);
+  return isa<tensor::TensorDialect>(user->getDialect()) && !isElement ? "a size or offset" : "";
+}
+
+LogicalResult verifyIndependentOfData(func::FuncOp function) {
+  SmallVector<Value> contents;
+  function.walk([&](Operation *op) {
+    if (isa<tensor::ExtractOp>(op))
+      contents.push_back(op->getResult(0));
+    if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+      llvm::append_range(contents, structured.getBlock()->getArguments());
+  });
+  return trace(contents, [](OpOperand &use, Value source) -> LogicalResult {
+    StringRef harm = harmOf(use);
+    if (harm.empty())
+      return success();
+    InFlightDiagnostic error = use.getOwner()->emitOpError()
+                               << "has " << harm << " that depends on tensor contents, but may "
+                               << "depend only on shapes and constants";
+    if (harm == "a position")
+      error << "; use shard.getitem or shard.index_add";
+    error.attachNote(source.getLoc()) << "the contents are read here";
+    return error;
+  });
+}
+
+LogicalResult verifySameScheduleOnAllRanks(func::FuncOp function) {
+  SmallVector<Value> varying;
+  function.walk([&](Operation *op) {
+    auto dim = dyn_cast<tensor::DimOp>(op);
+    if (isa<ByRankOp>(op) || (dim && !dim.getSource().getType().hasStaticShape()))
+      varying.push_back(op->getResult(0));
+  });
+  return trace(varying, [](OpOperand &use, Value source) -> LogicalResult {
+    if (!steersControl(use))
+      return success();
+    auto refuse = [&](Operation *op) {
+      if (!isa<CollectiveOpInterface, RoutedGatherOp, RoutedAddOp>(op))
+        return WalkResult::advance();
+      InFlightDiagnostic error = op->emitOpError()
+                                 << "is under an " << use.getOwner()->getName()
+                                 << " that may differ between ranks, but all must issue it alike";
+      error.attachNote(source.getLoc()) << "this differs between ranks";
+      return WalkResult::interrupt();
+    };
+    return failure(use.getOwner()->walk(refuse).wasInterrupted());
+  });
+}
+
+struct VerifyStaticPass : impl::VerifyStaticPassBase<VerifyStaticPass> {
+  void runOnOperation() override {
+    if (failed(forEachFunction(getOperation(), verifyIndependentOfData)) ||
+        failed(forEachFunction(getOperation(), verifySameScheduleOnAllRanks)))
+      return signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+};
+
+} // namespace
+} // namespace shardroute

@@ -1,0 +1,93 @@
+#include "Support.h"
+
+#include <mlir/Dialect/Math/IR/Math.h>
+
+using namespace mlir;
+
+namespace shardroute {
+
+#define GEN_PASS_DEF_VERIFYSUPPORTEDPASS
+#include "shardroute/Transforms/Passes.h.inc"
+
+namespace {
+
+constexpr StringLiteral elementNames = "i1, i8, i16, i32, i64, f16, bf16, f32 or f64";
+
+bool isSupported(Operation *op) {
+  if (isa<ShardDialect>(op->getDialect()))
+    return !isa<CallOp>(op);
+  return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+         isa<func::ReturnOp, linalg::LinalgOp, linalg::IndexOp, linalg::YieldOp, scf::ForOp,
+             scf::IfOp, scf::YieldOp, tensor::CastOp, tensor::CollapseShapeOp, tensor::ConcatOp,
+             tensor::DimOp, tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractOp,
+             tensor::ExtractSliceOp, tensor::FromElementsOp, tensor::GenerateOp, tensor::InsertOp,
+             tensor::InsertSliceOp, tensor::PadOp, tensor::SplatOp, tensor::YieldOp>(op);
+}
+
+/// The type of a plain tensor's elements, or else the type itself.
+Type elementsOf(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && !tensor.getEncoding() ? tensor.getElementType() : type;
+}
+
+LogicalResult verifyOp(Operation *op) {
+  if (auto call = dyn_cast<func::CallOp>(op))
+    return op->emitError() << "the call of @" << call.getCallee()
+                           << " was not inlined; a function must have a body and not be recursive";
+  if (!isSupported(op))
+    return op->emitError() << op->getName() << " is not supported; a program may use shard, arith, "
+                           << "math, linalg's structured ops, scf.for, scf.if and most of tensor";
+  for (Type type : op->getResultTypes())
+    if (!toElementType(elementsOf(type)) && !elementsOf(type).isIndex())
+      return op->emitError() << "the type " << type
+                             << " is not supported; values are ranked tensors "
+                             << "or scalars of index, " << elementNames;
+  // On a device there is no host to call the runtime from.
+  Operation *parent = op->getParentOp();
+  while (isa<scf::ForOp, scf::IfOp>(parent))
+    parent = parent->getParentOp();
+  bool makesTensor = llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
+  if (!isa<func::FuncOp>(parent) && (makesTensor || isa<ShardDialect>(op->getDialect())))
+    return op->emitError() << op->getName() << " works on tensors, but the body of "
+                           << parent->getName() << " may only compute scalars";
+  return success();
+}
+
+LogicalResult verifyFunction(func::FuncOp function) {
+  for (auto [role, types] : {std::pair("argument ", function.getArgumentTypes()),
+                             {"result ", function.getResultTypes()}})
+    for (auto [number, type] : llvm::enumerate(types))
+      if (elementsOf(type) == type || !toElementType(elementsOf(type)))
+        return function.emitError() << role << number << " has type " << type
+                                    << ", but must be a ranked tensor of " << elementNames;
+  bool lowered = llvm::any_of(function->getDiscardableAttrs(), [](NamedAttribute attribute) {
+    return isa_and_nonnull<ShardDialect>(attribute.getNameDialect()) &&
+           attribute.getName() != attr::perRank;
+  });
+  for (unsigned number : llvm::seq(function.getNumArguments()))
+    lowered |= function.getArgAttr(number, attr::state) != nullptr;
+  if (lowered)
+    return function.emitError()
+           << "@" << function.getName() << " has attributes of a late stage of "
+           << "lowering, but must be as written or as the SPMD pipeline left it";
+  auto check = [](Operation *op) -> WalkResult { return verifyOp(op); };
+  return failure(function.getBody().walk<WalkOrder::PreOrder>(check).wasInterrupted());
+}
+
+struct VerifySupportedPass : impl::VerifySupportedPassBase<VerifySupportedPass> {
+  void runOnOperation() override {
+    for (Operation &op : getOperation().getOps()) {
+      if (!isa<MeshOp, func::FuncOp>(op)) {
+        op.emitError() << op.getName() << " stands outside a function, where a program has only "
+                       << "shard.mesh and func.func";
+        return signalPassFailure();
+      }
+    }
+    if (failed(forEachFunction(getOperation(), verifyFunction)))
+      return signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+};
+
+} // namespace
+} // namespace shardroute

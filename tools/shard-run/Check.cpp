@@ -1,0 +1,164 @@
+#include "Check.h"
+
+#include "Runs.h"
+#include "shardroute/JIT/Reference.h"
+#include "shardroute/JIT/Source.h"
+
+#include <llvm/ADT/APFloat.h>
+
+#include <cmath>
+#include <cstring>
+#include <iomanip>
+
+namespace shardroute::tool {
+namespace {
+
+struct WholeTensor {
+  ElementType type;
+  Shape shape;
+  std::string bytes;
+
+  DLTensor view() {
+    return {bytes.data(),
+            {kDLCPU, 0},
+            static_cast<int>(shape.size()),
+            toDLPack(type),
+            shape.data(),
+            nullptr,
+            0};
+  }
+
+  template <typename T>
+  T load(int64_t i) const {
+    T value{};
+    std::memcpy(&value, &bytes[i * sizeof(T)], sizeof(T));
+    return value;
+  }
+
+  /// Exact for every element type.
+  long double at(int64_t i) const {
+    switch (type) {
+    case ElementType::I1:
+    case ElementType::I8:
+      return load<int8_t>(i);
+    case ElementType::I16:
+      return load<int16_t>(i);
+    case ElementType::I32:
+      return load<int32_t>(i);
+    case ElementType::I64:
+      return load<int64_t>(i);
+    case ElementType::F16:
+    case ElementType::BF16:
+      return llvm::APFloat(type == ElementType::F16 ? llvm::APFloat::IEEEhalf()
+                                                    : llvm::APFloat::BFloat(),
+                           llvm::APInt(16, load<uint16_t>(i)))
+          .convertToFloat();
+    case ElementType::F32:
+      return load<float>(i);
+    case ElementType::F64:
+      return load<double>(i);
+    }
+    return 0;
+  }
+};
+
+/// What another order of summation may change, relative to the largest finite value.
+long double toleranceOf(ElementType type) {
+  return type == ElementType::F64   ? 1e-12
+         : type == ElementType::F32 ? 1e-4
+         : type == ElementType::F16 ? 2e-3
+                                    : 2e-2;
+}
+
+/// The largest difference, relative to the largest finite value. Fails if it is more than allowed.
+Result<double> compare(const WholeTensor &got, const WholeTensor &want, bool reordersSums) {
+  const int64_t count = product(want.shape), width = byteWidth(want.type);
+  long double scale = 0, worst = 0;
+  for (int64_t i = 0; i < count; ++i)
+    scale = std::isfinite(want.at(i)) ? std::max(scale, std::abs(want.at(i))) : scale;
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::memcmp(&got.bytes[i * width], &want.bytes[i * width], width) == 0)
+      continue;
+    long double error = std::abs(got.at(i) - want.at(i));
+    bool bothNaN = std::isnan(got.at(i)) && std::isnan(want.at(i));
+    if (!reordersSums || !isFloat(want.type) ||
+        !(bothNaN || error <= toleranceOf(want.type) * scale))
+      return invalidArgument(std::setprecision(19), "has ", got.at(i), " at ",
+                             listToString(unflatten(i, want.shape)),
+                             ", but the unsharded program gives ", want.at(i));
+    worst = error > 0 ? std::max(worst, error / scale) : worst;
+  }
+  return static_cast<double>(worst);
+}
+
+Result<std::vector<WholeTensor>> assembleAll(runtime::Rank &rank,
+                                             const std::vector<LocalTensor> &tensors) {
+  std::vector<WholeTensor> wholes;
+  for (const LocalTensor &tensor : tensors) {
+    SHARDROUTE_TRY_VALUE(bytes, assembleOnRankZero(rank, tensor));
+    wholes.push_back({tensor.type(), tensor.info().wholeShape, std::move(bytes)});
+  }
+  return wholes;
+}
+
+/// Overwrites `results` with those of the unsharded program.
+Status runReference(const Program &program, int ranks, Accumulator accumulator,
+                    std::vector<WholeTensor> &arguments, std::vector<WholeTensor> &results) {
+  std::vector<Shape> shapes;
+  std::vector<DLTensor> inputs, outputs;
+  for (WholeTensor &argument : arguments) {
+    shapes.push_back(argument.shape);
+    inputs.push_back(argument.view());
+  }
+  std::ranges::transform(results, std::back_inserter(outputs), &WholeTensor::view);
+  SHARDROUTE_TRY_VALUE(worlds, makeThreadWorlds(1));
+  SHARDROUTE_TRY_VALUE(reference,
+                       jit::compileReference(worlds[0], program, ranks, shapes, accumulator));
+  SHARDROUTE_TRY_VALUE(plan, reference.prepare());
+  return plan.run(inputs, outputs);
+}
+
+Result<std::string> judge(const Program &program, int ranks, Accumulator accumulator,
+                          bool reordersSums, std::vector<WholeTensor> &arguments,
+                          const std::vector<WholeTensor> &results) {
+  std::vector<WholeTensor> wanted;
+  wanted.reserve(results.size());
+  for (const WholeTensor &result : results)
+    wanted.push_back({result.type, result.shape, std::string(result.bytes.size(), '\0')});
+  SHARDROUTE_TRY(runReference(program, ranks, accumulator, arguments, wanted));
+
+  std::optional<double> worst;
+  for (size_t number = 0; number < results.size(); ++number) {
+    if (results[number].bytes == wanted[number].bytes)
+      continue;
+    Result<double> error = compare(results[number], wanted[number], reordersSums);
+    SHARDROUTE_TRY(withContext(concat("check failed: result ", number), error.status()));
+    worst = std::max(worst.value_or(0), *error);
+  }
+  if (!worst)
+    return std::string("check passed: the results have the same bits as the unsharded program's");
+  return concat("check passed: float sums differ from the unsharded program's by at most ", *worst,
+                " of the largest value");
+}
+
+} // namespace
+
+Result<std::string> checkAgainstUnsharded(runtime::Rank &rank, const Program &program,
+                                          Accumulator accumulator,
+                                          const std::vector<LocalTensor> &arguments,
+                                          const std::vector<LocalTensor> &results) {
+  for (size_t number = 0; number < results.size(); ++number)
+    if (results[number].layout()->sharding().placements.front().isReplicate())
+      SHARDROUTE_TRY(requireEqualOnAllRanks(
+          rank, results[number], concat("check failed: result ", number), "it is replicated"));
+  SHARDROUTE_TRY_VALUE(wholeArguments, assembleAll(rank, arguments));
+  SHARDROUTE_TRY_VALUE(wholeResults, assembleAll(rank, results));
+  auto isPartial = [](const LocalTensor &tensor) { return tensor.layout()->isPartial(); };
+  bool reordersSums = program.impl().sumsFloats || std::ranges::any_of(arguments, isPartial) ||
+                      std::ranges::any_of(results, isPartial);
+  return rank.agree("check", rank.rank() == 0 ? judge(program, rank.size(), accumulator,
+                                                      reordersSums, wholeArguments, wholeResults)
+                                              : std::string());
+}
+
+} // namespace shardroute::tool

@@ -1,0 +1,194 @@
+#include "Job.h"
+
+#include "Check.h"
+#include "Reports.h"
+#include "TensorFiles.h"
+#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/Program.h"
+
+#include <iomanip>
+#include <iostream>
+
+namespace shardroute::tool {
+namespace {
+
+using runtime::Trace;
+using Clock = Trace::Clock;
+
+template <typename Unit>
+double elapsedSince(Clock::time_point start) {
+  return std::chrono::duration<double, Unit>(Clock::now() - start).count();
+}
+
+/// Every step that can fail on one rank alone ends in `agree`, so that none is left waiting.
+class Job {
+public:
+  Job(World &world, const Options &options, const Program &program)
+      : world(world), rank(*world.impl()), options(options), program(program),
+        source(program.impl()), files(rank) {}
+
+  Status run() {
+    SHARDROUTE_TRY(rank.agree("read", openInputs()));
+    SHARDROUTE_TRY(files.reserve(options.outputs, {options.stats, options.trace}));
+    SHARDROUTE_TRY_VALUE(executable, compileProgram());
+    SHARDROUTE_TRY(rank.agree("allocate", allocateTensors(executable)));
+    for (size_t number = 0; number < inputFiles.size(); ++number)
+      SHARDROUTE_TRY(inputFiles[number].load(rank, arguments[number]));
+
+    SHARDROUTE_TRY_VALUE(plan, executable.prepare(invariants));
+    restoreDonated();
+    SHARDROUTE_TRY(call(plan));
+    if (options.timedCalls() > 0)
+      SHARDROUTE_TRY(timeCalls(plan));
+    if (options.check) {
+      SHARDROUTE_TRY_VALUE(
+          verdict,
+          checkAgainstUnsharded(rank, program, options.compile.accumulator, arguments, results));
+      say(std::cout, verdict + "\n");
+    }
+    for (size_t number = 0; number < options.outputs.size(); ++number)
+      SHARDROUTE_TRY(files.writeTensor(number, results[number]));
+    return files.commit();
+  }
+
+private:
+  void say(std::ostream &stream, const std::string &text) const {
+    if (rank.rank() == 0)
+      stream << text << std::flush;
+  }
+
+  Status openInputs() {
+    if (options.inputs.size() != source.arguments.size())
+      return invalidArgument("got ", counted(options.inputs.size(), "--input file"), ", but @",
+                             source.entry, " has ", counted(source.arguments.size(), "argument"));
+    bool reportsOnly =
+        options.outputs.empty() && (options.check || options.explain || options.timedCalls() > 0);
+    if (options.outputs.size() != source.results.size() && !reportsOnly)
+      return invalidArgument("got ", counted(options.outputs.size(), "--output file"), ", but @",
+                             source.entry, " has ", counted(source.results.size(), "result"));
+    if (options.check && source.perRank)
+      return invalidArgument("--check needs a function on whole tensors, but @", source.entry,
+                             " is per-rank");
+    for (size_t number = 0; number < options.inputs.size(); ++number) {
+      SHARDROUTE_TRY_VALUE(file, InputFile::open(FilePattern(options.inputs[number]), rank.rank(),
+                                                 source.arguments[number]));
+      inputFiles.push_back(std::move(file));
+    }
+    return {};
+  }
+
+  Result<Executable> compileProgram() {
+    std::vector<ArgumentShape> shapes;
+    std::string legend;
+    for (const InputFile &file : inputFiles) {
+      legend += concat("\nnote: argument ", shapes.size(), " is read from ", file.pattern().text());
+      shapes.push_back(file.shape());
+    }
+    Clock::time_point start = Clock::now();
+    Result<Executable> executable = compile(world, program, shapes, options.compile);
+    measured.compileMs = elapsedSince<std::milli>(start);
+    if (!executable.ok())
+      return Status(executable.status().code(), executable.status().message() + legend);
+    measured.workspaceBytes = executable->workspaceBytes();
+    say(std::cerr, executable->warnings());
+    if (options.explain)
+      say(std::cout, executable->explain());
+    return executable;
+  }
+
+  Status allocateTensors(const Executable &executable) {
+    const runtime::RankProgram &compiled = executable.impl();
+    bool needsOriginals = options.check || options.timedCalls() > 0;
+    for (size_t number = 0; number < compiled.arguments.size(); ++number) {
+      auto allocate = [&] {
+        return LocalTensor::allocate(rank.device(), compiled.arguments[number],
+                                     source.arguments[number].type,
+                                     compiled.argumentLayouts[number]);
+      };
+      SHARDROUTE_TRY_VALUE(original, allocate());
+      arguments.push_back(original);
+      SHARDROUTE_TRY_VALUE(given,
+                           original.info().donated && needsOriginals ? allocate() : original);
+      givenArguments.push_back(given);
+    }
+    for (size_t number = 0; number < compiled.results.size(); ++number) {
+      const TensorInfo &info = compiled.results[number];
+      const std::optional<Layout> &layout = compiled.resultLayouts[number];
+      SHARDROUTE_TRY_VALUE(
+          result, info.donor >= 0 ? givenArguments[info.donor].reinterpreted(info, layout)
+                                  : LocalTensor::allocate(rank.device(), info,
+                                                          source.results[number].type, layout));
+      results.push_back(result);
+    }
+    for (LocalTensor &argument : givenArguments)
+      (argument.info().invariant ? invariants : inputs).push_back(argument.view());
+    for (LocalTensor &result : results)
+      outputs.push_back(result.view());
+    return {};
+  }
+
+  /// Each call sees the given inputs, not what an earlier call left in them.
+  void restoreDonated() {
+    for (size_t number = 0; number < arguments.size(); ++number)
+      if (givenArguments[number].data() != arguments[number].data())
+        rank.device().copy(runtime::CopyParams::contiguous(arguments[number].bytes()),
+                           givenArguments[number].data(), arguments[number].data());
+  }
+
+  Status call(Plan &plan) {
+    // A failure of `run` comes back from `wait`, on every rank.
+    static_cast<void>(plan.run(inputs, outputs));
+    return world.wait();
+  }
+
+  Status timeCalls(Plan &plan) {
+    constexpr size_t mostEvents = 1 << 20;
+    std::optional<Trace> trace;
+    if (!options.trace.empty())
+      trace.emplace(mostEvents);
+    SHARDROUTE_TRY(rank.agree("time", Status()));
+    Clock::time_point origin = Clock::now();
+    for (int done = 0; done < options.timedCalls(); ++done) {
+      restoreDonated();
+      SHARDROUTE_TRY(world.wait());
+      Clock::time_point start = Clock::now();
+      SHARDROUTE_TRY(call(plan));
+      measured.callUs.push_back(elapsedSince<std::micro>(start));
+    }
+    measured.traffic = plan.traffic();
+
+    SHARDROUTE_TRY_VALUE(stats, gatherStats(rank, measured));
+    if (!options.stats.empty())
+      SHARDROUTE_TRY(files.writeReport(options.stats, stats.json));
+    else if (options.repeat)
+      say(std::cout, concat(std::fixed, std::setprecision(1), "median of ",
+                            counted(*options.repeat, "call"), ": ", stats.medianUs, " us\n"));
+    if (!trace)
+      return {};
+    SHARDROUTE_TRY_VALUE(timeline, gatherTrace(rank, *trace, origin));
+    return files.writeReport(options.trace, timeline);
+  }
+
+  World &world;
+  runtime::Rank &rank;
+  const Options &options;
+  const Program &program;
+  const jit::Source &source;
+  std::vector<InputFile> inputFiles;
+  OutputFiles files;
+  /// The arguments as they were read, and as the program gets them. They differ where a donated
+  /// one is needed again.
+  std::vector<LocalTensor> arguments, givenArguments;
+  std::vector<LocalTensor> results;
+  std::vector<DLTensor> invariants, inputs, outputs;
+  Measurements measured;
+};
+
+} // namespace
+
+Status runJob(World &world, const Options &options, const Result<Program> &program) {
+  SHARDROUTE_TRY(world.impl()->agree("parse", program.status()));
+  return Job(world, options, *program).run();
+}
+
+} // namespace shardroute::tool

@@ -1,0 +1,53 @@
+// A rank's part of an argument or a result, in its device's memory.
+#pragma once
+
+#include "shardroute/Executable.h"
+#include "shardroute/Runtime/Layout.h"
+#include "shardroute/Runtime/Rank.h"
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+namespace shardroute::tool {
+
+/// Copies share their memory.
+class LocalTensor {
+public:
+  static Result<LocalTensor> allocate(runtime::Device &device, const TensorInfo &info,
+                                      ElementType type, std::optional<Layout> layout);
+
+  /// The same memory under another description of the same size.
+  LocalTensor reinterpreted(const TensorInfo &otherInfo, std::optional<Layout> otherLayout) const;
+
+  const TensorInfo &info() const { return info_; }
+  ElementType type() const { return type_; }
+  /// Absent where a per-rank function states no placement.
+  const std::optional<Layout> &layout() const { return layout_; }
+  int64_t bytes() const { return product(info_.shape) * byteWidth(type_); }
+  std::byte *data() const { return memory_->get(); }
+  /// Valid while this object stays where it is.
+  DLTensor view();
+
+  /// These give the host access to the contents, through a copy unless the device is the CPU.
+  Status produce(const std::function<Status(std::byte *)> &write);
+  Status consume(const std::function<Status(std::string_view)> &read) const;
+
+private:
+  LocalTensor() = default;
+
+  runtime::Device *device_ = nullptr;
+  std::shared_ptr<runtime::Buffer> memory_;
+  TensorInfo info_{};
+  ElementType type_{};
+  std::optional<Layout> layout_;
+};
+
+/// Collective. The whole tensor on rank 0, with pending reductions done; nothing elsewhere.
+Result<std::string> assembleOnRankZero(runtime::Rank &rank, const LocalTensor &tensor);
+
+/// Collective. Fails, naming the tensor `name`, unless all ranks hold the same bits.
+Status requireEqualOnAllRanks(runtime::Rank &rank, const LocalTensor &tensor,
+                              const std::string &name, const char *reason);
+
+} // namespace shardroute::tool

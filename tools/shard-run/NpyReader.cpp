@@ -1,0 +1,114 @@
+#include "NpyReader.h"
+
+#include "Runs.h"
+
+#include <llvm/Support/MathExtras.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace shardroute::tool {
+namespace {
+
+/// Calls `body` with a zero of the unsigned type that is `bytes` wide.
+template <typename Body>
+auto withUnsigned(int64_t bytes, Body body) {
+  return bytes == 1   ? body(uint8_t{})
+         : bytes == 2 ? body(uint16_t{})
+         : bytes == 4 ? body(uint32_t{})
+                      : body(uint64_t{});
+}
+
+/// Counts through a shape in row-major order, and follows along in row- or column-major data.
+class Cursor {
+public:
+  Cursor(const Shape &shape, bool columnMajor)
+      : shape(shape), strides(shape.size()), coordinates(shape.size(), 0) {
+    std::span<const int64_t> extents(shape);
+    for (size_t dim = 0; dim < shape.size(); ++dim)
+      strides[dim] = product(columnMajor ? extents.first(dim) : extents.subspan(dim + 1));
+  }
+
+  int64_t position() const { return current; }
+
+  void advance() {
+    for (size_t dim = shape.size(); dim-- > 0;) {
+      current += strides[dim];
+      if (++coordinates[dim] < shape[dim])
+        return;
+      current -= strides[dim] * std::exchange(coordinates[dim], 0);
+    }
+  }
+
+private:
+  const Shape &shape;
+  Shape strides, coordinates;
+  int64_t current = 0;
+};
+
+} // namespace
+
+Result<NpyReader> NpyReader::open(const std::string &path, ElementType type) {
+  SHARDROUTE_TRY_VALUE(file, File::openToRead(path));
+  SHARDROUTE_TRY_VALUE(header, readNpyHeader(file));
+  bool same = header.kind == npyKind(type) && header.elementBytes == byteWidth(type);
+  bool integers = npyKind(type) == 'i' && (header.kind == 'i' || header.kind == 'u');
+  if (!same && !integers)
+    return invalidArgument(path, ": holds ", header.typeName(), ", but the program wants ",
+                           toString(type));
+  return NpyReader(std::move(file), std::move(header), type);
+}
+
+Status NpyReader::readRaw(Box box, std::byte *out) const {
+  Shape whole = header.shape;
+  if (header.fortranOrder)
+    for (Shape *list : {&whole, &box.offset, &box.shape})
+      std::ranges::reverse(*list);
+  const int64_t width = header.elementBytes;
+  SHARDROUTE_TRY(forEachRun(whole, box, [&](int64_t inWhole, int64_t inBox, int64_t count) {
+    return file.read(header.dataOffset + inWhole * width, out + inBox * width, count * width);
+  }));
+  for (int64_t i = 0, count = product(box.shape); header.swapped && i < count; ++i)
+    std::reverse(out + i * width, out + (i + 1) * width);
+  // numpy takes any byte but zero for true.
+  for (int64_t i = 0, count = product(box.shape); header.kind == 'b' && i < count; ++i)
+    out[i] = static_cast<std::byte>(out[i] != std::byte{0});
+  return {};
+}
+
+Status NpyReader::convert(const Box &box, const std::byte *raw, std::byte *out) const {
+  auto convertAll = [&]<typename From, typename To>(From, To) -> Status {
+    Cursor cursor(box.shape, header.fortranOrder);
+    for (int64_t i = 0, count = product(box.shape); i < count; ++i, cursor.advance()) {
+      From bits = 0;
+      std::memcpy(&bits, raw + cursor.position() * sizeof(From), sizeof(From));
+      auto signedBits = static_cast<std::make_signed_t<From>>(bits);
+      auto value = header.kind == 'i' ? static_cast<To>(signedBits) : static_cast<To>(bits);
+      std::memcpy(out + i * sizeof(To), &value, sizeof(To));
+      if (header.kind == 'i' ? std::in_range<std::make_signed_t<To>>(signedBits)
+                             : header.kind != 'u' || std::in_range<std::make_signed_t<To>>(bits))
+        continue;
+      Shape where = unflatten(i, box.shape);
+      std::ranges::transform(where, box.offset, where.begin(), std::plus<>());
+      return invalidArgument(file.name(), ": holds ",
+                             header.kind == 'i' ? concat(+signedBits) : concat(+bits), " at ",
+                             listToString(where), ", but the program wants ", toString(type),
+                             ", which it does not fit");
+    }
+    return {};
+  };
+  return withUnsigned(header.elementBytes, [&](auto from) {
+    return withUnsigned(byteWidth(type), [&](auto to) { return convertAll(from, to); });
+  });
+}
+
+Status NpyReader::read(const Box &box, std::byte *out) const {
+  if (!header.fortranOrder && header.kind == npyKind(type) &&
+      header.elementBytes == byteWidth(type))
+    return readRaw(box, out);
+  std::vector<std::byte> raw(product(box.shape) * header.elementBytes);
+  SHARDROUTE_TRY(readRaw(box, raw.data()));
+  return convert(box, raw.data(), out);
+}
+
+} // namespace shardroute::tool

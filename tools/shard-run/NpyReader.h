@@ -1,0 +1,31 @@
+// Reads a part of a .npy file as a row-major tensor of the program's type.
+#pragma once
+
+#include "NpyHeader.h"
+
+namespace shardroute::tool {
+
+class NpyReader {
+public:
+  /// Fails unless the file holds `type`, or both are integer types.
+  static Result<NpyReader> open(const std::string &path, ElementType type);
+
+  const Shape &shape() const { return header.shape; }
+
+  /// Touches no byte of the file outside the box. Fails if an integer does not fit.
+  Status read(const Box &box, std::byte *out) const;
+
+private:
+  NpyReader(File file, NpyHeader header, ElementType type)
+      : file(std::move(file)), header(std::move(header)), type(type) {}
+
+  /// Reads the box in the file's own order of elements, and with its own type.
+  Status readRaw(Box box, std::byte *out) const;
+  Status convert(const Box &box, const std::byte *raw, std::byte *out) const;
+
+  File file;
+  NpyHeader header;
+  ElementType type;
+};
+
+} // namespace shardroute::tool

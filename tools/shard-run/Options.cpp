@@ -1,0 +1,143 @@
+// LLVM's own parser cannot serve: the LLVM library has claimed `--stats` in it.
+
+#include "Options.h"
+
+#include "shardroute/Runtime/Errors.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <iomanip>
+
+namespace shardroute::tool {
+namespace {
+
+using Text = const std::string &;
+
+template <typename Number>
+Result<Number> parseNumber(Text text, Number least, Number most) {
+  Number value{};
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc() && end == text.data() + text.size() && value >= least && value <= most)
+    return value;
+  return invalidArgument("got '", text, "', but needs a number from ", least, " to ", most);
+}
+
+template <auto Field>
+Status setCount(Options &options, Text text) {
+  SHARDROUTE_TRY_VALUE(count, parseNumber(text, 1, 10'000'000));
+  options.*Field = count;
+  return {};
+}
+
+template <auto Field>
+Status setText(Options &options, Text text) {
+  options.*Field = text;
+  return {};
+}
+
+template <auto Field>
+Status addText(Options &options, Text text) {
+  (options.*Field).push_back(text);
+  return {};
+}
+
+template <auto Field>
+Status turnOn(Options &options, Text /*text*/) {
+  options.*Field = true;
+  return {};
+}
+
+Status setStrategy(Options &options, Text text) {
+  options.compile.strategy = text;
+  return {};
+}
+
+Status setAccumulator(Options &options, Text text) {
+  if (text != "f64" && text != "f32")
+    return invalidArgument("got '", text, "', but needs f64 or f32");
+  options.compile.accumulator = text == "f32" ? Accumulator::F32 : Accumulator::F64;
+  return {};
+}
+
+Status setTimeout(Options &options, Text text) {
+  SHARDROUTE_TRY_VALUE(seconds, parseNumber(text, 0.001, 1e8));
+  options.world.timeout = std::chrono::milliseconds(std::llround(seconds * 1000));
+  return {};
+}
+
+struct Flag {
+  std::string_view name;
+  /// Empty for a flag without a value.
+  std::string_view value;
+  Status (*apply)(Options &, Text);
+  std::string_view help;
+};
+
+constexpr std::array flags = std::to_array<Flag>({
+    {"--input", "FILE", addText<&Options::inputs>, "a .npy file, one for each argument, in order"},
+    {"--output", "FILE", addText<&Options::outputs>, "a .npy file, one for each result, in order"},
+    {"--ranks", "N", setCount<&Options::ranks>, "default: as many as the mesh or mpirun has, or 1"},
+    {"--backend", "NAME", setText<&Options::backend>, "threads (default), or mpi under mpirun"},
+    {"--entry", "NAME", setText<&Options::entry>, "default: main, or the only public function"},
+    {"--strategy", "NAME", setStrategy, "how rows travel: auto (default) or padded"},
+    {"--accumulator", "TYPE", setAccumulator, "how index_add sums f32: f64 (default) or f32"},
+    {"--check", "", turnOn<&Options::check>, "compare with the unsharded program, run on rank 0"},
+    {"--explain", "", turnOn<&Options::explain>, "print each placement and exchange, with reasons"},
+    {"--repeat", "N", setCount<&Options::repeat>, "time N calls after a warm-up"},
+    {"--stats", "FILE", setText<&Options::stats>, "write times, traffic and memory as JSON"},
+    {"--trace", "FILE", setText<&Options::trace>,
+     "write a timeline of the timed calls for Perfetto"},
+    {"--timeout", "SECONDS", setTimeout, "how long a rank waits for its peers; default: 600"},
+    {"--version", "", turnOn<&Options::version>, "print the version"},
+    {"--help", "", turnOn<&Options::help>, "print this text"},
+});
+
+} // namespace
+
+Result<Options> parseOptions(std::span<char *const> arguments) {
+  Options options;
+  for (auto next = arguments.begin(); next != arguments.end();) {
+    std::string word = *next++;
+    if (!word.starts_with('-') || word == "-") {
+      if (!options.program.empty())
+        return invalidArgument("got the programs '", options.program, "' and '", word,
+                               "', but runs one; each file needs its own --input or --output");
+      options.program = word;
+      continue;
+    }
+    size_t equals = word.find('=');
+    std::string name = word == "-h" ? "--help" : word.substr(0, equals), value;
+    const auto *flag = std::ranges::find(flags, name, &Flag::name);
+    if (flag == flags.end())
+      return invalidArgument("unknown flag ", name, "; see --help");
+    if (equals != std::string::npos)
+      value = word.substr(equals + 1);
+    else if (!flag->value.empty() && next != arguments.end())
+      value = *next++;
+    if (value.empty() != flag->value.empty())
+      return value.empty() ? invalidArgument(name, " got no value, but needs ", flag->value)
+                           : invalidArgument(name, " got '", value, "', but takes no value");
+    SHARDROUTE_TRY(withContext(name, flag->apply(options, value)));
+  }
+  if (options.program.empty() && !options.help && !options.version)
+    return invalidArgument("got no program, but needs a .mlir file; see --help");
+  return options;
+}
+
+std::string helpText() {
+  std::ostringstream text;
+  text << "Compiles a program and runs it on several ranks.\n\n"
+       << "usage: shard-run PROGRAM.mlir --ranks 4 --input FILE... --output FILE...\n"
+       << "       mpirun -n 4 shard-run PROGRAM.mlir --backend mpi --input FILE...\n\n";
+  for (const Flag &flag : flags)
+    text << "  " << std::left << std::setw(20) << concat(flag.name, " ", flag.value) << flag.help
+         << "\n";
+  text << "\nA file holds the whole tensor, and each rank reads or writes its own part. A name "
+          "with\n"
+       << "{rank} in it stands for a file per rank. A failed run leaves outputs as they were.\n";
+  return text.str();
+}
+
+} // namespace shardroute::tool

@@ -1,0 +1,71 @@
+// The files of --input and --output, as one rank reads and writes them.
+#pragma once
+
+#include "LocalTensor.h"
+#include "NpyReader.h"
+#include "shardroute/Compile.h"
+#include "shardroute/JIT/Source.h"
+
+namespace shardroute::tool {
+
+/// A file name, in which {rank} stands for a file per rank.
+class FilePattern {
+public:
+  explicit FilePattern(std::string text) : text_(std::move(text)) {}
+
+  const std::string &text() const { return text_; }
+  bool isPerRank() const;
+  std::string pathFor(int rank) const;
+
+private:
+  std::string text_;
+};
+
+class InputFile {
+public:
+  /// Reads the header, and checks it against the argument as far as one rank can.
+  static Result<InputFile> open(FilePattern pattern, int rank, const jit::Parameter &parameter);
+
+  const FilePattern &pattern() const { return pattern_; }
+  ArgumentShape shape() const { return {reader_.shape(), !pattern_.isPerRank()}; }
+
+  /// Collective.
+  Status load(runtime::Rank &rank, LocalTensor &tensor) const;
+
+private:
+  InputFile(FilePattern pattern, NpyReader reader)
+      : pattern_(std::move(pattern)), reader_(std::move(reader)) {}
+
+  Status readOwnPart(runtime::Rank &rank, LocalTensor &tensor) const;
+
+  FilePattern pattern_;
+  NpyReader reader_;
+};
+
+/// The files that a run makes. None takes its name before all are complete.
+class OutputFiles {
+public:
+  explicit OutputFiles(runtime::Rank &rank) : rank(rank) {}
+
+  // All of these are collective.
+
+  /// Reserves the files, so that a name that cannot be written fails before any work is done.
+  Status reserve(const std::vector<std::string> &tensorPatterns,
+                 const std::vector<std::string> &reportNames);
+  Status writeTensor(size_t number, const LocalTensor &tensor);
+  /// The text of rank 0 counts.
+  Status writeReport(const std::string &name, const std::string &text);
+  Status commit();
+
+private:
+  Status stage(const std::string &name);
+  Status writePart(const std::string &path, const std::string &name, ElementType type,
+                   const Shape &whole, const Box &box, std::string_view data, bool withHeader);
+
+  runtime::Rank &rank;
+  std::vector<FilePattern> patterns;
+  /// The files that this rank made, by name.
+  std::map<std::string, StagedFile> staged;
+};
+
+} // namespace shardroute::tool
