@@ -1,0 +1,4 @@
+if(SHARDROUTE_MPI)
+  add_executable(example-neighbours mpi_api/neighbours.cpp)
+  target_link_libraries(example-neighbours PRIVATE ShardRouteJIT ShardRouteMPI)
+endif()

@@ -1,0 +1,210 @@
+"""Runs programs through shard-run, as a user would."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+
+import numpy as np
+
+ROWS = "shard(0)"
+BF16 = np.dtype("V2")
+
+
+class PerRank(list):
+    """A local tensor for each rank."""
+
+
+def type_of(array):
+    names = {"b": "i1", "V": "bf16"}
+    element = names.get(array.dtype.kind, f"{array.dtype.kind}{8 * array.itemsize}")
+    return f"tensor<{'x'.join([*map(str, array.shape), element])}>"
+
+
+def sharding(placement):
+    return f"#shard.sharding<@m, [{placement}]>"
+
+
+def sizes_of(placement, extent, ranks):
+    if "sizes" in placement:
+        return json.loads(placement[placement.index("[") : -1])
+    block = -(-extent // ranks)
+    return [max(0, min(block, extent - rank * block)) for rank in range(ranks)]
+
+
+def split(array, placement, ranks):
+    if placement == "replicate":
+        return PerRank([array] * ranks)
+    dim = int(placement[len("shard(")])
+    bounds = np.cumsum(sizes_of(placement, array.shape[dim], ranks))
+    return PerRank(np.split(array, bounds[:-1], dim))
+
+
+def placements_of(shape, ranks):
+    """Replicated, and each dimension cut both ways: by default, and with an empty first rank."""
+    found = ["replicate"]
+    for dim, extent in enumerate(shape):
+        late = [0, *sizes_of("", extent, ranks - 1)[::-1]] if ranks > 1 else [extent]
+        found += [f"shard({dim})", f"shard({dim}, sizes = {late})"]
+    return found
+
+
+def whole_numbers(*shape, seed=0):
+    """f32 values whose sums are exact in any order."""
+    return np.random.default_rng(seed).integers(-40, 40, shape).astype(np.float32)
+
+
+def added(table, index, addends, dim=0):
+    sums = table.astype(np.float64 if table.dtype.kind == "f" else table.dtype)
+    np.add.at(sums, (slice(None),) * dim + (index,), addends)
+    return sums.astype(table.dtype)
+
+
+def assert_same_bits(got, wanted, what=""):
+    if isinstance(wanted, PerRank):
+        for rank, (got_part, wanted_part) in enumerate(zip(got, wanted, strict=True)):
+            assert_same_bits(got_part, wanted_part, f"{what} on rank {rank}")
+        return
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), what
+    assert got.tobytes() == wanted.tobytes(), f"{what}\n{got}\n{wanted}"
+
+
+class Program:
+    """Builds a function on whole tensors, and beside it what numpy makes of it."""
+
+    def __init__(self):
+        self.values, self.inputs, self.wanted = {}, [], []
+        self.arguments, self.lines, self.results = [], [], []
+
+    def type(self, name):
+        return type_of(self.values[name])
+
+    def argument(self, array, placement=None, *marks, given=None):
+        name = f"%v{len(self.values)}"
+        self.values[name] = array = np.asarray(array)
+        self.arguments.append(f"{name}: {self._declare(name, placement, marks)}")
+        self.inputs.append(array if given is None else given)
+        return name
+
+    def op(self, text, value):
+        name = f"%v{len(self.values)}"
+        self.values[name] = np.asarray(value)
+        self.lines.append(f"{name} = {text.replace('$T', self.type(name))}")
+        return name
+
+    def gather(self, table, index, dim=0, op="getitem", ignore=None):
+        positions, rows = self.values[index], self.values[table]
+        if ignore is not None:
+            zeros = np.zeros_like(rows, shape=(*rows.shape[:dim], 1, *rows.shape[dim + 1 :]))
+            wrapped = np.where(positions < 0, positions + rows.shape[dim], positions)
+            positions = np.where(positions == ignore, -1, wrapped)
+            rows = np.concatenate([rows, zeros], dim)
+        text = f"shard.{op} {table}[{index}] dim {dim}{self._ignore(ignore)}"
+        value = rows.take(positions, dim, mode="wrap")
+        return self.op(f"{text} : {self.type(table)}, {self.type(index)} -> $T", value)
+
+    def add(self, table, index, addends, dim=0, wrap=False, ignore=None):
+        rows, positions = self.values[table], self.values[index].ravel()
+        terms = self.values[addends].reshape(
+            *rows.shape[:dim], len(positions), *rows.shape[dim + 1 :]
+        )
+        counts = (
+            (positions != ignore) & (-rows.shape[dim] <= positions) & (positions < rows.shape[dim])
+        )
+        text = f"shard.index_add {table}[{index}], {addends} dim {dim}{' wrap' * wrap}"
+        types = f"$T, {self.type(index)}, {self.type(addends)}"
+        value = added(rows, positions[counts], terms.compress(counts, dim), dim)
+        return self.op(f"{text}{self._ignore(ignore)} : {types}", value)
+
+    def redistribute(self, name, placement):
+        return self.op(
+            f"shard.redistribute {name} to {sharding(placement)} : $T", self.values[name]
+        )
+
+    def result(self, name, placement=None, wanted=None):
+        self.results.append((name, self._declare(name, placement, ())))
+        self.wanted.append(self.values[name] if wanted is None else wanted)
+
+    def _declare(self, name, placement, marks):
+        attributes = [f"shard.sharding = {sharding(placement)}"] if placement else []
+        return f"{self.type(name)} {{{', '.join([*attributes, *marks])}}}"
+
+    @staticmethod
+    def _ignore(position):
+        return "" if position is None else f" ignore {position}"
+
+    def __str__(self):
+        names = [name for name, _ in self.results]
+        body = "\n".join(self.lines)
+        return (
+            f"shard.mesh @m [x = ?]\nfunc.func @main({', '.join(self.arguments)})"
+            f" -> ({', '.join(declared for _, declared in self.results)}) {{\n{body}\n"
+            f"return {', '.join(names)} : {', '.join(map(self.type, names))}\n}}\n"
+        )
+
+
+@dataclass
+class Runner:
+    tool: object
+    backend: str
+    mpirun: list
+    folder: object
+
+    def launch(self, ranks, *words):
+        command = [self.tool, "--backend", self.backend, "--ranks", ranks, *words]
+        command = [*self.mpirun, ranks, *command] if self.mpirun else command
+        # Unlike a kill, the signal from timeout(1) lets mpirun end its ranks.
+        command = ["timeout", "-k", "5", "120", *map(str, command)]
+        return subprocess.run(
+            command, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+
+    def write(self, program, inputs):
+        """Returns the words that name the files. An input of bytes is a file as it stands."""
+        text = program if isinstance(program, bytes) else str(program).encode()
+        (self.folder / "p.mlir").write_bytes(text)
+        words = ["p.mlir"]
+        for number, value in enumerate(inputs):
+            name = f"in{number}.{{rank}}.npy" if isinstance(value, PerRank) else f"in{number}.npy"
+            for rank, part in enumerate(value if isinstance(value, PerRank) else [value]):
+                path = self.folder / name.format(rank=rank)
+                if isinstance(part, bytes):
+                    path.write_bytes(part)
+                else:
+                    np.save(path, part)
+            words += ["--input", name]
+        return words
+
+    def expect(self, program, inputs, wanted, ranks, *flags):
+        """Checks the outputs bit for bit, and returns the finished process."""
+        words = self.write(program, inputs)
+        names = [
+            f"out{number}.{{rank}}.npy" if isinstance(value, PerRank) else f"out{number}.npy"
+            for number, value in enumerate(wanted)
+        ]
+        done = self.launch(ranks, *words, *[f"--output={name}" for name in names], *flags)
+        assert done.returncode == 0, done.stderr
+        for name, value in zip(names, wanted, strict=True):
+            got = [np.load(self.folder / name.format(rank=rank)) for rank in range(ranks)]
+            assert_same_bits(got if isinstance(value, PerRank) else got[0], value, name)
+        return done
+
+    def check(self, program, ranks, *flags):
+        """Compares a Program with numpy, and with the unsharded run."""
+        done = self.expect(program, program.inputs, program.wanted, ranks, "--check", *flags)
+        assert "check passed" in done.stdout
+        return done
+
+    def stats(self, program, ranks, *flags):
+        self.check(program, ranks, "--stats", "stats.json", *flags)
+        return json.loads((self.folder / "stats.json").read_text())
+
+    def refuse(self, program, inputs, ranks, *flags, outputs=("out.npy",)):
+        """Requires a clean failure that changes no file, and returns its message."""
+        words = self.write(program, inputs)
+        (self.folder / "out.npy").write_bytes(b"earlier")
+        before = sorted(self.folder.iterdir())
+        done = self.launch(ranks, *words, *[f"--output={name}" for name in outputs], *flags)
+        assert done.returncode == 1, done.stderr
+        assert sorted(self.folder.iterdir()) == before
+        assert (self.folder / "out.npy").read_bytes() == b"earlier"
+        return done.stderr

@@ -1,0 +1,89 @@
+"""Faults that other implementations of the sharded gather have shipped."""
+
+import numpy as np
+import pytest
+from harness import ROWS, Program, split, whole_numbers
+
+
+def test_the_adjoint_bounds_rows_by_the_shard_and_not_by_the_index(runner):
+    program = Program()
+    table = program.argument(np.zeros(20, np.float32), ROWS)
+    addends = program.argument(np.float32([1, 2]), ROWS)
+    program.result(program.add(table, program.argument([19, 8], ROWS), addends))
+    runner.check(program, 2)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize(
+    ("op", "position", "source", "marks"),
+    [
+        ("getitem", 13, ROWS, ()),
+        ("getitem", -14, "replicate", ()),
+        ("getitem", 2**32 + 1, "shard(1)", ()),
+        ("getitem", -(2**63), ROWS, ("shard.invariant",)),
+        ("index_select", -1, ROWS, ()),
+        ("index_add", -1, ROWS, ()),
+        ("index_add", 13, "replicate", ("shard.invariant",)),
+    ],
+)
+def test_a_bad_position_is_neither_clamped_nor_wrapped(runner, ranks, op, position, source, marks):
+    program = Program()
+    table = program.argument(whole_numbers(13, 3), source)
+    index = program.argument([0, 1, position], ROWS, *marks)
+    if op == "index_add":
+        program.result(program.add(table, index, program.argument(whole_numbers(3, 3), ROWS)))
+    else:
+        types = f"{program.type(table)}, {program.type(index)} -> $T"
+        program.result(
+            program.op(f"shard.{op} {table}[{index}] dim 0 : {types}", whole_numbers(3, 3))
+        )
+    message = runner.refuse(program, program.inputs, ranks)
+    assert f"p.mlir:3:7: position {position} is out of range for extent 13" in message
+
+
+def test_a_shared_route_blames_only_the_op_that_does_not_wrap(runner):
+    program = Program()
+    table, index = program.argument(whole_numbers(6), ROWS), program.argument([1, -2], ROWS)
+    program.result(program.add(table, index, program.gather(table, index)))
+    assert "p.mlir:4:7: position -2" in runner.refuse(program, program.inputs, 2)
+
+
+def test_a_sharded_index_is_not_taken_for_a_replicated_one(runner):
+    program, table, index = Program(), whole_numbers(6, 4), np.array([5, 4, 0, 1])
+    for source in (ROWS, "shard(1)"):
+        rows = program.gather(program.argument(table, source), program.argument(index, ROWS))
+        program.result(rows, wanted=split(table[index], ROWS, 2))
+    runner.check(program, 2)
+
+
+def test_a_replicated_index_counts_once(runner, ranks):
+    program = Program()
+    index, addends = program.argument([4, 4, 0]), program.argument(np.ones((3, 5), np.float32))
+    for placement in (ROWS, "shard(1)", "replicate"):
+        table = program.argument(np.zeros((5, 5), np.float32), placement)
+        program.result(program.add(table, index, addends))
+    assert all(rank["collectives"] == 0 for rank in runner.stats(program, ranks)["ranks"])
+
+
+def test_rows_come_back_in_request_order(runner):
+    program = Program()
+    table = program.argument(np.arange(9, dtype=np.float32), ROWS)
+    program.result(program.gather(table, program.argument([8, 0, 4, 7, 1, 3, 6, 2, 5], ROWS)))
+    runner.check(program, 3)
+
+
+def test_a_rank_with_no_rows_and_no_requests_issues_every_collective(runner):
+    program, idle = Program(), "shard(0, sizes = [2, 0, 2])"
+    table, index = program.argument(whole_numbers(4), idle), program.argument([3, 2, 1, 0], idle)
+    program.result(program.add(table, index, program.gather(table, index)))
+    assert [rank["collectives"] for rank in runner.stats(program, 3)["ranks"]] == [3, 3, 3]
+
+
+def test_nan_and_infinity_stay_in_their_own_rows(runner):
+    program = Program()
+    odd = np.uint32([0x7FC00123, 0x80000000, 0xFF800000, 0x7F800001, 1, 0]).view(np.float32)
+    index = program.argument([4, 1, 5, 5, 0, 3, 2], ROWS)
+    program.result(program.gather(program.argument(odd, ROWS), index))
+    addends = program.argument(np.float32([1, np.inf, 2, 3, np.nan, 4, -np.inf]), ROWS)
+    program.result(program.add(program.argument(np.zeros(6, np.float32), ROWS), index, addends))
+    runner.check(program, 3)
