@@ -7,3 +7,6 @@ if(SHARDROUTE_MPI)
 endif()
 
 add_subdirectory(Runtime)
+if(SHARDROUTE_CUDA)
+  add_subdirectory(CudaModel)
+endif()

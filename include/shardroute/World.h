@@ -19,6 +19,10 @@ class Rank;
 struct WorldOptions {
   /// How long a rank waits for its peers in one collective before it aborts the world.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
+  /// On CUDA, `prepare` captures a plan's call into a graph, which `run` launches. The graph works
+  /// on the plan's own copy of each input and output, so this suits calls on small tensors. The
+  /// same on all ranks. The CPU ignores it.
+  bool captureGraphs = false;
 };
 
 /// One rank's handle on its world. Copies name the same rank, which serves one thread at a time.

@@ -31,6 +31,19 @@ void shardroute_rt_copy(CallContext *context, const CopyParams *params, const vo
     issue(context, "copy", [&](Rank &rank) { rank.device().copy(*params, to, from); });
 }
 
+void shardroute_rt_upload(CallContext *context, const CopyParams *params, const void *host,
+                          void *to) {
+  issue(context, "upload", [&](Rank &rank) {
+    // An upload waits for earlier exchanges too, but without a time-out.
+    Status status = rank.communicator().drain();
+    for (int64_t run = 0; run < params->runs && status.ok(); ++run)
+      status = rank.device().upload(static_cast<std::byte *>(to) + run * params->toPitch,
+                                    static_cast<const std::byte *>(host) + run * params->fromPitch,
+                                    params->runBytes);
+    rank.communicator().abort(status);
+  });
+}
+
 void shardroute_rt_fill(CallContext *context, const FillParams *params, void *to) {
   issue(context, "fill", [&](Rank &rank) { rank.device().fill(*params, to); });
 }
@@ -119,7 +132,7 @@ std::span<const RuntimeFunction> runtimeFunctions() {
       FUNCTION(shardroute_rt_take),       FUNCTION(shardroute_rt_put),
       FUNCTION(shardroute_rt_sort),       FUNCTION(shardroute_rt_accumulate),
       FUNCTION(shardroute_rt_move),       FUNCTION(shardroute_rt_reduce_scatter),
-      FUNCTION(shardroute_rt_all_reduce),
+      FUNCTION(shardroute_rt_all_reduce), FUNCTION(shardroute_rt_upload),
   };
 #undef FUNCTION
   return functions;

@@ -61,3 +61,7 @@ if(SHARDROUTE_MPI)
   target_include_directories(ShardRouteMPI PRIVATE .)
   target_link_libraries(ShardRouteMPI PUBLIC ShardRouteRuntime MPI::MPI_CXX)
 endif()
+
+if(SHARDROUTE_CUDA)
+  add_subdirectory(CUDA)
+endif()

@@ -11,7 +11,9 @@ const std::vector<TensorInfo> &Executable::arguments() const { return program_->
 
 const std::vector<TensorInfo> &Executable::results() const { return program_->results; }
 
-int64_t Executable::workspaceBytes() const { return PreparedProgram::memoryBytes(*program_->code); }
+int64_t Executable::workspaceBytes() const {
+  return PreparedProgram::memoryBytes(*program_, world_.impl()->device());
+}
 
 const std::string &Executable::explain() const { return program_->explanation; }
 

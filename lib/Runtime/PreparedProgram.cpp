@@ -3,15 +3,37 @@
 #include "TensorChecks.h"
 #include "shardroute/Runtime/ABI.h"
 #include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/Trace.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace shardroute::runtime {
 namespace {
 
-int64_t aligned(int64_t bytes) {
-  return (bytes + bufferAlignment - 1) / bufferAlignment * bufferAlignment;
+/// The size of the one allocation that holds the workspace and the state.
+int64_t codeBytes(const Code &code) {
+  int64_t bytes = alignBuffer(code.workspaceBytes);
+  for (int64_t stateBytes : code.stateBytes)
+    bytes += alignBuffer(stateBytes);
+  return bytes;
 }
+
+/// Where a plan keeps its own inputs and outputs within one allocation.
+struct OwnTensorLayout {
+  explicit OwnTensorLayout(const RankProgram &program) {
+    auto place = [&](const TensorInfo &info) {
+      return std::exchange(bytes, bytes + alignBuffer(byteSize(info)));
+    };
+    for (const TensorInfo &argument : program.arguments)
+      arguments.push_back(argument.invariant ? 0 : place(argument));
+    for (const TensorInfo &result : program.results)
+      results.push_back(result.donor >= 0 ? arguments[result.donor] : place(result));
+  }
+
+  std::vector<int64_t> arguments, results;
+  int64_t bytes = 0;
+};
 
 bool overlap(const void *a, int64_t aBytes, const void *b, int64_t bBytes) {
   auto aBegin = reinterpret_cast<uintptr_t>(a), bBegin = reinterpret_cast<uintptr_t>(b);
@@ -57,39 +79,53 @@ PreparedProgram::PreparedProgram(std::shared_ptr<Rank> rank,
     sites_.push_back(rank_->positionSite(place));
 }
 
-PreparedProgram::~PreparedProgram() {
-  // Calls may still be using the workspace. A failure stays with the communicator.
-  static_cast<void>(rank_->communicator().drain());
-}
+PreparedProgram::~PreparedProgram() { rank_->settle(); }
 
-int64_t PreparedProgram::memoryBytes(const Code &code) {
-  int64_t bytes = aligned(code.workspaceBytes);
-  for (int64_t stateBytes : code.stateBytes)
-    bytes += aligned(stateBytes);
-  return bytes;
+int64_t PreparedProgram::memoryBytes(const RankProgram &program, const Device &device) {
+  return codeBytes(*program.code) + (device.prefersGraphs() ? OwnTensorLayout(program).bytes : 0);
 }
 
 Status PreparedProgram::allocate() {
   const Code &code = *program_->code;
-  Result<Buffer> memory = rank_->device().allocate(memoryBytes(code));
+  Result<Buffer> memory = rank_->device().allocate(codeBytes(code));
   SHARDROUTE_TRY(withContext("workspace", memory.status()));
   memory_ = std::move(*memory);
   // This maps the pages before the first call. The pattern is a NaN in every float type, so
   // filler that leaks into a result cannot pass for data.
-  rank_->device().fill({memoryBytes(code), 1, 0xff}, memory_.get());
+  rank_->device().fill({codeBytes(code), 1, 0xff}, memory_.get());
 
-  std::byte *next = memory_.get() + aligned(code.workspaceBytes);
+  std::byte *next = memory_.get() + alignBuffer(code.workspaceBytes);
   for (int64_t bytes : code.stateBytes)
-    state_.push_back(std::exchange(next, next + aligned(bytes)));
+    state_.push_back(std::exchange(next, next + alignBuffer(bytes)));
   buffers_.resize(inputs_.size());
   buffers_.insert(buffers_.end(), state_.begin(), state_.end());
   buffers_.resize(buffers_.size() + program_->results.size());
   buffers_.push_back(memory_.get());
+  return rank_->device().prefersGraphs() ? allocateOwnTensors() : Status();
+}
+
+Status PreparedProgram::allocateOwnTensors() {
+  OwnTensorLayout layout(*program_);
+  Result<Buffer> memory = rank_->device().allocate(layout.bytes);
+  SHARDROUTE_TRY(withContext("copies of the inputs and outputs", memory.status()));
+  ownTensors_ = std::move(*memory);
+  ownBuffers_ = buffers_;
+  for (size_t input = 0; input < inputs_.size(); ++input)
+    ownBuffers_[input] = ownTensors_.get() + layout.arguments[inputs_[input]];
+  for (size_t output = 0; output < layout.results.size(); ++output)
+    ownBuffers_[outputPlace(output)] = ownTensors_.get() + layout.results[output];
   return {};
 }
 
+void PreparedProgram::zeroOwnTensors() {
+  rank_->device().fill({OwnTensorLayout(*program_).bytes, 1, 0}, ownTensors_.get());
+}
+
 Status PreparedProgram::prepare(std::span<const DLTensor> invariants) {
-  SHARDROUTE_TRY(agreeOnSchedule(*rank_, program_->code->schedule));
+  std::vector<std::string> schedule = program_->code->schedule;
+  if (rank_->device().prefersGraphs())
+    schedule.emplace_back("the capture of a graph");
+  SHARDROUTE_TRY(agreeOnSchedule(*rank_, schedule));
   auto prepareLocally = [&]() -> Status {
     if (invariants.size() != invariants_.size())
       return invalidArgument("prepare got ", counted(invariants.size(), "tensor"),
@@ -102,16 +138,21 @@ Status PreparedProgram::prepare(std::span<const DLTensor> invariants) {
     return allocate();
   };
   SHARDROUTE_TRY(rank_->agree("prepare", prepareLocally()));
-  return routeInvariants(invariants);
-}
 
-Status PreparedProgram::routeInvariants(std::span<const DLTensor> invariants) {
   // Faults of earlier calls belong to the caller's next `wait`, so they are set aside.
   Device &device = rank_->device();
   Fault pending{};
   SHARDROUTE_TRY(device.download(&pending, rank_->statusWord(), sizeof(pending)));
   device.fill({sizeof(pending), 1, 0}, rank_->statusWord());
+  Status outcome = routeInvariants(invariants);
+  if (outcome.ok() && device.prefersGraphs())
+    outcome = captureGraph();
+  SHARDROUTE_TRY(rank_->health());
+  SHARDROUTE_TRY(device.upload(rank_->statusWord(), &pending, sizeof(pending)));
+  return outcome;
+}
 
+Status PreparedProgram::routeInvariants(std::span<const DLTensor> invariants) {
   if (program_->code->prepare) {
     std::vector<void *> buffers(invariants.size());
     std::ranges::transform(invariants, buffers.begin(), dataOf);
@@ -119,10 +160,22 @@ Status PreparedProgram::routeInvariants(std::span<const DLTensor> invariants) {
     buffers.push_back(memory_.get());
     call(program_->code->prepare, buffers);
   }
-  Status outcome = rank_->wait();
-  SHARDROUTE_TRY(rank_->health());
-  SHARDROUTE_TRY(device.upload(rank_->statusWord(), &pending, sizeof(pending)));
-  return outcome;
+  return rank_->wait();
+}
+
+// Ranks must capture together and replay together, and one whose tensors have moved has no way to
+// tell the others within `run`. So the graph is captured once, here, on memory that never moves.
+Status PreparedProgram::captureGraph() {
+  // An eager call first, so that no link is set up and no kernel loaded under capture. Whatever
+  // faults its zeros cause are overwritten by `prepare`.
+  zeroOwnTensors();
+  call(program_->code->run, ownBuffers_);
+  SHARDROUTE_TRY(rank_->communicator().drain());
+
+  auto issue = [&] { graphTraffic_ = call(program_->code->run, ownBuffers_); };
+  SHARDROUTE_TRY_VALUE(graph, rank_->agree("prepare", rank_->device().capture(issue)));
+  graph_ = std::move(graph);
+  return {};
 }
 
 Status PreparedProgram::bind(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs) {
@@ -165,26 +218,48 @@ Status PreparedProgram::bind(std::span<const DLTensor> inputs, std::span<const D
   return {};
 }
 
-void PreparedProgram::call(EntryPoint entry, std::span<void *const> buffers) {
+Traffic PreparedProgram::call(EntryPoint entry, std::span<void *const> buffers) {
+  Traffic before = rank_->communicator().traffic();
   CallContext context{*rank_, sites_};
   entry(&context, buffers.data());
+  Traffic after = rank_->communicator().traffic();
+  return {after.collectives - before.collectives, after.bytesSent - before.bytesSent};
+}
+
+void PreparedProgram::launchGraph() {
+  Trace::Span span("graph");
+  graph_();
+  rank_->communicator().countReplay(graphTraffic_);
+}
+
+void PreparedProgram::replay() {
+  auto copy = [&](const TensorInfo &info, void *to, const void *from) {
+    rank_->device().copy(CopyParams::contiguous(byteSize(info)), to, from);
+  };
+  for (size_t input = 0; input < inputs_.size(); ++input)
+    copy(program_->arguments[inputs_[input]], ownBuffers_[input], inputPointer(input));
+  launchGraph();
+  for (size_t output = 0; output < program_->results.size(); ++output)
+    copy(program_->results[output], outputPointer(output), ownBuffers_[outputPlace(output)]);
 }
 
 Status PreparedProgram::standIn(const Status &failure) {
-  SHARDROUTE_TRY(rank_->deferFailure(failure));
-  std::vector<Buffer> zeros;
-  auto replace = [&](void *&pointer, const TensorInfo &info) -> Status {
-    SHARDROUTE_TRY_VALUE(buffer, rank_->device().allocate(byteSize(info)));
-    rank_->device().fill({byteSize(info), 1, 0}, buffer.get());
-    pointer = zeros.emplace_back(std::move(buffer)).get();
-    return {};
-  };
-  for (size_t input = 0; input < inputs_.size(); ++input)
-    SHARDROUTE_TRY(replace(inputPointer(input), program_->arguments[inputs_[input]]));
-  for (size_t output = 0; output < program_->results.size(); ++output)
-    SHARDROUTE_TRY(replace(outputPointer(output), program_->results[output]));
-  call(program_->code->run, buffers_);
-  return rank_->communicator().drain();
+  Device &device = rank_->device();
+  // A graph goes on using its memory, so only an eager call can give it back.
+  bool borrows = !ownTensors_ && !device.isCapturing();
+  if (!ownTensors_)
+    SHARDROUTE_TRY(allocateOwnTensors());
+  rank_->deferFailure(failure);
+  zeroOwnTensors();
+  if (replays())
+    launchGraph();
+  else
+    call(program_->code->run, ownBuffers_);
+  if (borrows) {
+    rank_->settle();
+    ownTensors_.reset();
+  }
+  return rank_->health();
 }
 
 Status PreparedProgram::run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs) {
@@ -194,10 +269,16 @@ Status PreparedProgram::run(std::span<const DLTensor> inputs, std::span<const DL
       rank_->communicator().abort(aborted(failure.message(), "; then: ", stoodIn.message()));
     return failure;
   }
-  Traffic before = rank_->communicator().traffic();
-  call(program_->code->run, buffers_);
-  Traffic after = rank_->communicator().traffic();
-  traffic_ = {after.collectives - before.collectives, after.bytesSent - before.bytesSent};
+  rank_->device().beginCall();
+  if (replays()) {
+    replay();
+    traffic_ = graphTraffic_;
+  } else {
+    traffic_ = call(program_->code->run, buffers_);
+  }
+  rank_->device().endCall();
+  // Peers cannot see that this rank's device has failed, and would wait for it.
+  rank_->communicator().abort(rank_->device().status());
   return rank_->health();
 }
 

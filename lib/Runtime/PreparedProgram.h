@@ -16,8 +16,8 @@ public:
   PreparedProgram &operator=(const PreparedProgram &) = delete;
   ~PreparedProgram();
 
-  /// The size of the one allocation that holds the state and the workspace.
-  static int64_t memoryBytes(const Code &code);
+  /// What a plan holds on `device`.
+  static int64_t memoryBytes(const RankProgram &program, const Device &device);
 
   /// Collective; see `Executable::prepare`.
   Status prepare(std::span<const DLTensor> invariants);
@@ -27,13 +27,22 @@ public:
 
 private:
   Status allocate();
+  Status allocateOwnTensors();
+  void zeroOwnTensors();
   Status routeInvariants(std::span<const DLTensor> invariants);
+  Status captureGraph();
   Status bind(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs);
-  void call(EntryPoint entry, std::span<void *const> buffers);
+  Traffic call(EntryPoint entry, std::span<void *const> buffers);
+  /// Within the caller's own capture, the work goes straight into the caller's graph.
+  bool replays() const { return graph_ && !rank_->device().isCapturing(); }
+  void launchGraph();
+  /// Copies the bound inputs in, launches the graph, and copies the outputs out.
+  void replay();
   /// Takes part in a call on zeros, so that peers are not left waiting for this rank.
   Status standIn(const Status &failure);
+  size_t outputPlace(size_t output) const { return inputs_.size() + state_.size() + output; }
   void *&inputPointer(size_t input) { return buffers_[input]; }
-  void *&outputPointer(size_t output) { return buffers_[inputs_.size() + state_.size() + output]; }
+  void *&outputPointer(size_t output) { return buffers_[outputPlace(output)]; }
 
   std::shared_ptr<Rank> rank_;
   std::shared_ptr<const RankProgram> program_;
@@ -45,7 +54,12 @@ private:
   std::vector<void *> state_;
   /// What `Code::run` is called with.
   std::vector<void *> buffers_;
-  Traffic traffic_;
+  /// Inputs and outputs of the plan's own, for a graph or a stand-in, and `buffers_` with those.
+  Buffer ownTensors_;
+  std::vector<void *> ownBuffers_;
+  Traffic traffic_, graphTraffic_;
+  /// Last, so that it goes before the memory and the communicator that it refers to.
+  Graph graph_;
 };
 
 } // namespace shardroute::runtime

@@ -10,7 +10,7 @@
 namespace shardroute::runtime {
 namespace {
 
-constexpr int64_t wordBytes = sizeof(Fault);
+constexpr int64_t wordBytes = sizeof(Fault), faultsBytes = sizeof(RouteFaults);
 
 std::string encode(const Status &status) {
   return status.ok() ? "" : static_cast<char>(status.code()) + status.message();
@@ -36,10 +36,26 @@ Rank::Rank(std::unique_ptr<Device> device, std::unique_ptr<Communicator> communi
 Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
                               std::unique_ptr<Communicator> communicator) {
   std::shared_ptr<Rank> rank(new Rank(std::move(device), std::move(communicator)));
-  SHARDROUTE_TRY_VALUE(words, rank->device().allocate((rank->size() + 1) * wordBytes));
+  SHARDROUTE_TRY_VALUE(words,
+                       rank->device().allocate((rank->size() + 1) * wordBytes + faultsBytes));
   rank->statusWords_ = std::move(words);
   rank->device().fill({wordBytes, 1, 0}, rank->statusWord());
+  rank->device().fill({faultsBytes, 1, 1}, rank->certainFault());
+  SHARDROUTE_TRY(rank->health());
   return World(std::move(rank));
+}
+
+Rank::~Rank() { settle(); }
+
+void Rank::settle() {
+  if (!device_->isCapturing())
+    static_cast<void>(communicator_->drain());
+}
+
+Status Rank::refuseCapture(const char *name) const {
+  if (device_->isCapturing())
+    return invalidArgument(name, " waits for the stream, but the stream is being captured");
+  return {};
 }
 
 Status Rank::health() const {
@@ -57,15 +73,11 @@ int64_t Rank::positionSite(const std::string &place) {
   return internSite(StatusCode::OutOfRange, place);
 }
 
-Status Rank::deferFailure(const Status &failure) {
-  SHARDROUTE_TRY(communicator_->drain());
-  Fault word{};
-  SHARDROUTE_TRY(device_->download(&word, statusWord(), wordBytes));
-  if (word.site != 0)
-    return {};
-  // Half a step early: faults that peers find in this call may come from the stand-in data.
-  word = {word.checksPassed, -internSite(failure.code(), failure.message()), 0, 0};
-  return device_->upload(statusWord(), &word, wordBytes);
+void Rank::deferFailure(const Status &failure) {
+  // Negative sites win a tie in `wait`: faults that peers find in this call may come from the
+  // stand-in data.
+  device_->check({0, 0, -internSite(failure.code(), failure.message())}, certainFault(),
+                 statusWord());
 }
 
 Status Rank::describe(const Fault &fault) const {
@@ -78,6 +90,7 @@ Status Rank::describe(const Fault &fault) const {
 
 Status Rank::wait() {
   Trace::Span span("wait");
+  SHARDROUTE_TRY(refuseCapture("wait"));
   std::byte *gathered = statusWords_.get() + wordBytes;
   for (int peer = 0; peer < size(); ++peer) {
     sends_[peer] = {0, wordBytes};
@@ -99,6 +112,9 @@ Status Rank::wait() {
 
 Result<std::vector<std::string>> Rank::sendMessages(const char *name, std::string_view message,
                                                     int receivers, std::span<const int64_t> sizes) {
+  SHARDROUTE_TRY(refuseCapture(name));
+  // An allocation may wait for earlier exchanges too, but without a time-out.
+  SHARDROUTE_TRY(communicator_->drain());
   int64_t sent = std::ssize(message), total = 0;
   for (int peer = 0; peer < size(); ++peer) {
     sends_[peer] = {0, peer < receivers ? sent : 0};
@@ -108,7 +124,7 @@ Result<std::vector<std::string>> Rank::sendMessages(const char *name, std::strin
   Result<Buffer> staging = device_->allocate(sent + total);
   // There is no way left to tell the peers, so they must not be kept waiting.
   communicator_->abort(staging.ok() ? Status() : aborted(name, ": ", staging.status().message()));
-  SHARDROUTE_TRY(communicator_->drain());
+  SHARDROUTE_TRY(communicator_->status());
   std::byte *outgoing = staging->get(), *incoming = outgoing + sent;
   SHARDROUTE_TRY(device_->upload(outgoing, message.data(), sent));
   communicator_->exchange({name, outgoing, sends_, incoming, receives_});

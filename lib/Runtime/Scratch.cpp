@@ -1,12 +1,18 @@
 #include "shardroute/Runtime/Device.h"
 
+#include "CUDA/ScratchLayout.h"
+
 namespace shardroute::runtime {
 
-int64_t scratchBytes(DLDeviceType /*device*/, const SortParams &params) {
+int64_t scratchBytes(DLDeviceType device, const SortParams &params) {
+  if (device == kDLCUDA)
+    return params.count == 0 ? 0 : cuda::SortScratch(params).bytes();
   // A second copy of the order for a radix sort, or a counter for each row if that is less.
   return 2 * params.count * params.slotBytes;
 }
 
-int64_t scratchBytes(DLDeviceType /*device*/, const AccumulateParams & /*params*/) { return 0; }
+int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params) {
+  return device == kDLCUDA ? cuda::subtotalBytes(params) : 0;
+}
 
 } // namespace shardroute::runtime

@@ -3,15 +3,19 @@ target_include_directories(runtime-test PRIVATE ..)
 target_link_libraries(runtime-test PRIVATE ShardRouteRuntime GTest::gmock GTest::gtest_main)
 add_test(NAME runtime COMMAND runtime-test)
 
+add_library(LookupProgram STATIC Conformance/Lookup.cpp)
+target_include_directories(LookupProgram PUBLIC ..)
+target_link_libraries(LookupProgram PUBLIC ShardRouteRuntime GTest::gmock)
+
 # One suite for every backend. Each links it with a file that implements Conformance/Backend.h.
 add_library(ConformanceSuite OBJECT
   Conformance/CollectivesTest.cpp
   Conformance/CommunicatorTest.cpp
+  Conformance/PlanTest.cpp
   Conformance/RoutingKernelsTest.cpp
   Conformance/RowKernelsTest.cpp
   Conformance/SumKernelsTest.cpp)
-target_include_directories(ConformanceSuite PUBLIC ..)
-target_link_libraries(ConformanceSuite PUBLIC ShardRouteRuntime GTest::gmock)
+target_link_libraries(ConformanceSuite PUBLIC LookupProgram)
 
 add_executable(conformance-threads Conformance/ThreadsBackend.cpp)
 target_link_libraries(conformance-threads PRIVATE ConformanceSuite GTest::gtest_main)
@@ -21,4 +25,8 @@ if(SHARDROUTE_MPI)
   add_executable(conformance-mpi Conformance/MpiBackend.cpp)
   target_link_libraries(conformance-mpi PRIVATE ConformanceSuite ShardRouteMPI)
   add_test(NAME conformance-mpi COMMAND ${SHARDROUTE_MPIRUN} 5 $<TARGET_FILE:conformance-mpi>)
+endif()
+
+if(SHARDROUTE_CUDA)
+  add_subdirectory(CUDA)
 endif()

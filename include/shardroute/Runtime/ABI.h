@@ -34,6 +34,8 @@ std::span<const RuntimeFunction> runtimeFunctions();
 extern "C" {
 /// Does nothing if the two buffers are the same.
 void shardroute_rt_copy(CallContext *, const CopyParams *, const void *from, void *to);
+/// Copies from host memory, and waits until that is done. Only for the function that prepares.
+void shardroute_rt_upload(CallContext *, const CopyParams *, const void *host, void *to);
 void shardroute_rt_fill(CallContext *, const FillParams *, void *to);
 void shardroute_rt_slice(CallContext *, const Slab *, const std::byte *from, std::byte *to);
 

@@ -16,6 +16,10 @@ namespace shardroute::runtime {
 /// Every allocation, and every buffer within a workspace, starts at a multiple of this.
 inline constexpr int64_t bufferAlignment = 256;
 
+constexpr int64_t alignBuffer(int64_t bytes) {
+  return (bytes + bufferAlignment - 1) / bufferAlignment * bufferAlignment;
+}
+
 /// Device memory, freed when dropped. It must not outlive its device.
 using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte *)>>;
 
@@ -23,6 +27,10 @@ using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte *)>>;
 /// from the parameters alone, and is known in builds that lack that device.
 int64_t scratchBytes(DLDeviceType device, const SortParams &params);
 int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params);
+
+/// Issues recorded kernels and exchanges again, on the same memory. It must not outlive the device
+/// or the communicators that it uses.
+using Graph = std::function<void()>;
 
 /// One rank's memory and kernels. Kernels run in the order they are issued, and may run after the
 /// call returns. They allocate nothing and do not wait. Pointers name device memory, are aligned
@@ -52,10 +60,27 @@ public:
   /// The inverse of `take` with `perEntry`, under which no two entries share a place.
   virtual void put(const RowsParams &params, const void *list, const void *slots, void *table) = 0;
 
+  /// `scratch` starts at a multiple of `bufferAlignment`. An `order` serves only the kind of device
+  /// that sorted it.
   virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
   virtual void accumulate(const AccumulateParams &params, const void *list, const void *order,
                           void *table, void *scratch) = 0;
   virtual void reduce(const ReduceParams &params, const void *terms, void *result) = 0;
+
+  // For devices that have a stream. The defaults suit one that runs its kernels at once.
+
+  /// These enclose the work of one `Plan::run`, in which nothing may allocate or wait.
+  virtual void beginCall() {}
+  virtual void endCall() {}
+  /// Whether work is being recorded into a graph instead of run, so that it cannot be waited for.
+  virtual bool isCapturing() const { return false; }
+  /// Whether plans should `capture` their call.
+  virtual bool prefersGraphs() const { return false; }
+  /// Records the work that `issue` issues, without running it. All ranks must capture the same
+  /// exchanges, and launch the graphs from one capture together.
+  virtual Result<Graph> capture(const std::function<void()> & /*issue*/) {
+    return Status(StatusCode::Unavailable, "this device has no graphs");
+  }
 };
 
 enum class CpuKernels : uint8_t { Fastest, Portable };

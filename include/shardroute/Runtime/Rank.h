@@ -17,6 +17,7 @@ class Rank {
 public:
   static Result<World> makeWorld(std::unique_ptr<Device> device,
                                  std::unique_ptr<Communicator> communicator);
+  ~Rank();
 
   Device &device() { return *device_; }
   Communicator &communicator() { return *communicator_; }
@@ -25,6 +26,9 @@ public:
 
   /// The failure that made the world unusable, if there is one.
   Status health() const;
+  /// Waits for calls that may still use memory which is about to be freed. A failure stays with
+  /// the communicator.
+  void settle();
 
   /// Room to describe one exchange without allocating.
   std::span<Block> sendBlocks() { return sends_; }
@@ -36,8 +40,9 @@ public:
   /// The handle under which `Device::check` reports a bad position at this place in a program.
   /// It stays valid when the program is gone.
   int64_t positionSite(const std::string &place);
-  /// Makes the next `wait` fail with `failure` on every rank, unless an earlier fault wins.
-  Status deferFailure(const Status &failure);
+  /// Makes the next `wait` fail with `failure` on every rank, unless an earlier fault wins. It is
+  /// ordered on the stream, so a graph that captures it fails each time it is launched.
+  void deferFailure(const Status &failure);
   /// Collective; see `World::wait`. Allocates nothing unless there is a fault.
   Status wait();
 
@@ -61,6 +66,8 @@ private:
   Rank(std::unique_ptr<Device> device, std::unique_ptr<Communicator> communicator);
 
   int64_t internSite(StatusCode code, const std::string &text);
+  RouteFaults *certainFault() { return reinterpret_cast<RouteFaults *>(statusWord() + size() + 1); }
+  Status refuseCapture(const char *name) const;
   Status describe(const Fault &fault) const;
   /// Sends `message` to the first `receivers` ranks, and waits for `sizes[p]` bytes from each rank.
   Result<std::vector<std::string>> sendMessages(const char *name, std::string_view message,
@@ -71,7 +78,7 @@ private:
   // In this order, so that the device outlives everything that uses it.
   std::unique_ptr<Device> device_;
   std::unique_ptr<Communicator> communicator_;
-  /// This rank's word, then room for those of all ranks.
+  /// This rank's word, room for those of all ranks, and faults that fail every check.
   Buffer statusWords_;
 
   std::vector<Fault> hostWords_;

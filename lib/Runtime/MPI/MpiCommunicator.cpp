@@ -144,6 +144,20 @@ private:
                    wanted);
   }
 
+  Result<std::unique_ptr<Communicator>> doSplit(int color, int key) override {
+    // MPI_Comm_split has no time-out, so first see that all ranks have come.
+    SHARDROUTE_TRY(shareFromHost("split", color).status());
+    MPI_Comm part = MPI_COMM_NULL;
+    SHARDROUTE_TRY(checked(MPI_Comm_split(comm, color < 0 ? MPI_UNDEFINED : color, key, &part),
+                           "MPI_Comm_split"));
+    if (part == MPI_COMM_NULL)
+      return {nullptr};
+    int partRank = 0, partSize = 0;
+    MPI_Comm_rank(part, &partRank);
+    MPI_Comm_size(part, &partSize);
+    return {std::make_unique<MpiCommunicator>(part, partRank, partSize, timeout)};
+  }
+
   /// A late message must not land in a buffer that has been freed.
   void doAbort(const Status & /*reason*/) override {
     for (size_t request = 0; request < requests.size(); ++request) {

@@ -5,6 +5,7 @@
 #include "shardroute/Runtime/Rank.h"
 
 #include <cstring>
+#include <map>
 #include <string_view>
 
 namespace shardroute {
@@ -28,6 +29,15 @@ struct Meeting {
     return failure;
   }
 
+  /// Where the `size` ranks meet that chose `color` in the split at this step.
+  std::shared_ptr<Meeting> part(int64_t step, int color, int size) {
+    std::scoped_lock lock(mutex);
+    std::shared_ptr<Meeting> &part = parts[{step, color}];
+    if (!part)
+      part = std::make_shared<Meeting>(size, timeout);
+    return part;
+  }
+
   Barrier barrier;
   std::vector<Seat> seats;
   Clock::duration timeout;
@@ -35,6 +45,7 @@ struct Meeting {
   std::atomic<bool> mismatched = false;
   std::mutex mutex;
   Status failure;
+  std::map<std::pair<int64_t, int>, std::shared_ptr<Meeting>> parts;
 };
 
 class ThreadCommunicator final : public Communicator {
@@ -60,6 +71,23 @@ private:
     // No time-out: all ranks are copying, and none may free a buffer that a peer still reads.
     meeting->barrier.arriveAndWait(std::nullopt);
     return meeting->mismatched ? meeting->recordFailure({}) : Status();
+  }
+
+  Result<std::unique_ptr<Communicator>> doSplit(int color, int key) override {
+    struct Choice {
+      int color, key;
+    };
+    SHARDROUTE_TRY_VALUE(choices, shareFromHost("split", Choice{color, key}));
+    if (color < 0)
+      return {nullptr};
+    int members = 0, before = 0;
+    for (int peer = 0; peer < size(); ++peer) {
+      if (choices[peer].color != color)
+        continue;
+      ++members;
+      before += std::pair(choices[peer].key, peer) < std::pair(key, rank());
+    }
+    return {std::make_unique<ThreadCommunicator>(before, meeting->part(steps(), color, members))};
   }
 
   void doAbort(const Status &reason) override { leave(reason); }

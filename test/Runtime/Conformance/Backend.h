@@ -11,11 +11,31 @@
 
 namespace shardroute::runtime {
 
-/// Runs `body` on each rank of a new world, of at most five ranks.
-void onRanks(int ranks, const std::function<void(Rank &)> &body, const WorldOptions &options = {});
+/// With which a suite tells ctest that this machine can run none of it.
+inline constexpr int skippedExitCode = 77;
+
+/// Runs `body` on each rank of a new world, of at most five ranks. A machine that lacks the devices
+/// for that marks the test as skipped.
+void onWorlds(int ranks, const std::function<void(World &)> &body,
+              const WorldOptions &options = {});
 
 /// Runs `body` on each variant of the backend's device.
 void onDevices(const std::function<void(Device &)> &body);
+
+inline void onRanks(int ranks, const std::function<void(Rank &)> &body,
+                    const WorldOptions &options = {}) {
+  onWorlds(ranks, [&](World &world) { body(*world.impl()); }, options);
+}
+
+/// For backends whose ranks are threads. The worlds outlive them, so that a rank that returns early
+/// looks stalled, as under MPI.
+inline void onThreads(const std::vector<World> &worlds, const std::function<void(World &)> &body) {
+  auto runRank = [&](World &world) {
+    body(world);
+    return Status();
+  };
+  EXPECT_THAT(runOnThreads(worlds, runRank), isOk());
+}
 
 inline void onWorldsOfAllSizes(const std::function<void(Rank &)> &body) {
   for (int ranks : {1, 2, 3, 5})
@@ -27,13 +47,18 @@ class DeviceArray {
 public:
   DeviceArray(Device &device, const std::vector<T> &values)
       : device(device), count(values.size()), buffer(valueOf(device.allocate(bytes()))) {
-    EXPECT_THAT(device.upload(buffer.get(), values.data(), bytes()), isOk());
+    write(values);
   }
   DeviceArray(Device &device, int64_t count, T value = {})
       : DeviceArray(device, std::vector<T>(count, value)) {}
 
   T *data() const { return reinterpret_cast<T *>(buffer.get()); }
   std::byte *raw() const { return buffer.get(); }
+
+  /// Overwrites the first elements.
+  void write(const std::vector<T> &values) {
+    EXPECT_THAT(device.upload(buffer.get(), values.data(), values.size() * sizeof(T)), isOk());
+  }
 
   std::vector<T> read() const {
     std::vector<T> values(count);

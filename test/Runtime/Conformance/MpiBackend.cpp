@@ -12,14 +12,14 @@ int processNumber() {
 
 } // namespace
 
-void onRanks(int ranks, const std::function<void(Rank &)> &body, const WorldOptions &options) {
+void onWorlds(int ranks, const std::function<void(World &)> &body, const WorldOptions &options) {
   MPI_Comm members = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, processNumber() < ranks ? 0 : MPI_UNDEFINED, 0, &members);
   if (members == MPI_COMM_NULL)
     return;
   World world = valueOf(makeMpiWorld(members, options));
   ASSERT_EQ(world.size(), ranks) << "start the suite with five processes";
-  body(*world.impl());
+  body(world);
   MPI_Barrier(members);
   MPI_Comm_free(&members);
 }

@@ -1,5 +1,6 @@
 #include "Runtime/Conformance/Backend.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -52,6 +53,43 @@ TEST(Accumulate, SumsEveryWidthAndType) {
     expectSums<int16_t>(device, ElementType::I16, 9, 99, 3);
     expectSums<int32_t>(device, ElementType::I32, 9, 99, 3);
     expectSums<int64_t>(device, ElementType::I64, 9, 99, 3);
+    // Rows that are whole vectors.
+    expectSums<double, int64_t>(device, ElementType::F64, 2, 199, 4);
+    expectSums<int8_t>(device, ElementType::I8, 2, 199, 32);
+    expectSums<int16_t>(device, ElementType::I16, 2, 199, 16);
+  });
+}
+
+TEST(Accumulate, HotRowsOfAnyLengthAndPlaceLoseNoEntry) {
+  onDevices([](Device &device) {
+    // Segments that start and end on, just before and just after multiples of powers of 16.
+    const std::vector<int64_t> lengths = {16, 15, 1, 224, 256, 17, 3567, 4096, 1, 8192, 273};
+    std::vector<int32_t> slots;
+    for (size_t row = 0; row < lengths.size(); ++row)
+      slots.insert(slots.end(), lengths[row], static_cast<int32_t>(row));
+    slots.insert(slots.end(), 300, -1);
+    std::ranges::shuffle(slots, std::mt19937_64(slots.size()));
+    for (int64_t width : {3, 4}) {
+      auto list = randomValues<float>(std::ssize(slots) * width, -9, 9);
+      std::vector<float> table(lengths.size() * width), wanted = table;
+      for (int64_t i = 0; i < std::ssize(list); ++i)
+        if (slots[i / width] >= 0)
+          wanted[slots[i / width] * width + i % width] += list[i];
+      EXPECT_EQ(added(device, ElementType::F32, table, slots, list, width), wanted);
+    }
+  });
+}
+
+TEST(Accumulate, GivesTheSameBitsEveryTime) {
+  onDevices([](Device &device) {
+    auto slots = randomValues<int32_t>(3000, 0, 2);
+    auto list = randomValues<float>(3000, -999999, 999999);
+    for (float &value : list)
+      value = 1 / (value + 0.5F);
+    auto sums = [&] {
+      return added<float>(device, ElementType::F32, {0, 0, 0}, slots, list, 1, 1, false);
+    };
+    EXPECT_EQ(sums(), sums());
   });
 }
 
@@ -68,12 +106,15 @@ TEST(Accumulate, NarrowsEachSumOnce) {
     EXPECT_EQ(added<float>(device, ElementType::F32, {1e8}, {0, 0}, {1, -1e8})[0], 1);
     EXPECT_EQ(added<float>(device, ElementType::F32, {0}, {0, 0}, {1e8, 1}, 1, 1, false)[0], 1e8);
     // 4,099 ones. Added in their own types, they would stop at 2,048 and at 256.
-    auto sumOfOnes = [&](ElementType type, uint16_t one) {
-      return added<uint16_t>(device, type, {0}, std::vector<int32_t>(4099, 0),
-                             std::vector<uint16_t>(4099, one))[0];
-    };
-    EXPECT_EQ(sumOfOnes(ElementType::F16, 0x3c00), 0x6c01);
-    EXPECT_EQ(sumOfOnes(ElementType::BF16, 0x3f80), 0x4580);
+    for (int64_t width : {1, 8}) {
+      auto sumOfOnes = [&](ElementType type, uint16_t one) {
+        return added(device, type, std::vector<uint16_t>(width), std::vector<int32_t>(4099, 0),
+                     std::vector<uint16_t>(4099 * width, one), width)
+            .back();
+      };
+      EXPECT_EQ(sumOfOnes(ElementType::F16, 0x3c00), 0x6c01);
+      EXPECT_EQ(sumOfOnes(ElementType::BF16, 0x3f80), 0x4580);
+    }
   });
 }
 
@@ -99,15 +140,17 @@ std::vector<T> reduced(Device &device, ElementType type, Reduction reduction, in
 
 TEST(Reduce, CombinesTermsElementByElement) {
   onDevices([](Device &device) {
-    auto terms = randomValues<int16_t>(1400, -99, 99);
-    std::vector<int16_t> sums(700), least(700), most(700);
-    for (size_t i = 0; i < 700; ++i) {
-      sums[i] = int16_t(terms[i] + terms[700 + i]);
-      std::tie(least[i], most[i]) = std::minmax(terms[i], terms[700 + i]);
+    for (int64_t count : {700, 704}) {
+      auto terms = randomValues<int16_t>(2 * count, -99, 99);
+      std::vector<int16_t> sums(count), least(count), most(count);
+      for (int64_t i = 0; i < count; ++i) {
+        sums[i] = int16_t(terms[i] + terms[count + i]);
+        std::tie(least[i], most[i]) = std::minmax(terms[i], terms[count + i]);
+      }
+      EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Sum, 2, terms), sums);
+      EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Min, 2, terms), least);
+      EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Max, 2, terms), most);
     }
-    EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Sum, 2, terms), sums);
-    EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Min, 2, terms), least);
-    EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Max, 2, terms), most);
   });
 }
 

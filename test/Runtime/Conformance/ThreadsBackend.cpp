@@ -2,14 +2,8 @@
 
 namespace shardroute::runtime {
 
-void onRanks(int ranks, const std::function<void(Rank &)> &body, const WorldOptions &options) {
-  // The worlds stay alive here, so that a rank that returns early looks stalled, as under MPI.
-  std::vector<World> worlds = valueOf(makeThreadWorlds(ranks, options));
-  auto runRank = [&](World &world) {
-    body(*world.impl());
-    return Status();
-  };
-  EXPECT_THAT(runOnThreads(worlds, runRank), isOk());
+void onWorlds(int ranks, const std::function<void(World &)> &body, const WorldOptions &options) {
+  onThreads(valueOf(makeThreadWorlds(ranks, options)), body);
 }
 
 void onDevices(const std::function<void(Device &)> &body) {

@@ -1,0 +1,38 @@
+# The CUDA model, under test/, compiles these same sources.
+set(host_sources CudaDevice.cpp Nccl.cpp NcclCommunicator.cpp Stream.cpp Worlds.cpp)
+set(kernel_sources
+  Kernels/Accumulate.cu
+  Kernels/Memory.cu
+  Kernels/Reduce.cu
+  Kernels/Route.cu
+  Kernels/Rows.cu
+  Kernels/Sort.cu)
+set_property(DIRECTORY PROPERTY HOST_SOURCES ${host_sources})
+set_property(DIRECTORY PROPERTY KERNEL_SOURCES ${kernel_sources})
+if(NOT CMAKE_CUDA_COMPILER_LOADED)
+  return()
+endif()
+
+add_library(ShardRouteCUDAKernels OBJECT ${kernel_sources} Kernels/StableSort.cu)
+target_include_directories(ShardRouteCUDAKernels PRIVATE ..)
+target_link_libraries(ShardRouteCUDAKernels PRIVATE ShardRouteHeaders)
+target_compile_options(ShardRouteCUDAKernels PRIVATE
+  --resource-usage $<$<BOOL:${SHARDROUTE_WERROR}>:--Werror=all-warnings>)
+set(launcher sh ${PROJECT_SOURCE_DIR}/cmake/keep-ptxas-report.sh)
+if(CCACHE)
+  list(APPEND launcher ${CCACHE})
+endif()
+set_target_properties(ShardRouteCUDAKernels PROPERTIES
+  CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_COMPILER_LAUNCHER "${launcher}")
+
+add_library(ShardRouteCUDA STATIC ${host_sources} $<TARGET_OBJECTS:ShardRouteCUDAKernels>)
+target_include_directories(ShardRouteCUDA PRIVATE ..)
+target_link_libraries(ShardRouteCUDA
+  PUBLIC ShardRouteRuntime ShardRouteCUDAHeaders CUDA::cudart ${NCCL_LIBRARY}
+  PRIVATE ${CMAKE_DL_LIBS})
+
+if(SHARDROUTE_MPI)
+  add_library(ShardRouteCUDAOverMPI STATIC MpiWorld.cpp)
+  target_include_directories(ShardRouteCUDAOverMPI PRIVATE ..)
+  target_link_libraries(ShardRouteCUDAOverMPI PUBLIC ShardRouteCUDA ShardRouteMPI)
+endif()

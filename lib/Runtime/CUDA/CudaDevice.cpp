@@ -1,0 +1,140 @@
+#include "CUDA/CudaDevice.h"
+
+#include "CUDA/Kernels.h"
+#include "CUDA/ScratchLayout.h"
+#include "shardroute/Runtime/Errors.h"
+
+#include <algorithm>
+
+namespace shardroute::runtime::cuda {
+namespace {
+
+/// Lets this thread allocate and free while a capture is under way, which would otherwise spoil it.
+class OutsideCapture {
+public:
+  OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode); }
+  OutsideCapture(const OutsideCapture &) = delete;
+  OutsideCapture &operator=(const OutsideCapture &) = delete;
+  ~OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode); }
+
+private:
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+};
+
+} // namespace
+
+Result<Buffer> CudaDevice::allocate(int64_t bytes) {
+  const int gpu = stream_->gpu();
+  OnGpu current(gpu);
+  OutsideCapture relaxed;
+  void *memory = nullptr;
+  cudaError_t code = cudaMalloc(&memory, std::max<int64_t>(bytes, 1));
+  Status allocated = checked(code, "cudaMalloc");
+  if (code == cudaErrorMemoryAllocation)
+    return Status(StatusCode::OutOfMemory,
+                  concat("cannot allocate ", bytes, " bytes on GPU ", gpu));
+  stream_->fail(allocated);
+  if (!allocated.ok())
+    return status();
+  return Buffer(static_cast<std::byte *>(memory), [gpu](std::byte *data) {
+    OnGpu owner(gpu);
+    OutsideCapture alsoRelaxed;
+    cudaFree(data);
+  });
+}
+
+Status CudaDevice::copyAndWait(void *to, const void *from, int64_t bytes, cudaMemcpyKind kind) {
+  if (isCapturing())
+    return invalidArgument("a copy from or to the host waits for the stream, but the stream is "
+                           "being captured");
+  if (bytes > 0)
+    stream_->enqueue("cudaMemcpyAsync", [&](cudaStream_t stream) {
+      return cudaMemcpyAsync(to, from, bytes, kind, stream);
+    });
+  stream_->enqueue("cudaStreamSynchronize", cudaStreamSynchronize);
+  return status();
+}
+
+Status CudaDevice::upload(void *to, const void *host, int64_t bytes) {
+  return copyAndWait(to, host, bytes, cudaMemcpyHostToDevice);
+}
+
+Status CudaDevice::download(void *host, const void *from, int64_t bytes) {
+  return copyAndWait(host, from, bytes, cudaMemcpyDeviceToHost);
+}
+
+void CudaDevice::copy(const CopyParams &params, void *to, const void *from) {
+  enqueue("copy", cuda::copy, params, to, from);
+}
+
+void CudaDevice::fill(const FillParams &params, void *to) {
+  enqueue("fill", cuda::fill, params, to);
+}
+
+void CudaDevice::route(const RouteParams &params, std::span<const int64_t> bounds,
+                       const void *index, void *requests, int32_t *owners, RouteFaults *faults) {
+  enqueue("route", cuda::route, params, bounds, index, requests, owners, faults);
+}
+
+void CudaDevice::check(const CheckParams &params, const RouteFaults *faults, Fault *status) {
+  enqueue("check", cuda::check, params, faults, status);
+}
+
+void CudaDevice::take(const RowsParams &params, const void *table, const void *slots, void *list) {
+  enqueue("take", cuda::take, params, table, slots, list);
+}
+
+void CudaDevice::put(const RowsParams &params, const void *list, const void *slots, void *table) {
+  enqueue("put", cuda::put, params, list, slots, table);
+}
+
+void CudaDevice::sort(const SortParams &params, const void *slots, void *order, void *scratch) {
+  if (params.count == 0)
+    return;
+  size_t needed = 0;
+  stream_->enqueue("sort", [&](cudaStream_t) { return sortWorkBytes(params, needed); });
+  if (int64_t planned = SortScratch(params).workBytes; needed > static_cast<size_t>(planned))
+    stream_->fail(aborted("CUB needs ", needed, " bytes to sort ", params.count,
+                          " slots, but only ", planned, " were planned"));
+  enqueue("sort", cuda::sort, params, slots, order, scratch);
+}
+
+void CudaDevice::accumulate(const AccumulateParams &params, const void *list, const void *order,
+                            void *table, void *scratch) {
+  enqueue("accumulate", cuda::accumulate, params, list, order, table, scratch);
+}
+
+void CudaDevice::reduce(const ReduceParams &params, const void *terms, void *result) {
+  enqueue("reduce", cuda::reduce, params, terms, result);
+}
+
+Result<Graph> CudaDevice::capture(const std::function<void()> &issue) {
+  if (stream() == nullptr || stream() == cudaStreamLegacy)
+    return invalidArgument("captureGraphs needs a stream that can be captured, but the world is on "
+                           "the legacy default stream");
+  OnGpu current(stream_->gpu());
+  // Thread-local, so that other ranks of this process may go on allocating.
+  SHARDROUTE_TRY(checked(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal),
+                         "cudaStreamBeginCapture"));
+  issue();
+  cudaGraph_t recorded = nullptr;
+  stream_->fail(checked(cudaStreamEndCapture(stream(), &recorded), "cudaStreamEndCapture"));
+  cudaGraphExec_t handle = nullptr;
+  stream_->enqueue("cudaGraphInstantiate",
+                   [&](cudaStream_t) { return cudaGraphInstantiate(&handle, recorded, 0); });
+  if (recorded)
+    cudaGraphDestroy(recorded);
+  SHARDROUTE_TRY(status());
+
+  std::shared_ptr<CUgraphExec_st> executable(handle, cudaGraphExecDestroy);
+  // The first launch would otherwise do this, within a `run`.
+  stream_->enqueue("cudaGraphUpload",
+                   [&](cudaStream_t stream) { return cudaGraphUpload(handle, stream); });
+  return Graph([this, executable] {
+    stream_->enqueue("cudaGraphLaunch", [&](cudaStream_t stream) {
+      return cudaGraphLaunch(executable.get(), stream);
+    });
+  });
+}
+
+} // namespace shardroute::runtime::cuda

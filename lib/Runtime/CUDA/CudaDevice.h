@@ -1,0 +1,63 @@
+// A `Device` on the CUDA runtime.
+#pragma once
+
+#include "CUDA/Stream.h"
+#include "shardroute/Runtime/Device.h"
+
+#include <memory>
+#include <optional>
+
+namespace shardroute::runtime::cuda {
+
+class CudaDevice final : public Device {
+public:
+  CudaDevice(std::shared_ptr<Stream> stream, bool prefersGraphs)
+      : stream_(std::move(stream)), prefersGraphs_(prefersGraphs) {}
+
+  cudaStream_t stream() const { return stream_->handle(); }
+
+  DLDevice location() const override { return {kDLCUDA, stream_->gpu()}; }
+  Status status() const override { return stream_->status(); }
+
+  Result<Buffer> allocate(int64_t bytes) override;
+  Status upload(void *to, const void *host, int64_t bytes) override;
+  Status download(void *host, const void *from, int64_t bytes) override;
+
+  void copy(const CopyParams &params, void *to, const void *from) override;
+  void fill(const FillParams &params, void *to) override;
+  void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index,
+             void *requests, int32_t *owners, RouteFaults *faults) override;
+  void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override;
+  void take(const RowsParams &params, const void *table, const void *slots, void *list) override;
+  void put(const RowsParams &params, const void *list, const void *slots, void *table) override;
+  void sort(const SortParams &params, const void *slots, void *order, void *scratch) override;
+  void accumulate(const AccumulateParams &params, const void *list, const void *order, void *table,
+                  void *scratch) override;
+  void reduce(const ReduceParams &params, const void *terms, void *result) override;
+
+  void beginCall() override { call_.emplace(stream_->gpu()); }
+  void endCall() override { call_.reset(); }
+  bool isCapturing() const override { return stream_->isCapturing(); }
+  bool prefersGraphs() const override { return prefersGraphs_; }
+  Result<Graph> capture(const std::function<void()> &issue) override;
+
+private:
+  /// Changes the current device once for all the kernels of a call.
+  struct Call {
+    explicit Call(int gpu) : current(gpu) {}
+    OnGpu current;
+    Range range{runRangeName};
+  };
+
+  template <typename Kernel, typename... Args>
+  void enqueue(const char *name, Kernel kernel, const Args &...args) {
+    stream_->enqueue(name, [&](cudaStream_t stream) { return kernel(stream, args...); });
+  }
+  Status copyAndWait(void *to, const void *from, int64_t bytes, cudaMemcpyKind kind);
+
+  std::shared_ptr<Stream> stream_;
+  bool prefersGraphs_;
+  std::optional<Call> call_;
+};
+
+} // namespace shardroute::runtime::cuda

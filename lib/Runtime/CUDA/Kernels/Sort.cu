@@ -1,0 +1,49 @@
+// A stable sort of slots by row, on only the bits that a row can have.
+
+#include "CUDA/Kernels/Common.cuh"
+#include "CUDA/Kernels/StableSort.h"
+#include "CUDA/ScratchLayout.h"
+
+namespace shardroute::runtime::cuda {
+namespace {
+
+__global__ void pairRowsWithEntries(SortParams params, const void *__restrict__ slots,
+                                    void *__restrict__ rows, void *__restrict__ entries) {
+  const int64_t entry = threadNumber();
+  if (entry >= params.count)
+    return;
+  const int64_t slot = loadInteger(slots, params.slotBytes, entry);
+  storeInteger(rows, params.slotBytes, entry, rowOfSlot(slot, params.rows, params.wrap));
+  storeInteger(entries, params.slotBytes, entry, entry);
+}
+
+/// Enough bits for the number of rows itself, so that filler, which is all ones, sorts last.
+int keyBits(const SortParams &params) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(params.rows) | 1));
+}
+
+} // namespace
+
+cudaError_t sortWorkBytes(const SortParams &params, size_t &bytes) {
+  return stableSort(nullptr, {params.count, params.slotBytes, keyBits(params)}, nullptr, bytes);
+}
+
+cudaError_t sort(cudaStream_t stream, const SortParams &params, const void *slots, void *order,
+                 void *scratch) {
+  if (params.count == 0)
+    return cudaSuccess;
+  const SortScratch layout(params);
+  auto *rows = static_cast<std::byte *>(scratch);
+  std::byte *entries = rows + layout.arrayBytes, *work = entries + layout.arrayBytes;
+  SHARDROUTE_TRY_CUDA(
+      launch(stream, params.count, pairRowsWithEntries, params, slots, rows, entries));
+
+  void *sortedEntries = static_cast<std::byte *>(order) + params.count * params.slotBytes;
+  auto workBytes = static_cast<size_t>(layout.workBytes);
+  return stableSort(
+      stream,
+      {params.count, params.slotBytes, keyBits(params), rows, entries, order, sortedEntries}, work,
+      workBytes);
+}
+
+} // namespace shardroute::runtime::cuda

@@ -1,0 +1,41 @@
+// How the CUDA kernels use their scratch memory. The compiler plans with these sizes on machines
+// that have no toolkit, so nothing here may include a CUDA header.
+#pragma once
+
+#include "shardroute/Runtime/Device.h"
+
+namespace shardroute::runtime::cuda {
+
+/// The unsorted rows, the unsorted entries, and then what CUB works in.
+struct SortScratch {
+  explicit SortScratch(const SortParams &params)
+      : arrayBytes(alignBuffer(params.count * params.slotBytes)),
+        workBytes(2 * arrayBytes + params.count + (int64_t{64} << 10)) {}
+
+  int64_t bytes() const { return 2 * arrayBytes + workBytes; }
+
+  int64_t arrayBytes;
+  /// CUB's radix sort wants a spare copy of both arrays, 1 KiB for each tile of at least 2,048
+  /// pairs, and up to 16 KiB of histograms for every 2^28 pairs. This allows it twice the last two,
+  /// and `sort` compares it with what CUB asks for.
+  int64_t workBytes;
+};
+
+/// `accumulate` keeps a tree of subtotals over the sorted entries. A node of level k covers
+/// `subtotalFanIn`^k entries, and only whole nodes exist.
+inline constexpr int subtotalFanInBits = 4;
+inline constexpr int subtotalFanIn = 1 << subtotalFanInBits;
+
+/// At least the number of nodes on all levels: count/16 + count/256 + ... < count/15.
+inline int64_t subtotalNodes(int64_t count) { return count / (subtotalFanIn - 1); }
+
+/// The subtotals are [outer, nodes, width] in the accumulator's type, which is at most twice as
+/// wide as the elements.
+inline int64_t subtotalBytes(const AccumulateParams &params) {
+  bool widens = params.type == ElementType::F16 || params.type == ElementType::BF16 ||
+                (params.type == ElementType::F32 && params.widenF32);
+  return params.outer * subtotalNodes(params.count) * params.width * byteWidth(params.type) *
+         (widens ? 2 : 1);
+}
+
+} // namespace shardroute::runtime::cuda

@@ -1,0 +1,73 @@
+// What a rank's device and communicators share: a stream on one GPU, and its first failure.
+#pragma once
+
+#include "shardroute/Status.h"
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+
+namespace shardroute::runtime::cuda {
+
+/// `what` names the call or the kernel for the message.
+Status checked(cudaError_t code, const char *what);
+
+/// Makes a GPU the thread's current device for a while, since the caller may have chosen another.
+class OnGpu {
+public:
+  explicit OnGpu(int gpu);
+  OnGpu(const OnGpu &) = delete;
+  OnGpu &operator=(const OnGpu &) = delete;
+  ~OnGpu();
+
+private:
+  /// The device to go back to, or -1.
+  int previous_ = -1;
+};
+
+/// Shows its own lifetime in a profiler, through NVTX.
+class Range {
+public:
+  explicit Range(const char *name);
+  Range(const Range &) = delete;
+  Range &operator=(const Range &) = delete;
+  ~Range();
+};
+
+/// The range around the work of a `Plan::run`.
+inline constexpr const char *runRangeName = "shardroute::run";
+
+class Stream {
+public:
+  static Result<std::shared_ptr<Stream>> create(int gpu);
+  /// Uses the caller's stream, and leaves it alive.
+  Stream(int gpu, cudaStream_t handle) : gpu_(gpu), handle_(handle) {}
+  Stream(const Stream &) = delete;
+  Stream &operator=(const Stream &) = delete;
+  ~Stream();
+
+  int gpu() const { return gpu_; }
+  cudaStream_t handle() const { return handle_; }
+  bool isCapturing() const;
+
+  /// Once something could not be enqueued, what follows would work on stale data.
+  const Status &status() const { return status_; }
+  void fail(const Status &reason);
+
+  /// Calls `work(handle())` on this GPU, unless the stream has failed, and keeps its error.
+  template <typename Work>
+  void enqueue(const char *what, Work work) {
+    if (!status_.ok())
+      return;
+    OnGpu current(gpu_);
+    fail(checked(work(handle_), what));
+  }
+
+private:
+  int gpu_;
+  cudaStream_t handle_;
+  bool owned_ = false;
+  Status status_;
+};
+
+} // namespace shardroute::runtime::cuda

@@ -1,0 +1,16 @@
+// What the ways of making a CUDA world share.
+#pragma once
+
+#include "CUDA/NcclCommunicator.h"
+#include "shardroute/World.h"
+
+namespace shardroute::runtime::cuda {
+
+/// The number of GPUs that this process sees, if it is at least `wanted`.
+Result<int> countGpus(int wanted);
+
+Result<World> assembleWorld(std::unique_ptr<Nccl> nccl, const std::shared_ptr<Stream> &stream,
+                            const WorldOptions &options,
+                            std::shared_ptr<Departures> departures = nullptr);
+
+} // namespace shardroute::runtime::cuda

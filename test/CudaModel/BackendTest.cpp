@@ -1,0 +1,188 @@
+// What the backend does on machines, and in mishaps, that only the model can arrange.
+
+#include "CudaModel/Model/Model.h"
+#include "Runtime/Conformance/Lookup.h"
+#include "shardroute/CUDA.h"
+
+#include <thread>
+
+namespace shardroute::runtime {
+namespace {
+
+using cudamodel::WithSettings;
+
+/// Every test of the suite, failed worlds included, must give back all that it took.
+class NothingLeaks : public testing::Environment {
+  void TearDown() override { EXPECT_EQ(cudamodel::liveResources(), 0); }
+};
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): as for each test's own registration.
+const testing::Environment *const nothingLeaks =
+    testing::AddGlobalTestEnvironment(new NothingLeaks);
+
+Status runLookup(World &world) {
+  Plan plan = valueOf(Lookup::compile(world).prepare());
+  Lookup lookup(world, 1);
+  if (Status status = lookup.run(plan); !status.ok())
+    return status;
+  Status status = world.wait();
+  if (status.ok())
+    lookup.expectResults();
+  return status;
+}
+
+TEST(CudaWorlds, AreUnavailableWithoutADriver) {
+  WithSettings machine({.hasDriver = false});
+  EXPECT_THAT(makeCudaThreadWorlds(2).status(),
+              failsWith(StatusCode::Unavailable, "needs 2 GPUs, but found 0 (no usable driver"));
+}
+
+TEST(CudaWorlds, AreUnavailableWithTooFewGpus) {
+  WithSettings machine({.gpus = 3});
+  EXPECT_THAT(makeCudaThreadWorlds(4).status(),
+              failsWith(StatusCode::Unavailable, "needs 4 GPUs, but found 3"));
+}
+
+TEST(CudaWorlds, RefuseBadArguments) {
+  EXPECT_THAT(makeCudaThreadWorlds(0).status(), failsWith(StatusCode::InvalidArgument, "got 0"));
+  EXPECT_THAT(makeCudaWorld(nullptr, nullptr).status(),
+              failsWith(StatusCode::InvalidArgument, "but got null"));
+}
+
+TEST(CudaWorlds, LeaveTheCurrentDeviceAsItWas) {
+  onWorlds(8, [](World &world) {
+    ASSERT_EQ(cudaSetDevice(40), cudaSuccess);
+    EXPECT_THAT(runLookup(world), isOk());
+    int current = 0;
+    cudaGetDevice(&current);
+    EXPECT_EQ(current, 40);
+    EXPECT_EQ(world.device().device_id, world.rank());
+  });
+}
+
+/// Runs `body` on two ranks that make their own communicators and streams, on GPUs 5 and 6.
+void onCallersRanks(bool blocking, const std::function<void(ncclComm_t, cudaStream_t)> &body) {
+  ncclUniqueId id;
+  ncclGetUniqueId(&id);
+  auto runRank = [&](int rank) {
+    cudaSetDevice(5 + rank);
+    cudaStream_t stream = nullptr;
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = blocking;
+    ncclComm_t comm = nullptr;
+    for (ncclResult_t state = ncclCommInitRankConfig(&comm, 2, id, rank, &config);
+         state == ncclInProgress; std::this_thread::yield())
+      ncclCommGetAsyncError(comm, &state);
+    body(comm, stream);
+    // These are faults if the world has ended what it only borrowed.
+    ncclCommDestroy(comm);
+    cudaStreamDestroy(stream);
+  };
+  std::jthread first(runRank, 0), second(runRank, 1);
+}
+
+TEST(CallersCommunicator, ServesAWorldOnTheCallersStream) {
+  for (bool blocking : {false, true}) {
+    onCallersRanks(blocking, [](ncclComm_t comm, cudaStream_t stream) {
+      World world = valueOf(makeCudaWorld(comm, stream));
+      EXPECT_EQ(world.device().device_id, 5 + world.rank());
+      EXPECT_EQ(valueOf(cudaStreamOf(world)), stream);
+      EXPECT_THAT(runLookup(world), isOk());
+    });
+  }
+}
+
+TEST(CallersCommunicator, SurvivesTheAbortOfItsWorld) {
+  onCallersRanks(true, [](ncclComm_t comm, cudaStream_t stream) {
+    World stalled = valueOf(makeCudaWorld(comm, stream, {std::chrono::milliseconds(50)}));
+    if (stalled.rank() == 0) {
+      EXPECT_THAT(stalled.wait(), failsWith(StatusCode::Aborted, "timed out after 50 ms"));
+    }
+    World fresh = valueOf(makeCudaWorld(comm, stream));
+    EXPECT_THAT(runLookup(fresh), isOk());
+  });
+}
+
+TEST(CallersCommunicator, RanksThatDifferOnGraphsAreToldSo) {
+  onCallersRanks(true, [](ncclComm_t comm, cudaStream_t stream) {
+    int rank = 0;
+    ncclCommUserRank(comm, &rank);
+    World world = valueOf(makeCudaWorld(comm, stream, {.captureGraphs = rank == 1}));
+    EXPECT_THAT(Lookup::compile(world).prepare().status(),
+                failsWith(StatusCode::InvalidArgument, "rank 1 has the capture of a graph"));
+  });
+}
+
+TEST(Launches, AnExchangeIsOneGroupAndAReplayIsOneGraph) {
+  for (bool captureGraphs : {false, true}) {
+    auto body = [=](World &world) {
+      Plan plan = valueOf(Lookup::compile(world).prepare());
+      Lookup lookup(world, 0);
+      const cudamodel::Launches before = cudamodel::launches();
+      EXPECT_THAT(lookup.run(plan), isOk());
+      const cudamodel::Launches after = cudamodel::launches();
+      EXPECT_EQ(after.graphs - before.graphs, captureGraphs ? 1 : 0);
+      EXPECT_EQ(after.groups - before.groups, captureGraphs ? 0 : 3);
+      EXPECT_EQ(after.kernels == before.kernels, captureGraphs);
+      EXPECT_THAT(world.wait(), isOk());
+    };
+    onWorlds(3, body, {.captureGraphs = captureGraphs});
+  }
+}
+
+TEST(Mishaps, AnAsynchronousErrorAbortsEveryRank) {
+  for (bool captureGraphs : {false, true}) {
+    auto body = [](World &world) {
+      Plan plan = valueOf(Lookup::compile(world).prepare());
+      Lookup lookup(world, 0);
+      EXPECT_THAT(world.wait(), isOk());
+      // A peer may hear of the error while it is still in `run`.
+      static_cast<void>(lookup.run(plan));
+      if (world.rank() == 1)
+        cudamodel::breakLinks(1, ncclRemoteError);
+      auto broken = failsWith(StatusCode::Aborted, "network error");
+      EXPECT_THAT(world.wait(), broken);
+      EXPECT_THAT(lookup.run(plan), broken);
+    };
+    onWorlds(2, body, {.captureGraphs = captureGraphs});
+  }
+}
+
+TEST(Mishaps, ARankThatLeavesReleasesItsPeers) {
+  auto body = [](World &world) {
+    Plan plan = valueOf(Lookup::compile(world).prepare());
+    Lookup lookup(world, 0);
+    if (world.rank() == 1)
+      return Status();
+    Status status = lookup.run(plan);
+    return status.ok() ? world.impl()->communicator().drain() : status;
+  };
+  for (bool captureGraphs : {false, true})
+    EXPECT_THAT(
+        runOnThreads(valueOf(makeCudaThreadWorlds(2, {.captureGraphs = captureGraphs})), body),
+        failsWith(StatusCode::Aborted, "rank 1 has left the world"));
+}
+
+TEST(Mishaps, AFullGpuFailsPrepareOnEveryRankAndLeavesTheWorldUsable) {
+  WithSettings machine({.bytesPerGpu = 1 << 20});
+  onWorlds(2, [](World &world) {
+    Code code{.workspaceBytes = world.rank() * (int64_t{2} << 20)};
+    EXPECT_THAT(executableOf(world, code).prepare().status(),
+                failsWith(StatusCode::OutOfMemory, "cannot allocate 2097152 bytes on GPU 1"));
+    EXPECT_THAT(runLookup(world), isOk());
+  });
+}
+
+TEST(Mishaps, ASortThatNeedsMoreThanWasPlannedFailsInsteadOfOverflowing) {
+  WithSettings machine({.sortTilePairs = 1});
+  onRanks(1, [](Rank &rank) {
+    SortParams params{1000, 10, 4, 0};
+    DeviceArray<int32_t> slots(rank.device(), 1000), order(rank.device(), 2000);
+    DeviceArray<uint8_t> scratch(rank.device(), scratchBytes(kDLCUDA, params));
+    rank.device().sort(params, slots.data(), order.data(), scratch.data());
+    EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "to sort 1000 slots, but only"));
+  });
+}
+
+} // namespace
+} // namespace shardroute::runtime

@@ -1,0 +1,56 @@
+# ShardRouteCUDAModel takes the place of ShardRouteCUDA and ShardRouteCUDAOverMPI in a test's link.
+# It is the backend's own sources, with Model/ in place of the CUDA runtime, NCCL, NVTX and CUB.
+
+set(backend ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA)
+get_directory_property(host_sources DIRECTORY ${backend} HOST_SOURCES)
+get_directory_property(kernel_sources DIRECTORY ${backend} KERNEL_SOURCES)
+list(TRANSFORM host_sources PREPEND ${backend}/)
+list(TRANSFORM kernel_sources PREPEND ${backend}/)
+
+# Kernels move rows as whatever type is widest, hence the aliasing.
+set_source_files_properties(${kernel_sources} PlantedKernels.cu PROPERTIES
+  LANGUAGE CXX
+  COMPILE_OPTIONS
+    "-include;${CMAKE_CURRENT_SOURCE_DIR}/Model/DeviceCode.h;-fno-strict-aliasing;-Wno-unknown-pragmas")
+
+add_library(ShardRouteCUDAModel STATIC
+  ${host_sources}
+  ${kernel_sources}
+  Model/Graphs.cpp
+  Model/Kernels.cpp
+  Model/Machine.cpp
+  Model/Memory.cpp
+  Model/NcclCommunicators.cpp
+  Model/NcclTransfers.cpp
+  Model/Streams.cpp)
+target_include_directories(ShardRouteCUDAModel PRIVATE ${backend}/.. PUBLIC ..)
+target_link_libraries(ShardRouteCUDAModel PUBLIC ShardRouteRuntime ShardRouteCUDAHeaders)
+if(SHARDROUTE_MPI)
+  target_sources(ShardRouteCUDAModel PRIVATE ${backend}/MpiWorld.cpp)
+  target_link_libraries(ShardRouteCUDAModel PUBLIC ShardRouteMPI)
+endif()
+
+string(REGEX MATCH "thread" finds_races "${SHARDROUTE_SANITIZERS}")
+string(REGEX MATCH "address" finds_stray_reads "${SHARDROUTE_SANITIZERS}")
+target_compile_definitions(ShardRouteCUDAModel PRIVATE NVTX_NO_IMPL PUBLIC
+  SHARDROUTE_MODEL_FINDS_RACES=$<BOOL:${finds_races}>
+  SHARDROUTE_MODEL_FINDS_STRAY_READS=$<BOOL:${finds_stray_reads}>)
+
+add_executable(conformance-cuda-model BackendTest.cpp)
+target_link_libraries(conformance-cuda-model PRIVATE
+  ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDAModel)
+add_test(NAME conformance-cuda-model COMMAND conformance-cuda-model)
+
+add_executable(cuda-model-faults-test NcclFaultsTest.cpp PlantedKernels.cu RuntimeFaultsTest.cpp)
+target_include_directories(cuda-model-faults-test PRIVATE ${backend}/..)
+target_link_libraries(cuda-model-faults-test PRIVATE
+  LookupProgram ShardRouteCUDAModel GTest::gtest_main)
+add_test(NAME cuda-model-faults
+  COMMAND cuda-model-faults-test --gtest_death_test_style=threadsafe)
+
+if(TARGET CudaMpiTest)
+  add_executable(cuda-model-mpi-test)
+  target_link_libraries(cuda-model-mpi-test PRIVATE CudaMpiTest ShardRouteCUDAModel)
+  add_test(NAME cuda-model-mpi COMMAND ${SHARDROUTE_MPIRUN} 1 $<TARGET_FILE:cuda-model-mpi-test>
+    --gtest_filter=*RunsAPlan*)
+endif()

@@ -1,0 +1,70 @@
+// Included before a .cu file, this lets it compile as C++ against the real CUDA headers.
+//
+// A kernel's threads run to their end one by one, so only kernels whose threads never wait for each
+// other can be modelled. Barriers, warp operations and shared memory do not compile.
+#pragma once
+
+#include "CudaModel/Model/Memory.h"
+
+#include <cuda_runtime.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <tuple>
+#include <type_traits>
+
+extern constinit thread_local uint3 threadIdx, blockIdx;
+
+namespace cudamodel {
+
+/// Enqueues `kernel`, which is called with the GPU when its turn comes.
+cudaError_t enqueueKernel(const cudaLaunchConfig_t &config, std::function<void(int gpu)> kernel);
+/// Calls `thread` for each thread of a grid.
+void runGrid(unsigned blocks, unsigned blockThreads, const std::function<void()> &thread);
+
+template <typename Value>
+Value asSeenByKernel([[maybe_unused]] int gpu, const Value &value) {
+  if constexpr (std::is_pointer_v<Value>)
+    return static_cast<Value>(storageOrTrap(gpu, value));
+  else
+    return value;
+}
+
+template <typename... Params>
+cudaError_t launchKernel(const cudaLaunchConfig_t *config, void (*kernel)(Params...),
+                         std::type_identity_t<Params>... args) {
+  static_assert((std::is_trivially_copyable_v<Params> && ...), "parameters are copied as bytes");
+  static_assert((sizeof(Params) + ... + 0) <= 4096, "a kernel has 4 KiB of parameters");
+  return enqueueKernel(*config,
+                       [=, blocks = config->gridDim.x, blockThreads = config->blockDim.x](int gpu) {
+                         const std::tuple<Params...> seen{asSeenByKernel(gpu, args)...};
+                         runGrid(blocks, blockThreads, [&] { std::apply(kernel, seen); });
+                       });
+}
+
+} // namespace cudamodel
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's own names.
+
+#define cudaLaunchKernelEx ::cudamodel::launchKernel
+#undef __shared__
+#define __shared__ static_assert(false, "the CUDA model has no shared memory");
+
+inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return (__uint128_t{a} * b) >> 64; }
+
+/// A load from the cache at which atomics take effect, so it may race with them.
+inline unsigned long long __ldcg(const unsigned long long *address) {
+  return __atomic_load_n(address, __ATOMIC_RELAXED);
+}
+
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+/// The only atomic, so that one on floats cannot creep in.
+inline unsigned long long atomicMax(unsigned long long *address, unsigned long long value) {
+  std::atomic_ref word(*address);
+  unsigned long long old = word.load(std::memory_order_relaxed);
+  while (old < value && !word.compare_exchange_weak(old, value, std::memory_order_relaxed)) {
+  }
+  return old;
+}

@@ -1,0 +1,58 @@
+// A model of a machine with GPUs: doubles of the CUDA runtime, NCCL and NVTX, on which the
+// backend's own sources and kernels run on the CPU. It is for tests, and is not a GPU.
+//
+// It is as strict and as late as the real libraries may be. Work runs only when the host waits for
+// it, the host cannot touch device memory, and a send ends only with its receive. A program that
+// breaks a rule is ended with a message and `faultExitCode`, even where a GPU would have let it
+// pass. A function that is not modelled fails to link.
+//
+// Programs need not include this header. It is for tests that steer the machine.
+#pragma once
+
+#include <nccl.h>
+
+#include <chrono>
+#include <cstdint>
+
+namespace cudamodel {
+
+inline constexpr int faultExitCode = 70;
+
+struct Settings {
+  bool hasDriver = true;
+  int gpus = 64;
+  int64_t bytesPerGpu = int64_t{8} << 30;
+  /// How long a blocking call may wait before it counts as a hang.
+  std::chrono::milliseconds patience = std::chrono::minutes(2);
+  /// The pairs in a tile of CUB's sort, on which its need for memory depends. The real tiles are
+  /// larger.
+  int64_t sortTilePairs = 2048;
+};
+
+/// Puts settings in force for its lifetime.
+class WithSettings {
+public:
+  explicit WithSettings(const Settings &settings);
+  WithSettings(const WithSettings &) = delete;
+  WithSettings &operator=(const WithSettings &) = delete;
+  ~WithSettings();
+
+private:
+  Settings previous_;
+};
+
+/// What the calling thread has enqueued so far. The contents of a graph are not counted again.
+struct Launches {
+  int64_t kernels = 0;
+  int64_t groups = 0;
+  int64_t graphs = 0;
+};
+Launches launches();
+
+/// Makes the live communicators on a GPU report an asynchronous error, as a broken link would.
+void breakLinks(int gpu, ncclResult_t error);
+
+/// The allocations, streams, graphs and communicators that have not been released.
+int64_t liveResources();
+
+} // namespace cudamodel

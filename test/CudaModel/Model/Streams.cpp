@@ -1,0 +1,155 @@
+#include "CudaModel/Model/Streams.h"
+
+#include "CudaModel/Model/Nccl.h"
+
+#include <algorithm>
+#include <set>
+
+namespace cudamodel {
+namespace {
+
+struct Streams {
+  /// Destroyed ones stay, so that a stale handle is recognized.
+  std::deque<CUstream_st> all;
+  std::vector<cudaStream_t> busy;
+};
+Streams &streams() { return immortal<Streams>(); }
+
+/// Runs a stream until it is empty or waits for a peer, and says whether anything happened.
+bool advance(cudaStream_t stream) {
+  bool moved = false;
+  for (; !stream->queue.empty(); stream->queue.pop_front(), moved = true) {
+    Operation &head = stream->queue.front();
+    if (head.work)
+      head.work(stream->gpu);
+    for (Transfer &transfer : head.transfers)
+      moved |= tryToFinish(transfer);
+    if (!std::ranges::all_of(head.transfers, &Transfer::done))
+      break;
+    for (const Transfer &transfer : head.transfers)
+      --transfer.comm->outstanding;
+  }
+  if (moved)
+    wakeWaiters();
+  return moved;
+}
+
+/// Once no stream can move, one that waits for itself through others never will.
+void findDeadlock(cudaStream_t stream, std::vector<cudaStream_t> &path,
+                  std::set<cudaStream_t> &cleared) {
+  if (!stream || stream->queue.empty() || cleared.contains(stream))
+    return;
+  if (std::ranges::count(path, stream))
+    fault("deadlock: GPU ", path.back()->gpu, " waits for GPU ", stream->gpu,
+          ", which waits for it in turn; sends and receives must be grouped, and in one order");
+  path.push_back(stream);
+  for (const Transfer &transfer : stream->queue.front().transfers)
+    if (!transfer.done)
+      findDeadlock(streamOfPeer(transfer), path, cleared);
+  path.pop_back();
+  cleared.insert(stream);
+}
+
+/// Says whether `stream` could be drained. Other streams run only if it waits for a peer.
+bool tryToDrain(cudaStream_t stream) {
+  advance(stream);
+  for (bool moved = true; moved && !stream->queue.empty();) {
+    moved = false;
+    for (cudaStream_t other : streams().busy)
+      moved |= advance(other);
+  }
+  std::erase_if(streams().busy, [](cudaStream_t other) { return other->queue.empty(); });
+  std::vector<cudaStream_t> path;
+  std::set<cudaStream_t> cleared;
+  findDeadlock(stream, path, cleared);
+  return stream->queue.empty();
+}
+
+void requireOrdered(const ApiCall &call, cudaStream_t stream) {
+  if (stream->awaitedNccl && !stream->awaitedNccl->ended)
+    fault(call.name(), " on a stream whose NCCL group is still in progress; poll it first");
+}
+
+} // namespace
+
+void requireUsable(const ApiCall &call, cudaStream_t stream) {
+  if (!stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread)
+    fault(call.name(), " on a default stream, which is not modelled");
+  if (stream->destroyed)
+    fault(call.name(), " on a stream that has been destroyed");
+}
+
+void requireUncaptured(const ApiCall &call, cudaStream_t stream) {
+  requireUsable(call, stream);
+  if (stream->capture)
+    fault(call.name(), " on a stream that is being captured");
+}
+
+void enqueue(const ApiCall &call, cudaStream_t stream, Operation operation) {
+  requireUsable(call, stream);
+  requireOrdered(call, stream);
+  if (operation.work && stream->gpu != thisThread().gpu)
+    fault(call.name(), " on a stream of GPU ", stream->gpu, ", but the current device is ",
+          thisThread().gpu);
+  if (stream->capture) {
+    stream->capture->operations.push_back(std::move(operation));
+    return;
+  }
+  for (const Transfer &transfer : operation.transfers)
+    noteOutstanding(transfer.comm, stream);
+  if (stream->queue.empty())
+    streams().busy.push_back(stream);
+  stream->queue.push_back(std::move(operation));
+}
+
+void synchronize(ApiCall &call, cudaStream_t stream) {
+  call.waitUntil("a stream", [&] { return tryToDrain(stream); });
+}
+
+void synchronizeGpu(ApiCall &call, int gpu) {
+  // A copy, since other threads change the list meanwhile.
+  for (cudaStream_t stream : std::vector(streams().busy))
+    if (stream->gpu == gpu)
+      synchronize(call, stream);
+}
+
+} // namespace cudamodel
+
+using namespace cudamodel;
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned /*flags*/) {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  *pStream = &streams().all.emplace_back(CUstream_st{thisThread().gpu});
+  ++machine().liveResources;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  ApiCall call(__func__);
+  requireUncaptured(call, stream);
+  stream->destroyed = true;
+  --machine().liveResources;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  requireUncaptured(call, stream);
+  requireOrdered(call, stream);
+  synchronize(call, stream);
+  return cudaSuccess;
+}
+
+// Work is never found done by the first query, so a caller that does not poll is caught.
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  requireUncaptured(call, stream);
+  requireOrdered(call, stream);
+  if (stream->queue.empty())
+    return cudaSuccess;
+  tryToDrain(stream);
+  return cudaErrorNotReady;
+}

@@ -1,0 +1,65 @@
+// Streams and graphs: queues of operations, which run only when the host asks after them.
+#pragma once
+
+#include "CudaModel/Model/Machine.h"
+
+#include <deque>
+#include <functional>
+#include <vector>
+
+namespace cudamodel {
+
+/// One side of a message.
+struct Transfer {
+  ncclComm_t comm;
+  bool isSend;
+  int peer;
+  const void *buffer;
+  size_t count;
+  ncclDataType_t type;
+  /// Counts the transfers that have been captured on this link, or is 0 for an eager one.
+  int64_t capture = 0;
+  bool done = false;
+};
+
+/// Work on one GPU, or a group of transfers, which holds its stream until all are done.
+struct Operation {
+  std::function<void(int gpu)> work;
+  std::vector<Transfer> transfers;
+};
+
+} // namespace cudamodel
+
+// NOLINTBEGIN(readability-identifier-naming): CUDA's handles point to structs of these names.
+
+struct CUgraph_st {
+  int gpu;
+  std::vector<cudamodel::Operation> operations;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
+struct CUstream_st {
+  int gpu;
+  bool destroyed = false;
+  std::deque<cudamodel::Operation> queue;
+  /// Where operations go instead, under capture.
+  CUgraph_st *capture = nullptr;
+  /// The communicator that has returned `ncclInProgress` for a group, and may not have enqueued it.
+  ncclComm_t awaitedNccl = nullptr;
+};
+
+// NOLINTEND(readability-identifier-naming)
+
+namespace cudamodel {
+
+void requireUsable(const ApiCall &call, cudaStream_t stream);
+void requireUncaptured(const ApiCall &call, cudaStream_t stream);
+/// For calls that CUDA holds to be unsafe while a capture is under way on any stream.
+void forbidDuringCapture(const ApiCall &call);
+
+void enqueue(const ApiCall &call, cudaStream_t stream, Operation operation);
+void synchronize(ApiCall &call, cudaStream_t stream);
+void synchronizeGpu(ApiCall &call, int gpu);
+
+} // namespace cudamodel

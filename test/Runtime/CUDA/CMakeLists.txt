@@ -1,0 +1,39 @@
+# The conformance suite and the tests that only CUDA has, for real GPUs and for the model alike.
+add_library(CudaSuite OBJECT CaptureTest.cpp)
+target_link_libraries(CudaSuite PUBLIC LookupProgram ShardRouteCUDAHeaders)
+
+add_library(CudaThreadsBackend OBJECT ThreadsBackend.cpp)
+target_link_libraries(CudaThreadsBackend PUBLIC LookupProgram ShardRouteCUDAHeaders)
+
+if(NOT TARGET ShardRouteCUDA)
+  return()
+endif()
+
+add_executable(conformance-cuda)
+target_link_libraries(conformance-cuda PRIVATE
+  ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDA)
+add_test(NAME conformance-cuda COMMAND conformance-cuda)
+
+# Not a ctest: it needs NCCL to do what it does not support. scripts/gpu-check.sh runs it.
+add_executable(conformance-cuda-processes ProcessesBackend.cpp)
+target_link_libraries(conformance-cuda-processes PRIVATE ConformanceSuite CudaSuite ShardRouteCUDA)
+
+if(SHARDROUTE_MPI)
+  add_library(CudaMpiTest OBJECT MpiWorldTest.cpp)
+  target_link_libraries(CudaMpiTest PUBLIC LookupProgram ShardRouteCUDAHeaders MPI::MPI_CXX)
+  add_executable(cuda-mpi-test)
+  target_link_libraries(cuda-mpi-test PRIVATE CudaMpiTest ShardRouteCUDAOverMPI)
+  add_test(NAME cuda-mpi COMMAND ${SHARDROUTE_MPIRUN} 2 $<TARGET_FILE:cuda-mpi-test>
+    --gtest_filter=*RunsAPlan*)
+  add_test(NAME cuda-mpi-unavailable COMMAND ${SHARDROUTE_MPIRUN} 2 $<TARGET_FILE:cuda-mpi-test>
+    --gtest_filter=*WithoutGpus*)
+  set_tests_properties(cuda-mpi PROPERTIES
+    SKIP_REGULAR_EXPRESSION "SKIPPED" ENVIRONMENT NCCL_SOCKET_IFNAME=lo)
+  set_tests_properties(cuda-mpi-unavailable PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
+endif()
+set_tests_properties(conformance-cuda PROPERTIES
+  SKIP_RETURN_CODE 77 ENVIRONMENT NCCL_SOCKET_IFNAME=lo)
+
+add_test(NAME cuda-no-spills COMMAND ${CMAKE_COMMAND}
+  "-DOBJECTS=$<TARGET_OBJECTS:ShardRouteCUDAKernels>" "-DARCHITECTURES=${CMAKE_CUDA_ARCHITECTURES}"
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/NoSpills.cmake)

@@ -1,0 +1,111 @@
+// Calls inside the caller's own capture.
+
+#include "Runtime/Conformance/Lookup.h"
+#include "shardroute/CUDA.h"
+
+namespace shardroute::runtime {
+namespace {
+
+/// What `issue` puts on a world's stream.
+class CallersGraph {
+public:
+  CallersGraph(World &world, const std::function<void()> &issue)
+      : stream(valueOf(cudaStreamOf(world))) {
+    EXPECT_EQ(cudaSetDevice(world.device().device_id), cudaSuccess);
+    EXPECT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), cudaSuccess);
+    issue();
+    cudaGraph_t graph = nullptr;
+    EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    EXPECT_EQ(cudaGraphInstantiate(&executable, graph, 0), cudaSuccess);
+    EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+  }
+  CallersGraph(const CallersGraph &) = delete;
+  CallersGraph &operator=(const CallersGraph &) = delete;
+  ~CallersGraph() { cudaGraphExecDestroy(executable); }
+
+  void launch() { EXPECT_EQ(cudaGraphLaunch(executable, stream), cudaSuccess); }
+
+private:
+  cudaStream_t stream;
+  cudaGraphExec_t executable = nullptr;
+};
+
+/// Runs `body` with a plan that has run once, whether or not the plan has a graph of its own.
+void onWarmPlans(const std::function<void(World &, Plan &, Lookup &)> &body) {
+  auto withPlan = [&](World &world) {
+    Plan plan = valueOf(Lookup::compile(world).prepare());
+    Lookup lookup(world, 0);
+    EXPECT_THAT(lookup.run(plan), isOk());
+    ASSERT_THAT(world.wait(), isOk());
+    body(world, plan, lookup);
+  };
+  for (int ranks : {1, 2})
+    for (bool captureGraphs : {false, true})
+      onWorlds(ranks, withPlan, {.captureGraphs = captureGraphs});
+}
+
+TEST(CallersCapture, ReplaysWithNewIndicesAndReportsTheirFaults) {
+  onWarmPlans([](World &world, Plan &plan, Lookup &lookup) {
+    CallersGraph graph(world, [&] { EXPECT_THAT(lookup.run(plan), isOk()); });
+    for (int round = 1; round <= 2; ++round) {
+      lookup.load(round);
+      graph.launch();
+      ASSERT_THAT(world.wait(), isOk());
+      lookup.expectResults();
+
+      lookup.setFirstPosition(99);
+      graph.launch();
+      EXPECT_THAT(world.wait(), failsWith(StatusCode::OutOfRange, "position 99"));
+    }
+  });
+}
+
+TEST(CallersCapture, AWrongTensorFailsEveryReplayOnEveryRank) {
+  onWarmPlans([](World &world, Plan &plan, Lookup &lookup) {
+    CallersGraph graph(world, [&] {
+      Status status = world.rank() == 0 ? lookup.runWithWrongShape(plan) : lookup.run(plan);
+      EXPECT_EQ(status.ok(), world.rank() != 0);
+    });
+    EXPECT_THAT(world.wait(), isOk());
+    for (int replay = 0; replay < 2; ++replay) {
+      graph.launch();
+      EXPECT_THAT(world.wait(), failsWith(StatusCode::InvalidArgument, "has shape [19]"));
+    }
+  });
+}
+
+TEST(CallersCapture, WhatWouldWaitIsRefusedAndSpoilsNothing) {
+  onWarmPlans([](World &world, Plan &plan, Lookup &lookup) {
+    auto refused = failsWith(StatusCode::InvalidArgument, "the stream is being captured");
+    CallersGraph graph(world, [&] {
+      EXPECT_THAT(world.wait(), refused);
+      EXPECT_THAT(Lookup::compile(world).prepare().status(), refused);
+      EXPECT_THAT(lookup.run(plan), isOk());
+    });
+    lookup.load(1);
+    graph.launch();
+    ASSERT_THAT(world.wait(), isOk());
+    lookup.expectResults();
+  });
+}
+
+TEST(CallersCapture, ATimeOutReturnsWhileTheGraphLives) {
+  auto body = [](World &world) {
+    Plan plan = valueOf(Lookup::compile(world).prepare());
+    Lookup lookup(world, 0);
+    CallersGraph graph(world, [&] { EXPECT_THAT(lookup.run(plan), isOk()); });
+    if (world.rank() == 1)
+      return;
+    graph.launch();
+    EXPECT_THAT(world.wait(), failsWith(StatusCode::Aborted, "timed out after 2000 ms"));
+  };
+  onWorlds(2, body, {std::chrono::seconds(2)});
+}
+
+TEST(CudaStream, OnlyACudaWorldHasOne) {
+  EXPECT_THAT(cudaStreamOf(valueOf(makeThreadWorlds(1))[0]).status(),
+              failsWith(StatusCode::InvalidArgument, "DLPack device type 1"));
+}
+
+} // namespace
+} // namespace shardroute::runtime

@@ -1,0 +1,30 @@
+# Reads what ptxas reported on each of OBJECTS. Every kernel must have been compiled for each of
+# ARCHITECTURES, and must keep all of its values in registers.
+
+set(kernel "Function properties for ([^\n]+)\n +([0-9]+) bytes stack frame, ")
+string(APPEND kernel "([0-9]+) bytes spill stores, ([0-9]+) bytes spill loads")
+list(TRANSFORM ARCHITECTURES REPLACE "-real$" "")
+list(FILTER ARCHITECTURES INCLUDE REGEX "^[0-9]+$")
+
+set(total 0)
+foreach(object IN LISTS OBJECTS)
+  file(READ ${object}.ptxas report)
+  foreach(architecture IN LISTS ARCHITECTURES)
+    if(NOT report MATCHES "Compiling entry function '[^']+' for 'sm_${architecture}'")
+      message(SEND_ERROR "${object} has no kernel for sm_${architecture}")
+    endif()
+  endforeach()
+
+  string(REGEX MATCHALL "${kernel}" entries "${report}")
+  if(NOT entries)
+    message(SEND_ERROR "${object}.ptxas says nothing of spills")
+  endif()
+  foreach(entry IN LISTS entries)
+    string(REGEX MATCH "${kernel}" entry "${entry}")
+    if(CMAKE_MATCH_2 OR CMAKE_MATCH_3 OR CMAKE_MATCH_4)
+      message(SEND_ERROR "${entry}")
+    endif()
+    math(EXPR total "${total} + 1")
+  endforeach()
+endforeach()
+message(STATUS "Read the reports of ${total} kernel builds")
