@@ -4,6 +4,7 @@
 #include "Runtime/Conformance/Lookup.h"
 #include "shardroute/CUDA.h"
 
+#include <latch>
 #include <thread>
 
 namespace shardroute::runtime {
@@ -132,12 +133,12 @@ TEST(Launches, AnExchangeIsOneGroupAndAReplayIsOneGraph) {
 
 TEST(Mishaps, AnAsynchronousErrorAbortsEveryRank) {
   for (bool captureGraphs : {false, true}) {
-    auto body = [](World &world) {
+    std::latch enqueued(2);
+    auto body = [&](World &world) {
       Plan plan = valueOf(Lookup::compile(world).prepare());
       Lookup lookup(world, 0);
-      EXPECT_THAT(world.wait(), isOk());
-      // A peer may hear of the error while it is still in `run`.
-      static_cast<void>(lookup.run(plan));
+      EXPECT_THAT(lookup.run(plan), isOk());
+      enqueued.arrive_and_wait();
       if (world.rank() == 1)
         cudamodel::breakLinks(1, ncclRemoteError);
       auto broken = failsWith(StatusCode::Aborted, "network error");

@@ -8,7 +8,7 @@ list(TRANSFORM host_sources PREPEND ${backend}/)
 list(TRANSFORM kernel_sources PREPEND ${backend}/)
 
 # Kernels move rows as whatever type is widest, hence the aliasing.
-set_source_files_properties(${kernel_sources} PlantedKernels.cu PROPERTIES
+set_source_files_properties(${kernel_sources} DivisorTest.cu PlantedKernels.cu PROPERTIES
   LANGUAGE CXX
   COMPILE_OPTIONS
     "-include;${CMAKE_CURRENT_SOURCE_DIR}/Model/DeviceCode.h;-fno-strict-aliasing;-Wno-unknown-pragmas")
@@ -36,7 +36,8 @@ target_compile_definitions(ShardRouteCUDAModel PRIVATE NVTX_NO_IMPL PUBLIC
   SHARDROUTE_MODEL_FINDS_RACES=$<BOOL:${finds_races}>
   SHARDROUTE_MODEL_FINDS_STRAY_READS=$<BOOL:${finds_stray_reads}>)
 
-add_executable(conformance-cuda-model BackendTest.cpp)
+add_executable(conformance-cuda-model BackendTest.cpp DivisorTest.cu)
+target_include_directories(conformance-cuda-model PRIVATE ${backend}/..)
 target_link_libraries(conformance-cuda-model PRIVATE
   ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDAModel)
 add_test(NAME conformance-cuda-model COMMAND conformance-cuda-model)

@@ -18,6 +18,8 @@ namespace {
 constexpr size_t alignment = 256;
 /// Fresh device memory is not zero.
 constexpr std::byte freshByte{0xa5};
+/// The rest of a huge allocation takes no memory on the host until it is used.
+constexpr size_t mostFreshBytes = size_t{64} << 20;
 constexpr size_t trapBytes = size_t{1} << 30;
 
 struct Allocation {
@@ -76,9 +78,11 @@ std::byte *makeStorage(size_t bytes) {
   if (posix_memalign(&block, alignment, bytes + 2 * alignment) != 0)
     return nullptr;
   std::byte *storage = static_cast<std::byte *>(block) + alignment;
-  std::fill(storage - alignment, storage + bytes + alignment, freshByte);
-  for (std::byte *guard : {storage - alignment, storage + bytes})
+  std::fill_n(storage, std::min(bytes, mostFreshBytes), freshByte);
+  for (std::byte *guard : {storage - alignment, storage + bytes}) {
+    std::fill_n(guard, alignment, freshByte);
     ASAN_POISON_MEMORY_REGION(guard, alignment);
+  }
   return storage;
 }
 

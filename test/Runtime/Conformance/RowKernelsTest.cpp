@@ -77,6 +77,21 @@ TEST(Rows, LargeOutputsAreRightWhetherOrNotTheyCanStream) {
   });
 }
 
+TEST(Rows, AreFoundMoreThan4GiBIntoATable) {
+  onDevices([](Device &device) {
+    // Three-byte rows, so that offsets pass 32 bits whether they count bytes or accesses.
+    constexpr int64_t width = 3, rows = 1500000000;
+    Buffer table = valueOf(device.allocate(rows * width));
+    device.fill({width, 1, 5}, table.get() + (rows - 1) * width);
+    DeviceArray<int32_t> slots(device, 1, rows - 1), order(device, {rows - 1, 0});
+    DeviceArray<uint8_t> list(device, {1, 2, 3});
+    device.accumulate({1, rows, 1, width, 4, ElementType::I8, 0}, list.data(), order.data(),
+                      table.get(), nullptr);
+    device.take({1, rows, 1, width, 4, 0, 0, 0}, table.get(), slots.data(), list.data());
+    EXPECT_EQ(list.read(), (std::vector<uint8_t>{6, 7, 8}));
+  });
+}
+
 TEST(Memory, StridedCopiesLeaveTheGaps) {
   onDevices([](Device &device) {
     DeviceArray<uint8_t> from(device, {1, 2, 3, 4, 5, 6, 7, 8}), to(device, 6, untouched);

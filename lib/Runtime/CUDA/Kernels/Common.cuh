@@ -78,8 +78,8 @@ struct Space {
   Divisor byLines, byColumns;
 };
 
-// The width of slots and positions is the same for all threads, so a branch on it costs less than
-// the copies of each kernel that a template would make.
+// The width of slots and positions is the same for all threads, so a branch on it costs little and
+// saves a copy of each kernel.
 
 __device__ inline int64_t loadInteger(const void *array, int64_t bytes, int64_t i) {
   return bytes == 4 ? static_cast<const int32_t *>(array)[i]

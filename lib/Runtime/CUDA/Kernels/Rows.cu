@@ -15,29 +15,37 @@ __device__ int64_t unitNumber(int step) {
   return (int64_t{blockIdx.x} * unitsPerThread + step) * blockThreads + threadIdx.x;
 }
 
-/// Where a unit of the list lies in the table, or -1 if its slot names nothing.
-__device__ int64_t placeInTable(const RowsParams &params, const Space &units, const void *slots,
-                                int64_t number) {
-  if (number >= units.size)
-    return -1;
-  Space::Point at = units.at(number);
-  int64_t row = rowOfSlot(loadInteger(slots, params.slotBytes, at.line), params.rows, params.wrap);
-  if (row < 0)
-    return -1;
-  row += at.outer * params.rows;
-  return (params.perEntry ? row * params.count + at.line : row) * units.columns + at.column;
-}
-
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is host code.
 
-template <typename Unit>
+/// Where this thread's units lie in the table, or -1 for those whose slots name nothing.
+template <typename Slot>
+__device__ void findPlaces(const RowsParams &params, const Space &units, const Slot *slots,
+                           int64_t (&places)[unitsPerThread]) {
+  Space::Point points[unitsPerThread];
+  Slot named[unitsPerThread];
+  // Without a branch, so that no load waits for the one before it.
+#pragma unroll
+  for (int step = 0; step < unitsPerThread; ++step) {
+    points[step] = units.at(unitNumber(step) < units.size ? unitNumber(step) : 0);
+    named[step] = slots[points[step].line];
+  }
+#pragma unroll
+  for (int step = 0; step < unitsPerThread; ++step) {
+    const Space::Point at = points[step];
+    const int64_t row = rowOfSlot(named[step], params.rows, params.wrap);
+    const int64_t whole = at.outer * params.rows + row;
+    const int64_t line = params.perEntry ? whole * params.count + at.line : whole;
+    places[step] =
+        row >= 0 && unitNumber(step) < units.size ? line * units.columns + at.column : -1;
+  }
+}
+
+template <typename Unit, typename Slot>
 __global__ void takeRows(RowsParams params, Space units, const Unit *__restrict__ table,
-                         const void *__restrict__ slots, Unit *__restrict__ list) {
+                         const Slot *__restrict__ slots, Unit *__restrict__ list) {
   int64_t places[unitsPerThread];
   Unit values[unitsPerThread];
-#pragma unroll
-  for (int step = 0; step < unitsPerThread; ++step)
-    places[step] = placeInTable(params, units, slots, unitNumber(step));
+  findPlaces(params, units, slots, places);
 #pragma unroll
   for (int step = 0; step < unitsPerThread; ++step)
     values[step] = places[step] >= 0 ? table[places[step]] : Unit{};
@@ -47,16 +55,15 @@ __global__ void takeRows(RowsParams params, Space units, const Unit *__restrict_
       list[unitNumber(step)] = values[step];
 }
 
-template <typename Unit>
+template <typename Unit, typename Slot>
 __global__ void putRows(RowsParams params, Space units, const Unit *__restrict__ list,
-                        const void *__restrict__ slots, Unit *__restrict__ table) {
+                        const Slot *__restrict__ slots, Unit *__restrict__ table) {
   int64_t places[unitsPerThread];
   Unit values[unitsPerThread];
 #pragma unroll
-  for (int step = 0; step < unitsPerThread; ++step) {
-    places[step] = placeInTable(params, units, slots, unitNumber(step));
+  for (int step = 0; step < unitsPerThread; ++step)
     values[step] = unitNumber(step) < units.size ? list[unitNumber(step)] : Unit{};
-  }
+  findPlaces(params, units, slots, places);
 #pragma unroll
   for (int step = 0; step < unitsPerThread; ++step)
     if (places[step] >= 0)
@@ -65,7 +72,7 @@ __global__ void putRows(RowsParams params, Space units, const Unit *__restrict__
 
 // NOLINTEND(modernize-avoid-c-arrays)
 
-/// `kernelFor(unit)` is the kernel that moves such units.
+/// `kernelFor(unit, slot)` is the kernel for those two types.
 template <typename KernelFor>
 cudaError_t moveRows(cudaStream_t stream, const RowsParams &params, const void *from,
                      const void *slots, void *to, KernelFor kernelFor) {
@@ -73,7 +80,10 @@ cudaError_t moveRows(cudaStream_t stream, const RowsParams &params, const void *
   Space units(params.outer, params.count, params.rowBytes / bytes);
   int64_t threads = (units.size + unitsPerThread - 1) / unitsPerThread;
   return withUnit(bytes, [&](auto unit) {
-    return launch(stream, threads, kernelFor(unit), params, units, from, slots, to);
+    auto launchFor = [&](auto slot) {
+      return launch(stream, threads, kernelFor(unit, slot), params, units, from, slots, to);
+    };
+    return params.slotBytes == 4 ? launchFor(int32_t{}) : launchFor(int64_t{});
   });
 }
 
@@ -82,13 +92,13 @@ cudaError_t moveRows(cudaStream_t stream, const RowsParams &params, const void *
 cudaError_t take(cudaStream_t stream, const RowsParams &params, const void *table,
                  const void *slots, void *list) {
   return moveRows(stream, params, table, slots, list,
-                  [](auto unit) { return &takeRows<decltype(unit)>; });
+                  [](auto unit, auto slot) { return &takeRows<decltype(unit), decltype(slot)>; });
 }
 
 cudaError_t put(cudaStream_t stream, const RowsParams &params, const void *list, const void *slots,
                 void *table) {
   return moveRows(stream, params, list, slots, table,
-                  [](auto unit) { return &putRows<decltype(unit)>; });
+                  [](auto unit, auto slot) { return &putRows<decltype(unit), decltype(slot)>; });
 }
 
 } // namespace shardroute::runtime::cuda
