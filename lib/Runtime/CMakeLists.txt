@@ -41,7 +41,11 @@ function(add_cpu_kernels isa)
   target_link_libraries(${target} PRIVATE ShardRouteHeaders)
   target_compile_definitions(${target} PRIVATE SHARDROUTE_ISA=${isa})
   # Optimized in every build type; see CPU/Kernels.h.
-  target_compile_options(${target} PRIVATE $<IF:$<BOOL:${SHARDROUTE_SANITIZERS}>,-O1,-O3> ${ARGN})
+  set(level -O3)
+  if(SHARDROUTE_SANITIZERS)
+    set(level -O1)
+  endif()
+  target_compile_options(${target} PRIVATE ${level} ${ARGN})
   target_sources(ShardRouteRuntime PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

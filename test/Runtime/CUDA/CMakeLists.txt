@@ -34,6 +34,11 @@ endif()
 set_tests_properties(conformance-cuda PROPERTIES
   SKIP_RETURN_CODE 77 ENVIRONMENT NCCL_SOCKET_IFNAME=lo)
 
+add_executable(cuda-sort-bound-test SortBoundTest.cpp)
+target_include_directories(cuda-sort-bound-test PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_link_libraries(cuda-sort-bound-test PRIVATE ShardRouteCUDA GTest::gtest_main)
+add_test(NAME cuda-sort-bound COMMAND cuda-sort-bound-test)
+
 add_test(NAME cuda-no-spills COMMAND ${CMAKE_COMMAND}
   "-DOBJECTS=$<TARGET_OBJECTS:ShardRouteCUDAKernels>" "-DARCHITECTURES=${CMAKE_CUDA_ARCHITECTURES}"
   -P ${CMAKE_CURRENT_SOURCE_DIR}/NoSpills.cmake)

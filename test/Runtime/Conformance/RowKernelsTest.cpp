@@ -83,10 +83,14 @@ TEST(Rows, AreFoundMoreThan4GiBIntoATable) {
     constexpr int64_t width = 3, rows = 1500000000;
     Buffer table = valueOf(device.allocate(rows * width));
     device.fill({width, 1, 5}, table.get() + (rows - 1) * width);
-    DeviceArray<int32_t> slots(device, 1, rows - 1), order(device, {rows - 1, 0});
+    const SortParams sort{1, rows, 4, 0};
+    const AccumulateParams sum{1, rows, 1, width, 4, ElementType::I8, 0};
+    const DLDeviceType kind = device.location().device_type;
+    DeviceArray<int32_t> slots(device, 1, rows - 1), order(device, 2);
     DeviceArray<uint8_t> list(device, {1, 2, 3});
-    device.accumulate({1, rows, 1, width, 4, ElementType::I8, 0}, list.data(), order.data(),
-                      table.get(), nullptr);
+    DeviceArray<uint8_t> scratch(device, scratchBytes(kind, sort) + scratchBytes(kind, sum));
+    device.sort(sort, slots.data(), order.data(), scratch.data());
+    device.accumulate(sum, list.data(), order.data(), table.get(), scratch.data());
     device.take({1, rows, 1, width, 4, 0, 0, 0}, table.get(), slots.data(), list.data());
     EXPECT_EQ(list.read(), (std::vector<uint8_t>{6, 7, 8}));
   });
