@@ -26,16 +26,17 @@ macro(find_cuda_and_nccl missing)
   endif()
 endmacro()
 
-set(cuda_missing "SHARDROUTE_CUDA is off")
-if(NOT DEFINED SHARDROUTE_CUDA OR SHARDROUTE_CUDA)
-  find_cuda_and_nccl(cuda_missing)
+if(DEFINED SHARDROUTE_CUDA AND NOT SHARDROUTE_CUDA)
+  message(STATUS "Skipping the CUDA backend, its model and their tests: SHARDROUTE_CUDA is off")
+  return()
 endif()
+find_cuda_and_nccl(cuda_missing)
 if(cuda_missing AND SHARDROUTE_CUDA)
   message(FATAL_ERROR "SHARDROUTE_CUDA is on, but ${cuda_missing}.")
 elseif(cuda_missing)
-  # Nothing is cached, so a toolkit that is installed later is found. A notice would not show at
+  # Nothing is cached, so a toolkit that is installed later is found. A status would not show at
   # the log level that scripts/build.sh uses.
-  message(WARNING "Skipping the CUDA backend, the CUDA model and their tests: ${cuda_missing}.")
+  message(WARNING "Skipping the CUDA backend, its model and their tests: ${cuda_missing}.")
   return()
 endif()
 option(SHARDROUTE_CUDA "Build the CUDA backend, which needs the toolkit and NCCL" ON)

@@ -85,7 +85,8 @@ step() {
 
 time_kernels() {
   step benchmark "kernel timings" "$build/bin/cuda-kernels-benchmark"
-  grep -E '^(kernel|[a-z+]+ +(uniform|hot)) ' "$build/benchmark.log" >"$build/timings.txt" || return 0
+  grep -E '^(kernel|[a-z+]+ +(uniform|hot)) ' "$build/benchmark.log" >"$build/timings.txt" ||
+    return 0
   summary+=("$(awk '$1 == "take" && $2 == "uniform" && $3 == 512 { share = $7 } END {
     print "gather of 512-byte rows: " (share ? share : "no share") " of copy bandwidth (goal: 85%)"
   }' "$build/timings.txt")")
@@ -97,11 +98,11 @@ time_kernels() {
 }
 
 check() {
-  local probe=0
+  local probe=0 ctest=(ctest --test-dir "$build" --output-on-failure --no-tests=error)
   export NCCL_SOCKET_IFNAME=lo NCCL_DEBUG=${NCCL_DEBUG:-WARN}
   echo "== building in $build"
   build_runtime
-  step spills "no register spills" ctest --test-dir "$build" --output-on-failure -R cuda-no-spills
+  step spills "no register spills" "${ctest[@]}" -R cuda-no-spills
 
   timeout 300 "$build/bin/conformance-cuda" --gtest_list_tests >"$build/probe.log" || probe=$?
   if ((probe == skipped)); then
@@ -113,8 +114,7 @@ check() {
     step processes "conformance on five processes, which share GPUs over loopback if they must" \
       "$build/bin/conformance-cuda-processes" --gtest_filter='-Route.*:Sort.*:Rows.*:Accumulate.*'
     if [[ ${targets[*]} == *cuda-mpi-test* ]]; then
-      step mpi "a GPU for each of two MPI processes" \
-        ctest --test-dir "$build" --output-on-failure -R '^cuda-mpi$'
+      step mpi "a GPU for each of two MPI processes" "${ctest[@]}" -R '^cuda-mpi$'
     else
       summary+=("a GPU for each of two MPI processes: skipped, since Open MPI was not found")
     fi

@@ -8,10 +8,10 @@ list(TRANSFORM host_sources PREPEND ${backend}/)
 list(TRANSFORM kernel_sources PREPEND ${backend}/)
 
 # Kernels move rows as whatever type is widest, hence the aliasing.
+set(as_cxx
+  -include ${CMAKE_CURRENT_SOURCE_DIR}/Model/DeviceCode.h -fno-strict-aliasing -Wno-unknown-pragmas)
 set_source_files_properties(${kernel_sources} DivisorTest.cu PlantedKernels.cu PROPERTIES
-  LANGUAGE CXX
-  COMPILE_OPTIONS
-    "-include;${CMAKE_CURRENT_SOURCE_DIR}/Model/DeviceCode.h;-fno-strict-aliasing;-Wno-unknown-pragmas")
+  LANGUAGE CXX COMPILE_OPTIONS "${as_cxx}")
 
 add_library(ShardRouteCUDAModel STATIC
   ${host_sources}

@@ -113,6 +113,8 @@ int main(int argc, char **argv) {
     pid_t child = fork();
     if (child == 0) {
       GTEST_FLAG_SET(brief, processNumber != 0);
+      // After a failure, the processes may no longer meet at the same barriers.
+      GTEST_FLAG_SET(fail_fast, true);
       testing::InitGoogleTest(&argc, argv);
       return runProcess();
     }

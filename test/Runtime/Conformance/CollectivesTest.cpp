@@ -40,7 +40,8 @@ std::vector<int32_t> valuesIn(const Box &box, int32_t factor = 1) {
   std::vector<int32_t> values;
   for (int64_t row = 0; row < box.shape[0]; ++row)
     for (int64_t column = 0; column < box.shape[1]; ++column)
-      values.push_back(factor * int32_t((box.offset[0] + row) * 10 + box.offset[1] + column));
+      values.push_back(factor *
+                       static_cast<int32_t>((box.offset[0] + row) * 10 + box.offset[1] + column));
   return values;
 }
 

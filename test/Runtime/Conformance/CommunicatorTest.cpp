@@ -11,7 +11,9 @@ using namespace std::chrono_literals;
 /// Exchanges `bytes(from, to)` bytes between each pair of ranks, and checks what arrives.
 void exchangeAndCheck(Device &device, Communicator &among,
                       const std::function<int64_t(int, int)> &bytes) {
-  auto pattern = [](int from, int to, int64_t i) { return uint8_t(from * 16 + to + i * 7); };
+  auto pattern = [](int from, int to, int64_t i) {
+    return static_cast<uint8_t>(from * 16 + to + i * 7);
+  };
   std::vector<uint8_t> outgoing, expected;
   std::vector<Block> sends, receives;
   for (int peer = 0, me = among.rank(); peer < among.size(); ++peer) {

@@ -113,7 +113,7 @@ TEST(Memory, FillsElementsOfEveryWidth) {
       device.fill({3, width, 0x0706050403020100}, to.data());
       std::vector<uint8_t> wanted(4 * width, untouched);
       for (int64_t i = 0; i < 3 * width; ++i)
-        wanted[i] = uint8_t(i % width);
+        wanted[i] = static_cast<uint8_t>(i % width);
       EXPECT_EQ(to.read(), wanted);
     }
   });

@@ -144,7 +144,7 @@ TEST(Reduce, CombinesTermsElementByElement) {
       auto terms = randomValues<int16_t>(2 * count, -99, 99);
       std::vector<int16_t> sums(count), least(count), most(count);
       for (int64_t i = 0; i < count; ++i) {
-        sums[i] = int16_t(terms[i] + terms[count + i]);
+        sums[i] = static_cast<int16_t>(terms[i] + terms[count + i]);
         std::tie(least[i], most[i]) = std::minmax(terms[i], terms[count + i]);
       }
       EXPECT_EQ(reduced(device, ElementType::I16, Reduction::Sum, 2, terms), sums);
