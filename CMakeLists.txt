@@ -9,6 +9,7 @@ set(SHARDROUTE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as addr
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(CompilerSettings)
+include(UseCUDA)
 
 add_subdirectory(lib/Runtime)
 if(SHARDROUTE_COMPILER)
@@ -22,6 +23,9 @@ if(SHARDROUTE_TESTS)
   enable_testing()
   if(SHARDROUTE_COMPILER)
     add_subdirectory(examples)
+  endif()
+  if(TARGET ShardRouteCUDA)
+    add_subdirectory(benchmarks/cuda)
   endif()
   add_subdirectory(test)
 endif()

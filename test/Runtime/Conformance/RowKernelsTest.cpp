@@ -77,6 +77,25 @@ TEST(Rows, LargeOutputsAreRightWhetherOrNotTheyCanStream) {
   });
 }
 
+TEST(Rows, AreFoundMoreThan4GiBIntoATable) {
+  onDevices([](Device &device) {
+    // Three-byte rows, so that offsets pass 32 bits whether they count bytes or accesses.
+    constexpr int64_t width = 3, rows = 1500000000;
+    Buffer table = valueOf(device.allocate(rows * width));
+    device.fill({width, 1, 5}, table.get() + (rows - 1) * width);
+    const SortParams sort{1, rows, 4, 0};
+    const AccumulateParams sum{1, rows, 1, width, 4, ElementType::I8, 0};
+    const DLDeviceType kind = device.location().device_type;
+    DeviceArray<int32_t> slots(device, 1, rows - 1), order(device, 2);
+    DeviceArray<uint8_t> list(device, {1, 2, 3});
+    DeviceArray<uint8_t> scratch(device, scratchBytes(kind, sort) + scratchBytes(kind, sum));
+    device.sort(sort, slots.data(), order.data(), scratch.data());
+    device.accumulate(sum, list.data(), order.data(), table.get(), scratch.data());
+    device.take({1, rows, 1, width, 4, 0, 0, 0}, table.get(), slots.data(), list.data());
+    EXPECT_EQ(list.read(), (std::vector<uint8_t>{6, 7, 8}));
+  });
+}
+
 TEST(Memory, StridedCopiesLeaveTheGaps) {
   onDevices([](Device &device) {
     DeviceArray<uint8_t> from(device, {1, 2, 3, 4, 5, 6, 7, 8}), to(device, 6, untouched);
@@ -94,7 +113,7 @@ TEST(Memory, FillsElementsOfEveryWidth) {
       device.fill({3, width, 0x0706050403020100}, to.data());
       std::vector<uint8_t> wanted(4 * width, untouched);
       for (int64_t i = 0; i < 3 * width; ++i)
-        wanted[i] = uint8_t(i % width);
+        wanted[i] = static_cast<uint8_t>(i % width);
       EXPECT_EQ(to.read(), wanted);
     }
   });
