@@ -26,6 +26,8 @@ prepare() {
     fi
     cp -rL "$source" "$kit/"
   done
+  scripts/build.sh default AheadOfTime_threads AheadOfTime_cuda
+  cp -r build/test/Runtime/AheadOfTime/{threads,cuda} "$kit/"
   echo "Copy this tree, with $(basename "$kit")/, to the GPU machine, and run scripts/gpu-check.sh."
 }
 
@@ -49,7 +51,8 @@ build_runtime() {
     quietly cmake -S "$kit/googletest" -B "$build/googletest" -DCMAKE_BUILD_TYPE=Release \
       -DCMAKE_INSTALL_PREFIX="$build/prefix" -DCMAKE_INSTALL_LIBDIR=lib
     quietly cmake --build "$build/googletest" --parallel "$jobs" --target install
-    from_kit=(-DGTest_DIR="$build/prefix/lib/cmake/GTest" -DDLPACK_INCLUDE_DIR="$kit")
+    from_kit=(-DGTest_DIR="$build/prefix/lib/cmake/GTest" -DDLPACK_INCLUDE_DIR="$kit"
+      -DSHARDROUTE_PREPARED_OBJECTS="$kit")
   fi
   # The tests start MPI with Open MPI's flags.
   if command -v ompi_info >/dev/null && mpicxx -E -x c++ -include mpi.h /dev/null &>/dev/null; then
@@ -98,6 +101,8 @@ time_kernels() {
 }
 
 check() {
+  # A checkout that has MLIR can prepare for itself.
+  [[ -d $kit ]] || ! command -v llvm-config-22 >/dev/null || prepare
   local probe=0 ctest=(ctest --test-dir "$build" --output-on-failure --no-tests=error)
   export NCCL_SOCKET_IFNAME=lo NCCL_DEBUG=${NCCL_DEBUG:-WARN}
   echo "== building in $build"
@@ -110,7 +115,13 @@ check() {
   else
     nvidia-smi --query-gpu=index,name,driver_version --format=csv || true
     step threads "conformance with a GPU per thread, up to as many ranks as there are GPUs" \
-      "$build/bin/conformance-cuda"
+      "$build/bin/conformance-cuda" --gtest_filter='-AheadOfTime.*'
+    if grep -q AheadOfTime "$build/probe.log"; then
+      step objects "programs compiled ahead of time, eagerly and by graph replay" \
+        "$build/bin/conformance-cuda" --gtest_filter='AheadOfTime.*'
+    else
+      summary+=("programs compiled ahead of time: skipped, since 'prepare' was not run")
+    fi
     step processes "conformance on five processes, which share GPUs over loopback if they must" \
       "$build/bin/conformance-cuda-processes" --gtest_filter='-Route.*:Sort.*:Rows.*:Accumulate.*'
     if [[ ${targets[*]} == *cuda-mpi-test* ]]; then

@@ -10,3 +10,39 @@ add_subdirectory(Runtime)
 if(SHARDROUTE_CUDA)
   add_subdirectory(CudaModel)
 endif()
+add_subdirectory(Runtime/AheadOfTime)
+if(NOT SHARDROUTE_COMPILER)
+  return()
+endif()
+add_subdirectory(JIT)
+
+# Debian's numpy and pytest are for the system's Python, which need not be first on the path.
+find_program(SHARDROUTE_PYTHON python3 HINTS /usr/bin REQUIRED)
+set(python ${SHARDROUTE_PYTHON} -B)
+
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+add_test(NAME lit COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_BINARY_DIR})
+
+function(add_execution_tests name tool)
+  add_test(NAME execution-${name} COMMAND ${python} -m pytest -q -p no:cacheprovider
+    ${CMAKE_CURRENT_SOURCE_DIR}/Execution --tool=$<TARGET_FILE:${tool}> ${ARGN})
+endfunction()
+
+add_execution_tests(threads shard-run)
+if(SHARDROUTE_MPI)
+  list(JOIN SHARDROUTE_MPIRUN " " launcher)
+  add_execution_tests(mpi shard-run --backend=mpi "--mpirun=${launcher}")
+  add_test(NAME example-neighbours COMMAND ${SHARDROUTE_MPIRUN} 3 $<TARGET_FILE:example-neighbours>)
+endif()
+if(TARGET shard-run-cuda-model)
+  add_execution_tests(cuda-model shard-run-cuda-model --backend=cuda)
+endif()
+
+foreach(example mesh_gather/corners embedding_lookup/lookup)
+  cmake_path(GET example FILENAME name)
+  add_test(NAME example-${name}
+    COMMAND ${python} ${PROJECT_SOURCE_DIR}/examples/${example}.py $<TARGET_FILE:shard-run>)
+endforeach()
+
+add_test(NAME reference-docs
+  COMMAND ${python} ${PROJECT_SOURCE_DIR}/scripts/reference_docs.py ${PROJECT_BINARY_DIR} --check)

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+struct shardroute_compiled; // NOLINT(readability-identifier-naming): a C name.
+
 namespace shardroute {
 
 namespace runtime {
@@ -88,5 +90,9 @@ private:
   World world_;
   std::shared_ptr<const runtime::RankProgram> program_;
 };
+
+/// Collective. The executable for a program that `shard-run --emit-object` has compiled ahead of
+/// time, for as many ranks as the world has and for its kind of device.
+Result<Executable> load(const World &world, const shardroute_compiled &compiled);
 
 } // namespace shardroute

@@ -1,6 +1,7 @@
 #include "Binding.h"
 
 #include "shardroute/Runtime/Errors.h"
+#include "shardroute/Transforms/Passes.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -108,26 +109,23 @@ Status bindArgument(const Parameter &parameter, const Shape &mesh,
   return {};
 }
 
-} // namespace
-
-const char *toString(Accumulator accumulator) {
-  return accumulator == Accumulator::F32 ? "f32" : "f64";
+Request makeRequest(DLDeviceType device, const Source &source,
+                    std::span<const ArgumentShape> shapes, const CompileOptions &options) {
+  return {concat(source.digest, " for ", deviceOption(device), " with strategy ", options.strategy,
+                 " and accumulator ", toString(options.accumulator)),
+          {shapes.begin(), shapes.end()}};
 }
 
-Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
-                             std::span<const ArgumentShape> shapes, const CompileOptions &options) {
-  Request mine{concat(source.digest, " with strategy ", options.strategy, " and accumulator ",
-                      toString(options.accumulator)),
-               {shapes.begin(), shapes.end()}};
-  SHARDROUTE_TRY_VALUE(messages, rank.allGather("compile", mine.encode()));
-  std::vector<Request> requests;
-  std::ranges::transform(messages, std::back_inserter(requests), Request::decode);
+Result<Binding> bind(std::vector<Request> requests, DLDeviceType device, const Source &source,
+                     const CompileOptions &options) {
   SHARDROUTE_TRY(verifyRequests(requests, source));
-
-  Result<Shape> mesh = bindMesh(source.mesh, rank.size());
+  auto ranks = static_cast<int>(requests.size());
+  Result<Shape> mesh = bindMesh(source.mesh, ranks);
   SHARDROUTE_TRY(withContext(source.name, mesh.status()));
-  Binding binding{
-      .ranks = rank.size(), .options = options, .key = concat(mine.job, " on ", rank.size())};
+  Binding binding{.ranks = ranks,
+                  .device = device,
+                  .options = options,
+                  .key = concat(requests[0].job, " on ", ranks)};
   for (auto [number, parameter] : llvm::enumerate(source.arguments)) {
     std::vector<ArgumentShape> given;
     given.reserve(requests.size());
@@ -137,6 +135,29 @@ Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
                                bindArgument(parameter, *mesh, given, binding)));
   }
   return binding;
+}
+
+} // namespace
+
+const char *toString(Accumulator accumulator) {
+  return accumulator == Accumulator::F32 ? "f32" : "f64";
+}
+
+Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
+                             std::span<const ArgumentShape> shapes, const CompileOptions &options) {
+  DLDeviceType device = rank.device().location().device_type;
+  SHARDROUTE_TRY_VALUE(
+      messages, rank.allGather("compile", makeRequest(device, source, shapes, options).encode()));
+  std::vector<Request> requests;
+  std::ranges::transform(messages, std::back_inserter(requests), Request::decode);
+  return bind(std::move(requests), device, source, options);
+}
+
+Result<Binding> bindAlike(int ranks, DLDeviceType device, const Source &source,
+                          std::span<const ArgumentShape> shapes, const CompileOptions &options) {
+  SHARDROUTE_TRY(runtime::verifyWorld(ranks, {}));
+  return bind(std::vector(ranks, makeRequest(device, source, shapes, options)), device, source,
+              options);
 }
 
 } // namespace shardroute::jit

@@ -9,6 +9,7 @@ namespace shardroute::jit {
 
 struct Binding {
   int ranks;
+  DLDeviceType device;
   CompileOptions options;
   /// For each argument that has a placement, its layout.
   std::vector<std::optional<Layout>> layouts;
@@ -27,5 +28,9 @@ const char *toString(Accumulator accumulator);
 /// Collective. Every rank gets the same binding or the same error.
 Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
                              std::span<const ArgumentShape> shapes, const CompileOptions &options);
+
+/// For ranks that all give these shapes.
+Result<Binding> bindAlike(int ranks, DLDeviceType device, const Source &source,
+                          std::span<const ArgumentShape> shapes, const CompileOptions &options);
 
 } // namespace shardroute::jit

@@ -3,7 +3,9 @@ add_compiler_library(ShardRouteJIT
   CApi.cpp
   Compilation.cpp
   Compile.cpp
+  Engine.cpp
   NativeCode.cpp
+  ObjectFile.cpp
   Program.cpp
   Reference.cpp
   Schedule.cpp

@@ -108,11 +108,14 @@ Compilation::codeFor(ModuleOp specialized, const Source &source, const Binding &
   std::vector<std::string> schedule = describeSchedule(specialized);
   schedule.insert(schedule.begin(), concat(source.digest, " with shapes and options of hash ",
                                            llvm::xxh3_64bits(binding.key)));
-  SHARDROUTE_TRY(session->run(
-      specialized, [](OpPassManager &manager) { manager.addPass(createLowerToCallsPass()); }));
+  SHARDROUTE_TRY(session->run(specialized, [&](OpPassManager &manager) {
+    manager.addPass(createLowerToCallsPass({deviceOption(binding.device)}));
+  }));
   std::shared_ptr<const NativeCode> &code = codes[textWithoutRank(specialized)];
   if (!code) {
-    SHARDROUTE_TRY_VALUE(native, compileToNative(*session, specialized, source.entry));
+    SHARDROUTE_TRY_VALUE(native, lowerToLLVM(*session, specialized, source.entry, binding.device));
+    if (Status emitted = emit(specialized, native); !emitted.ok())
+      return Status(emitted.code(), session->takeWarnings() + emitted.message());
     native.code.schedule = std::move(schedule);
     code = std::make_shared<NativeCode>(std::move(native));
   }

@@ -13,6 +13,11 @@ namespace shardroute::jit {
 /// are equal share their machine code.
 class Compilation {
 public:
+  /// Makes machine code of a module in the LLVM dialect.
+  using Emit = std::function<Status(mlir::ModuleOp, NativeCode &)>;
+
+  explicit Compilation(Emit emit) : emit(std::move(emit)) {}
+
   /// Safe to call from any thread, always with the same source and binding.
   Result<std::shared_ptr<const runtime::RankProgram>> forRank(const Source &source,
                                                               const Binding &binding, int rank);
@@ -23,6 +28,7 @@ private:
   Result<std::shared_ptr<const NativeCode>> codeFor(mlir::ModuleOp specialized,
                                                     const Source &source, const Binding &binding);
 
+  Emit emit;
   std::mutex mutex;
   std::unique_ptr<Session> session;
   /// The outcome of `partition`, once it has run.

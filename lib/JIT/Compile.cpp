@@ -23,7 +23,8 @@ public:
     if (found != entries.end())
       entries.splice(entries.begin(), entries, found);
     else
-      entries.emplace_front(std::move(key), std::make_shared<jit::Compilation>());
+      entries.emplace_front(std::move(key),
+                            std::make_shared<jit::Compilation>(jit::loadIntoProcess));
     if (entries.size() > capacity)
       entries.pop_back();
     return entries.front().second;

@@ -1,8 +1,10 @@
-// From calls on tensors to machine code in this process.
+// From calls on tensors to machine code.
 #pragma once
 
 #include "Session.h"
 #include "shardroute/Runtime/Program.h"
+
+#include <llvm/Support/Error.h>
 
 namespace shardroute::jit {
 
@@ -10,11 +12,31 @@ struct NativeCode {
   runtime::Code code;
   /// For each result, the donated argument that it is computed in, or -1.
   Shape donors;
+  /// The symbols of the functions. That of `prepare` is empty if there is none.
+  std::string prepareName, runName;
+  /// A function that only calls the runtime gains nothing from the optimizer, which takes most of
+  /// the compile time.
+  bool worthOptimizing = false;
 };
 
-/// Consumes a module as `shard-lower-to-calls` leaves it. The schedule is left empty.
-Result<NativeCode> compileToNative(Session &session, mlir::ModuleOp module,
-                                   const std::string &entry);
+/// Takes a module from where `shard-lower-to-calls` leaves it to the LLVM dialect. The code gets
+/// neither its functions nor its schedule.
+Result<NativeCode> lowerToLLVM(Session &session, mlir::ModuleOp module, const std::string &entry,
+                               DLDeviceType device);
+
+/// Compiles that module for this machine, and gives the code its functions.
+Status loadIntoProcess(mlir::ModuleOp module, NativeCode &native);
+
+/// Makes LLVM ready to generate code for this machine's architecture.
+void initializeNativeTarget();
+
+template <typename T>
+Result<T> toResult(llvm::Expected<T> expected) {
+  if (expected)
+    return std::move(*expected);
+  return Status(StatusCode::Unavailable,
+                "cannot generate code: " + llvm::toString(expected.takeError()));
+}
 
 /// Describes a tensor that is not part of a larger one.
 TensorInfo tensorInfoOf(mlir::Type type);

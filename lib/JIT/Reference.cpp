@@ -28,7 +28,8 @@ Result<Executable> compileReference(const World &single, const Program &program,
                          tensorInfoOf);
   std::ranges::transform(function.getResultTypes(), std::back_inserter(reference->results),
                          tensorInfoOf);
-  SHARDROUTE_TRY_VALUE(native, compileToNative(session, *module, entry));
+  SHARDROUTE_TRY_VALUE(native, lowerToLLVM(session, *module, entry, kDLCPU));
+  SHARDROUTE_TRY(loadIntoProcess(*module, native));
   reference->code = std::make_shared<runtime::Code>(std::move(native.code));
   return Executable(single, std::move(reference));
 }

@@ -109,6 +109,12 @@ void shardroute_rt_move(CallContext *context, const MoveParams *params, const st
   });
 }
 
+void shardroute_rt_serve(CallContext *context, const RowsParams *params, const void *table,
+                         const std::byte *slots, std::byte *output, std::byte *scratch) {
+  issue(context, "serve",
+        [&](Rank &rank) { serve(rank, *params, tablesOf(params), table, slots, output, scratch); });
+}
+
 void shardroute_rt_reduce_scatter(CallContext *context, const CombineParams *params,
                                   const std::byte *input, std::byte *output, std::byte *scratch) {
   issue(context, "reduce_scatter", [&](Rank &rank) {
@@ -133,6 +139,7 @@ std::span<const RuntimeFunction> runtimeFunctions() {
       FUNCTION(shardroute_rt_sort),       FUNCTION(shardroute_rt_accumulate),
       FUNCTION(shardroute_rt_move),       FUNCTION(shardroute_rt_reduce_scatter),
       FUNCTION(shardroute_rt_all_reduce), FUNCTION(shardroute_rt_upload),
+      FUNCTION(shardroute_rt_serve),
   };
 #undef FUNCTION
   return functions;

@@ -50,7 +50,7 @@ Status requireNonNull(std::initializer_list<Required> pointers) {
 
 Result<WorldOptions> readWorldOptions(const shardroute_world_options *given) {
   SHARDROUTE_TRY_VALUE(read, readOptions(given));
-  WorldOptions options;
+  WorldOptions options{.captureGraphs = read.capture_graphs != 0};
   if (read.timeout_ms != 0)
     options.timeout = std::chrono::milliseconds(read.timeout_ms);
   return options;
@@ -79,14 +79,8 @@ void shardroute_error_free(shardroute_error *error) {
 shardroute_error *shardroute_thread_worlds_create(int ranks,
                                                   const shardroute_world_options *options,
                                                   shardroute_world **worlds) {
-  return guarded([&]() -> Status {
-    SHARDROUTE_TRY(requireNonNull({{"worlds", worlds}}));
-    SHARDROUTE_TRY_VALUE(read, readWorldOptions(options));
-    SHARDROUTE_TRY_VALUE(made, makeThreadWorlds(ranks, read));
-    for (World &world : made)
-      *worlds++ = new shardroute_world{std::move(world)};
-    return {};
-  });
+  return createWorlds(options, worlds,
+                      [&](const WorldOptions &read) { return makeThreadWorlds(ranks, read); });
 }
 
 int shardroute_world_rank(const shardroute_world *world) {
@@ -105,6 +99,17 @@ shardroute_error *shardroute_wait(shardroute_world *world) {
 }
 
 void shardroute_world_free(shardroute_world *world) { delete world; }
+
+shardroute_error *shardroute_load(shardroute_world *world, const shardroute_compiled *compiled,
+                                  shardroute_executable **executable) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(
+        requireNonNull({{"world", world}, {"compiled", compiled}, {"executable", executable}}));
+    SHARDROUTE_TRY_VALUE(loaded, load(world->world, *compiled));
+    *executable = new shardroute_executable{std::move(loaded)};
+    return {};
+  });
+}
 
 void shardroute_executable_free(shardroute_executable *executable) { delete executable; }
 

@@ -10,6 +10,7 @@ target_include_directories(ShardRouteHeaders SYSTEM INTERFACE ${DLPACK_INCLUDE_D
 
 add_library(ShardRouteRuntime STATIC
   ABI.cpp
+  Archive.cpp
   CApi.cpp
   Collectives.cpp
   Communicator.cpp

@@ -1,6 +1,7 @@
 #include "shardroute/Runtime/Collectives.h"
 
 #include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/Trace.h"
 
 #include <algorithm>
 #include <array>
@@ -102,6 +103,29 @@ void move(Rank &rank, const MoveParams &params, const int64_t *fromBounds, const
   exchangeBlocks(rank, toString(params.kind), input, packed);
   if (params.output.scratchBytes())
     incoming.unpack(rank, packed, output);
+}
+
+void serve(Rank &rank, const RowsParams &params, const int64_t *bounds, const void *table,
+           const std::byte *slots, std::byte *output, std::byte *scratch) {
+  const int64_t begin = bounds[rank.rank()], end = bounds[rank.rank() + 1];
+  const int64_t blockBytes = (end - begin) * params.rowBytes;
+  auto take = [&](int64_t first, int64_t last, std::byte *list) {
+    RowsParams part = params;
+    part.count = last - first;
+    rank.device().take(part, table, slots + first * params.slotBytes, list);
+  };
+  {
+    Trace::Span span("take");
+    take(0, begin, scratch);
+    take(begin, end, output + rank.rank() * blockBytes);
+    take(end, params.count, scratch + end * params.rowBytes);
+  }
+  Trace::Span span(toString(CollectiveKind::AllToAll));
+  Pieces({1, params.count, params.rowBytes}, bounds).describe(rank.sendBlocks());
+  for (int peer = 0; peer < rank.size(); ++peer)
+    rank.receiveBlocks()[peer] = {peer * blockBytes, blockBytes};
+  rank.sendBlocks()[rank.rank()] = rank.receiveBlocks()[rank.rank()] = {};
+  exchangeBlocks(rank, toString(CollectiveKind::AllToAll), scratch, output);
 }
 
 void reduceScatter(Rank &rank, const CombineParams &params, const int64_t *bounds,

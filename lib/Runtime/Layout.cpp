@@ -3,6 +3,7 @@
 #include "shardroute/Runtime/Errors.h"
 
 #include <algorithm>
+#include <charconv>
 #include <functional>
 #include <numeric>
 
@@ -101,6 +102,27 @@ Result<int64_t> countElements(std::span<const int64_t> shape) {
 
 int64_t product(std::span<const int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+std::string shapeOption(std::span<const int64_t> shape) {
+  std::string option;
+  for (int64_t extent : shape)
+    option += (option.empty() ? "" : "x") + std::to_string(extent);
+  return shape.empty() ? "scalar" : option;
+}
+
+Result<Shape> parseShape(std::string_view option) {
+  Shape shape;
+  for (const char *next = option.begin(); option != "scalar"; ++next) {
+    auto [end, error] = std::from_chars(next, option.end(), shape.emplace_back());
+    if (error != std::errc() || (end != option.end() && *end != 'x'))
+      return invalidArgument("cannot read the shape '", option, "'; write 10x3 or scalar");
+    next = end;
+    if (next == option.end())
+      break;
+  }
+  SHARDROUTE_TRY(countElements(shape).status());
+  return shape;
 }
 
 Shape defaultSizes(int64_t extent, int64_t parts) {

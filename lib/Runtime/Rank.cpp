@@ -84,8 +84,10 @@ Status Rank::describe(const Fault &fault) const {
   const Status &site = sites_[std::abs(fault.site) - 1];
   if (fault.site < 0)
     return site;
-  return {site.code(), concat(site.message(), ": position ", fault.position,
-                              " is out of range for extent ", fault.extent)};
+  bool wouldWrap = fault.position < 0 && fault.position >= -fault.extent;
+  return {site.code(),
+          concat(site.message(), ": position ", fault.position, " is out of range for extent ",
+                 fault.extent, wouldWrap ? "; this op does not count from the end" : "")};
 }
 
 Status Rank::wait() {

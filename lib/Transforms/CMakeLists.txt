@@ -12,6 +12,7 @@ add_compiler_library(ShardRouteTransforms
   LowerToLLVM.cpp
   Partition.cpp
   Pipelines.cpp
+  PlaceOnDevice.cpp
   PlanWorkspace.cpp
   Propagation.cpp
   Redistribution.cpp

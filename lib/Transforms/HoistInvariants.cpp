@@ -12,7 +12,7 @@ namespace shardroute {
 namespace {
 
 /// Only ops that always run are hoisted, so a hoisted `check` raises no false fault.
-void hoistInvariants(func::FuncOp function, SymbolTable &symbols) {
+void hoistInvariants(func::FuncOp function) {
   llvm::SetVector<Value> invariants;
   for (BlockArgument argument : function.getArguments())
     if (function.getArgAttr(argument.getArgNumber(), attr::invariant))
@@ -20,15 +20,8 @@ void hoistInvariants(func::FuncOp function, SymbolTable &symbols) {
   if (invariants.empty() || function->hasAttr(attr::prepare))
     return;
 
-  ImplicitLocOpBuilder builder(function.getLoc(), function.getContext());
-  auto preparer =
-      func::FuncOp::create(builder, (function.getName() + "_prepare").str(),
-                           builder.getFunctionType(ValueRange(invariants.getArrayRef()), {}));
-  if (FlatSymbolRefAttr mesh = perRankMesh(function))
-    preparer->setAttr(attr::perRank, mesh);
-  function->setAttr(attr::prepare,
-                    FlatSymbolRefAttr::get(symbols.insert(preparer, function->getIterator())));
-  builder.setInsertionPointToStart(preparer.addEntryBlock());
+  func::FuncOp preparer = addPreparer(function, ValueRange(invariants.getArrayRef()));
+  auto builder = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), &preparer.front());
   IRMapping mapping;
   for (auto [invariant, argument] : llvm::zip_equal(invariants, preparer.getArguments())) {
     argument.setLoc(invariant.getLoc());
@@ -64,9 +57,8 @@ void hoistInvariants(func::FuncOp function, SymbolTable &symbols) {
 
 struct HoistInvariantsPass : impl::HoistInvariantsPassBase<HoistInvariantsPass> {
   void runOnOperation() override {
-    SymbolTable symbols(getOperation());
-    if (failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
-          hoistInvariants(function, symbols);
+    if (failed(forEachFunction(getOperation(), [](func::FuncOp function) {
+          hoistInvariants(function);
           return success();
         })))
       signalPassFailure();

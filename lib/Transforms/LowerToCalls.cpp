@@ -25,6 +25,8 @@ struct Call {
   std::optional<int64_t> scratchBytes;
   /// The result is the first operand, changed in place.
   bool inPlace = false;
+  /// An op that the call does too, and whose operands it takes instead.
+  Operation *fusedProducer = nullptr;
 };
 
 Slab slabOf(ShapedType type, int64_t dim) {
@@ -36,6 +38,19 @@ Slab slabOf(ShapedType type, int64_t dim) {
 Slab flatSlabOf(ShapedType type) { return {1, type.getNumElements(), elementBytes(type)}; }
 
 ElementType elementsOf(ShapedType type) { return *toElementType(type.getElementType()); }
+
+/// Whether the rows are taken only to be dealt out to the ranks, in blocks that are contiguous.
+bool isServed(TakeOp take) {
+  if (!take || !take->hasOneUse() || take.getDim() != 0)
+    return false;
+  auto exchange = dyn_cast<AllToAllOp>(*take->user_begin());
+  ArrayRef<int64_t> slots = take.getSlots().getType().getShape();
+  if (!exchange || exchange->getBlock() != take->getBlock() || slots.size() != 2)
+    return false;
+  ResolvedTransfer transfer = *resolveTransfer(exchange);
+  return transfer.from->dim == 0 && commonExtent(transfer.from->sizes) == 1 &&
+         transfer.to->dim == 1;
+}
 
 class CallSelector {
 public:
@@ -75,31 +90,35 @@ private:
   }
 
   /// `table` has a dimension of entries after its rows if `perEntry` is set.
-  static Shape rowsParams(ShapedType table, ShapedType slots, int64_t dim, bool wrap, bool perEntry,
-                          bool zeroFiller) {
-    return callParams(RowsParams{.outer = slabOf(table, dim).outer,
-                                 .rows = table.getDimSize(dim),
-                                 .count = slots.getNumElements(),
-                                 .rowBytes = slabOf(table, dim + perEntry).innerBytes,
-                                 .slotBytes = elementBytes(slots),
-                                 .wrap = wrap,
-                                 .perEntry = perEntry,
-                                 .zeroFiller = zeroFiller});
+  static RowsParams rowsParams(ShapedType table, ShapedType slots, int64_t dim, bool wrap,
+                               bool perEntry, bool zeroFiller) {
+    return {.outer = slabOf(table, dim).outer,
+            .rows = table.getDimSize(dim),
+            .count = slots.getNumElements(),
+            .rowBytes = slabOf(table, dim + perEntry).innerBytes,
+            .slotBytes = elementBytes(slots),
+            .wrap = wrap,
+            .perEntry = perEntry,
+            .zeroFiller = zeroFiller};
   }
 
-  static Call callFor(TakeOp op) {
-    return {"take", rowsParams(op.getTable().getType(), op.getSlots().getType(), op.getDim(),
-                               op.getWrap(), /*perEntry=*/false, op.getZeroFiller())};
+  static RowsParams rowsParams(TakeOp op) {
+    return rowsParams(op.getTable().getType(), op.getSlots().getType(), op.getDim(), op.getWrap(),
+                      /*perEntry=*/false, op.getZeroFiller());
   }
+
+  static Call callFor(TakeOp op) { return {"take", callParams(rowsParams(op))}; }
 
   static Call callFor(PickOp op) {
-    return {"take", rowsParams(op.getAnswers().getType(), op.getOwners().getType(), op.getDim(),
-                               op.getWrap(), /*perEntry=*/true, /*zeroFiller=*/true)};
+    return {"take",
+            callParams(rowsParams(op.getAnswers().getType(), op.getOwners().getType(), op.getDim(),
+                                  op.getWrap(), /*perEntry=*/true, /*zeroFiller=*/true))};
   }
 
   static Call callFor(SpreadOp op) {
-    return {"put", rowsParams(op.getType(), op.getOwners().getType(), op.getDim(), /*wrap=*/true,
-                              /*perEntry=*/true, /*zeroFiller=*/false)};
+    return {"put", callParams(rowsParams(op.getType(), op.getOwners().getType(), op.getDim(),
+                                         /*wrap=*/true,
+                                         /*perEntry=*/true, /*zeroFiller=*/false))};
   }
 
   Call callFor(SortOp op) const {
@@ -128,6 +147,11 @@ private:
     RankedTensorType input = op.getInput().getType();
     if (isa<SliceOp>(op))
       return {"slice", callParams(slabOf(input, transfer.to->dim), transfer.to->sizes)};
+    if (auto take = op.getInput().getDefiningOp<TakeOp>(); isServed(take))
+      return {.callee = "serve",
+              .params = callParams(rowsParams(take), transfer.to->sizes),
+              .scratchBytes = byteSize(input),
+              .fusedProducer = take};
     int64_t ranks = resolveAxis(op, op.getAxis())->size;
     return transfer.reduction ? combine(input, transfer, ranks) : move(op, transfer, ranks);
   }
@@ -170,7 +194,7 @@ private:
 
 void replaceWithCall(Operation *op, const Call &call) {
   ImplicitLocOpBuilder builder(op->getLoc(), op);
-  SmallVector<Value> buffers = op->getOperands();
+  SmallVector<Value> buffers = (call.fusedProducer ? call.fusedProducer : op)->getOperands();
   SmallVector<int64_t> writes;
   SmallVector<Type> updated;
   auto addOutput = [&](Type type) {
@@ -188,6 +212,8 @@ void replaceWithCall(Operation *op, const Call &call) {
   auto replacement = CallOp::create(builder, updated, call.callee, buffers, writes, call.params);
   op->replaceAllUsesWith(replacement.getUpdated().take_front(op->getNumResults()));
   op->erase();
+  if (call.fusedProducer)
+    call.fusedProducer->erase();
 }
 
 /// Whether the op's tables can be read for one rank.
@@ -199,12 +225,19 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    CallSelector selector(kDLCPU);
+    if (device != "cpu" && device != "cuda") {
+      emitError(getOperation().getLoc())
+          << "unknown device '" << device.getValue() << "'; choose cpu or cuda";
+      return signalPassFailure();
+    }
+    CallSelector selector(device == "cuda" ? kDLCUDA : kDLCPU);
     auto lowerOp = [&](Operation *op) -> WalkResult {
       if (!isa<ShardDialect>(op->getDialect()) || isa<CallOp>(op))
         return WalkResult::advance();
       if (!isSpecialized(op))
         return op->emitOpError("is in a function for all ranks; run shard-specialize first");
+      if (isServed(dyn_cast<TakeOp>(op)))
+        return WalkResult::advance();
       std::optional<Call> call = selector.select(op);
       if (!call)
         return op->emitOpError("is not a kernel or a collective; run shard-lower-index-ops first");

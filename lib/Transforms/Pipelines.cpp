@@ -34,10 +34,14 @@ void buildSpecializePipeline(OpPassManager &manager, const SpecializePassOptions
   manager.addPass(createShareRoutesPass());
 }
 
-void buildMemoryPipeline(OpPassManager &manager) {
+void buildMemoryPipeline(OpPassManager &manager, DLDeviceType device) {
   manager.addPass(createBufferizePass());
   manager.addPass(createPlanWorkspacePass());
+  if (device != kDLCPU)
+    manager.addPass(createPlaceOnDevicePass());
 }
+
+const char *deviceOption(DLDeviceType device) { return device == kDLCUDA ? "cuda" : "cpu"; }
 
 namespace {
 
@@ -69,11 +73,12 @@ void addSpmdPipeline(OpPassManager &manager, const SpmdOptions &options) {
                     {options.strategy, options.accumulator, options.explain});
 }
 
-void addCpuPipeline(OpPassManager &manager, const RankOptions &options) {
+template <DLDeviceType Device>
+void addRankPipeline(OpPassManager &manager, const RankOptions &options) {
   buildSpecializePipeline(manager, {options.rank, llvm::to_vector(options.shapes)},
                           options.accumulator);
-  manager.addPass(createLowerToCallsPass());
-  buildMemoryPipeline(manager);
+  manager.addPass(createLowerToCallsPass({deviceOption(Device)}));
+  buildMemoryPipeline(manager, Device);
   manager.addPass(createLowerToLLVMPass());
 }
 
@@ -84,7 +89,11 @@ void registerPassesAndPipelines() {
   static const PassPipelineRegistration<SpmdOptions> spmd(
       "shard-spmd-pipeline", "Lowers a program to one function for all ranks", addSpmdPipeline);
   static const PassPipelineRegistration<RankOptions> cpu(
-      "shard-cpu-pipeline", "Lowers that function to LLVM for one rank on the CPU", addCpuPipeline);
+      "shard-cpu-pipeline", "Lowers that function to LLVM for one rank on the CPU",
+      addRankPipeline<kDLCPU>);
+  static const PassPipelineRegistration<RankOptions> cuda(
+      "shard-cuda-pipeline", "Lowers that function to LLVM for one rank on a GPU",
+      addRankPipeline<kDLCUDA>);
 }
 
 } // namespace shardroute

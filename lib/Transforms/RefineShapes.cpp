@@ -5,7 +5,6 @@
 
 #include "shardroute/Runtime/Errors.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <mlir/Dialect/MemRef/Transforms/Transforms.h>
 #include <mlir/IR/Iterators.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
@@ -14,8 +13,6 @@ using namespace mlir;
 
 namespace shardroute {
 namespace {
-
-constexpr StringLiteral scalarShape = "scalar";
 
 /// The value under casts that only forget extents.
 Value mostStatic(Value value) {
@@ -158,27 +155,17 @@ LogicalResult reportOpenShape(Value value) {
 
 } // namespace
 
-std::string shapeOption(ArrayRef<int64_t> shape) {
-  auto extents = llvm::map_range(shape, [](int64_t extent) { return std::to_string(extent); });
-  return shape.empty() ? scalarShape.str() : llvm::join(extents, "x");
-}
-
 FailureOr<std::vector<Shape>> parseShapes(func::FuncOp function, ArrayRef<std::string> option,
                                           size_t count) {
   if (!option.empty() && option.size() != count)
     return function.emitError() << "got " << counted(option.size(), "shape") << ", but @"
                                 << function.getName() << " has " << counted(count, "argument");
   std::vector<Shape> shapes;
-  for (StringRef text : option) {
-    Shape &shape = shapes.emplace_back();
-    if (text == scalarShape)
-      continue;
-    for (StringRef extent : llvm::split(text, 'x'))
-      if (extent.getAsInteger(10, shape.emplace_back()))
-        return function.emitError()
-               << "cannot read the shape '" << text << "'; write 10x3 or scalar";
-    if (Status status = countElements(shape).status(); !status.ok())
-      return function.emitError(status.message());
+  for (const std::string &text : option) {
+    Result<Shape> shape = parseShape(text);
+    if (!shape.ok())
+      return function.emitError(shape.status().message());
+    shapes.push_back(*shape);
   }
   return shapes;
 }

@@ -15,17 +15,8 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    SymbolTable symbols(getOperation());
-    DenseSet<Operation *> preparers;
-    auto preparerOf = [&](func::FuncOp function) {
-      auto name = function->getAttrOfType<FlatSymbolRefAttr>(attr::prepare);
-      return name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
-    };
-    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
-      preparers.insert(preparerOf(function));
-    if (failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
-          return preparers.contains(function) ? success()
-                                              : specializeBoth(function, preparerOf(function));
+    if (failed(forEachEntry(getOperation(), [&](func::FuncOp function) {
+          return specializeBoth(function, preparerOf(function));
         })))
       signalPassFailure();
   }

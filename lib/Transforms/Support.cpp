@@ -52,6 +52,35 @@ bool isPlainBuffer(Type type) {
          !buffer.getMemorySpace() && buffer.getElementType().isIntOrIndexOrFloat();
 }
 
+func::FuncOp preparerOf(func::FuncOp function) {
+  auto name = function->getAttrOfType<FlatSymbolRefAttr>(attr::prepare);
+  return name ? SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(function, name) : nullptr;
+}
+
+func::FuncOp addPreparer(func::FuncOp function, TypeRange arguments) {
+  auto preparer = func::FuncOp::create(function.getLoc(), (function.getName() + "_prepare").str(),
+                                       FunctionType::get(function.getContext(), arguments, {}));
+  preparer.addEntryBlock();
+  if (FlatSymbolRefAttr mesh = perRankMesh(function))
+    preparer->setAttr(attr::perRank, mesh);
+  StringAttr name = SymbolTable(function->getParentOp()).insert(preparer, function->getIterator());
+  function->setAttr(attr::prepare, FlatSymbolRefAttr::get(name));
+  return preparer;
+}
+
+LogicalResult forEachEntry(ModuleOp module, function_ref<LogicalResult(func::FuncOp)> body) {
+  DenseSet<Operation *> preparers;
+  auto note = [&](func::FuncOp function) {
+    preparers.insert(preparerOf(function));
+    return success();
+  };
+  auto visit = [&](func::FuncOp function) {
+    return preparers.contains(function) ? success() : body(function);
+  };
+  return success(succeeded(forEachFunction(module, note)) &&
+                 succeeded(forEachFunction(module, visit)));
+}
+
 Operation *returnOf(func::FuncOp function) { return function.front().getTerminator(); }
 
 void updateFunctionType(func::FuncOp function) {

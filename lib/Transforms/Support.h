@@ -27,6 +27,14 @@ llvm::LogicalResult requireStaticTypes(mlir::func::FuncOp function, llvm::String
 /// Whether the type is a contiguous memref of static size that holds numbers.
 bool isPlainBuffer(mlir::Type type);
 
+/// The function that `shard.prepare` names, or null.
+mlir::func::FuncOp preparerOf(mlir::func::FuncOp function);
+/// Adds that function, with an empty block.
+mlir::func::FuncOp addPreparer(mlir::func::FuncOp function, mlir::TypeRange arguments);
+/// Calls `body` on each function that does not prepare another, until one fails.
+llvm::LogicalResult forEachEntry(mlir::ModuleOp module,
+                                 llvm::function_ref<llvm::LogicalResult(mlir::func::FuncOp)> body);
+
 mlir::Operation *returnOf(mlir::func::FuncOp function);
 /// Sets the function's type from its arguments and its `return`.
 void updateFunctionType(mlir::func::FuncOp function);

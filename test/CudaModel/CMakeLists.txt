@@ -26,7 +26,7 @@ add_library(ShardRouteCUDAModel STATIC
 target_include_directories(ShardRouteCUDAModel PRIVATE ${backend}/.. PUBLIC ..)
 target_link_libraries(ShardRouteCUDAModel PUBLIC ShardRouteRuntime ShardRouteCUDAHeaders)
 if(SHARDROUTE_MPI)
-  target_sources(ShardRouteCUDAModel PRIVATE ${backend}/MpiWorld.cpp)
+  target_sources(ShardRouteCUDAModel PRIVATE ${backend}/MpiCApi.cpp ${backend}/MpiWorld.cpp)
   target_link_libraries(ShardRouteCUDAModel PUBLIC ShardRouteMPI)
 endif()
 
@@ -54,4 +54,9 @@ if(TARGET CudaMpiTest)
   target_link_libraries(cuda-model-mpi-test PRIVATE CudaMpiTest ShardRouteCUDAModel)
   add_test(NAME cuda-model-mpi COMMAND ${SHARDROUTE_MPIRUN} 1 $<TARGET_FILE:cuda-model-mpi-test>
     --gtest_filter=*RunsAPlan*)
+endif()
+
+if(SHARDROUTE_COMPILER AND TARGET ShardRouteCUDA)
+  add_executable(shard-run-cuda-model)
+  target_link_libraries(shard-run-cuda-model PRIVATE ShardRunObjects ShardRouteCUDAModel)
 endif()

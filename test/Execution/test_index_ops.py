@@ -172,6 +172,7 @@ def test_invariant_and_donated_arguments_over_repeated_calls(runner, ranks):
     program.result(program.add(table, index, program.gather(fixed, index)))
     program.result(fixed)
     runner.check(program, ranks, "--repeat", "3")
+    runner.check(program, ranks, "--repeat", "3", "--capture-graphs")
 
 
 def test_a_donated_table_that_is_read_again_keeps_its_value(runner):

@@ -5,7 +5,7 @@ import pytest
 from harness import BF16, ROWS, added, sharding, whole_numbers
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def needs_generated_loops(runner):
     if runner.backend == "cuda":
         pytest.skip("only index ops, collectives, fills and constants run on CUDA")
@@ -16,6 +16,7 @@ def function(signature, body):
     return text.replace("ROWS", f"{{shard.sharding = {sharding(ROWS)}}}")
 
 
+@pytest.mark.usefixtures("needs_generated_loops")
 def test_open_shapes_flow_through_other_dialects(runner, ranks):
     program = function(
         "(%t: tensor<?x4xf32> ROWS, %i: tensor<?xi64> ROWS) -> (tensor<?xf32> ROWS)",
@@ -72,6 +73,7 @@ def test_a_loop_that_never_runs_raises_no_fault(runner):
     runner.expect(program, [np.array([7, 8])], [np.array([7, 8])], 2)
 
 
+@pytest.mark.usefixtures("needs_generated_loops")
 def test_index_ops_on_strided_slices(runner):
     whole, part, i = "tensor<5x4xf32>", "tensor<5x2xf32>", "tensor<5xi64>"
     program = function(
@@ -88,6 +90,7 @@ def test_index_ops_on_strided_slices(runner):
     runner.expect(program, [table, index], [wanted], 2, "--check")
 
 
+@pytest.mark.usefixtures("needs_generated_loops")
 def test_arithmetic_on_halves(runner):
     program = function(
         "(%a: tensor<9xbf16>, %b: tensor<9xf16>) -> (tensor<9xbf16>, tensor<9xf16>)",

@@ -7,7 +7,7 @@ from harness import ROWS, Program, whole_numbers
 RANKS, ASKED, ROW_BYTES, SLOT_BYTES = 4, 50, 32, 4
 
 
-def lookup(rows=4000, *marks):
+def lookup(rows, *marks):
     program = Program()
     table = program.argument(whole_numbers(rows, ROW_BYTES // 4), ROWS)
     index = program.argument(np.arange(RANKS * ASKED) * 17 % rows, ROWS, *marks)

@@ -17,13 +17,17 @@ add_library(ConformanceSuite OBJECT
   Conformance/SumKernelsTest.cpp)
 target_link_libraries(ConformanceSuite PUBLIC LookupProgram)
 
-add_executable(conformance-threads Conformance/ThreadsBackend.cpp)
-target_link_libraries(conformance-threads PRIVATE ConformanceSuite GTest::gtest_main)
+add_library(ThreadsBackend OBJECT Conformance/ThreadsBackend.cpp)
+target_link_libraries(ThreadsBackend PUBLIC LookupProgram)
+add_executable(conformance-threads)
+target_link_libraries(conformance-threads PRIVATE ConformanceSuite ThreadsBackend GTest::gtest_main)
 add_test(NAME conformance-threads COMMAND conformance-threads)
 
 if(SHARDROUTE_MPI)
-  add_executable(conformance-mpi Conformance/MpiBackend.cpp)
-  target_link_libraries(conformance-mpi PRIVATE ConformanceSuite ShardRouteMPI)
+  add_library(MpiBackend OBJECT Conformance/MpiBackend.cpp)
+  target_link_libraries(MpiBackend PUBLIC LookupProgram ShardRouteMPI)
+  add_executable(conformance-mpi)
+  target_link_libraries(conformance-mpi PRIVATE ConformanceSuite MpiBackend)
   add_test(NAME conformance-mpi COMMAND ${SHARDROUTE_MPIRUN} 5 $<TARGET_FILE:conformance-mpi>)
 endif()
 

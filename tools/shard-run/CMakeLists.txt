@@ -1,5 +1,9 @@
-add_executable(shard-run
+# Objects, not an archive: nothing refers to the backends, which register themselves. The tests
+# link these again, with a model in place of CUDA.
+add_library(ShardRunObjects OBJECT
+  Backends/Backend.cpp
   Check.cpp
+  EmitObject.cpp
   File.cpp
   Job.cpp
   LocalTensor.cpp
@@ -9,12 +13,23 @@ add_executable(shard-run
   Reports.cpp
   TensorFiles.cpp
   shard-run.cpp)
-target_link_libraries(shard-run PRIVATE ShardRouteJIT)
-target_compile_definitions(shard-run PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
+target_include_directories(ShardRunObjects PRIVATE .)
+target_link_libraries(ShardRunObjects PUBLIC ShardRouteJIT)
+target_compile_definitions(ShardRunObjects PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
+
+add_executable(shard-run)
+target_link_libraries(shard-run PRIVATE ShardRunObjects)
 
 if(SHARDROUTE_MPI)
-  target_sources(shard-run PRIVATE LaunchMpi.cpp)
-  target_link_libraries(shard-run PRIVATE ShardRouteMPI)
-else()
-  target_sources(shard-run PRIVATE LaunchWithoutMpi.cpp)
+  target_sources(ShardRunObjects PRIVATE Backends/Mpi.cpp)
+  target_link_libraries(ShardRunObjects PUBLIC ShardRouteMPI)
+endif()
+if(TARGET ShardRouteCUDA)
+  target_sources(ShardRunObjects PRIVATE Backends/Cuda.cpp)
+  target_link_libraries(ShardRunObjects PUBLIC ShardRouteCUDAHeaders)
+  target_link_libraries(shard-run PRIVATE ShardRouteCUDA)
+endif()
+if(TARGET ShardRouteCUDAOverMPI)
+  target_sources(ShardRunObjects PRIVATE Backends/CudaOverMpi.cpp)
+  target_link_libraries(shard-run PRIVATE ShardRouteCUDAOverMPI)
 endif()

@@ -3,6 +3,7 @@
 #include "Options.h"
 
 #include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/Layout.h"
 
 #include <algorithm>
 #include <array>
@@ -67,6 +68,17 @@ Status setTimeout(Options &options, Text text) {
   return {};
 }
 
+Status captureGraphs(Options &options, Text /*text*/) {
+  options.world.captureGraphs = true;
+  return {};
+}
+
+Status addShape(Options &options, Text text) {
+  SHARDROUTE_TRY_VALUE(shape, parseShape(text));
+  options.shapes.push_back(shape);
+  return {};
+}
+
 struct Flag {
   std::string_view name;
   /// Empty for a flag without a value.
@@ -79,7 +91,8 @@ constexpr std::array flags = std::to_array<Flag>({
     {"--input", "FILE", addText<&Options::inputs>, "a .npy file, one for each argument, in order"},
     {"--output", "FILE", addText<&Options::outputs>, "a .npy file, one for each result, in order"},
     {"--ranks", "N", setCount<&Options::ranks>, "default: as many as the mesh or mpirun has, or 1"},
-    {"--backend", "NAME", setText<&Options::backend>, "threads (default), or mpi under mpirun"},
+    {"--backend", "NAME", setText<&Options::backend>,
+     "threads (default), mpi under mpirun, or cuda"},
     {"--entry", "NAME", setText<&Options::entry>, "default: main, or the only public function"},
     {"--strategy", "NAME", setStrategy, "how rows travel: auto (default) or padded"},
     {"--accumulator", "TYPE", setAccumulator, "how index_add sums f32: f64 (default) or f32"},
@@ -90,6 +103,10 @@ constexpr std::array flags = std::to_array<Flag>({
     {"--trace", "FILE", setText<&Options::trace>,
      "write a timeline of the timed calls for Perfetto"},
     {"--timeout", "SECONDS", setTimeout, "how long a rank waits for its peers; default: 600"},
+    {"--capture-graphs", "", captureGraphs, "on cuda, replay each call from a CUDA graph"},
+    {"--emit-object", "NAME.o", setText<&Options::emitObject>,
+     "run nothing; write NAME.o and NAME.h"},
+    {"--shape", "10x3", addShape, "for --emit-object: one for each argument, if any has a ?"},
     {"--version", "", turnOn<&Options::version>, "print the version"},
     {"--help", "", turnOn<&Options::help>, "print this text"},
 });
@@ -123,6 +140,8 @@ Result<Options> parseOptions(std::span<char *const> arguments) {
   }
   if (options.program.empty() && !options.help && !options.version)
     return invalidArgument("got no program, but needs a .mlir file; see --help");
+  if (!options.shapes.empty() && options.emitObject.empty())
+    return invalidArgument("--shape needs --emit-object; a run takes shapes from its inputs");
   return options;
 }
 
@@ -132,7 +151,7 @@ std::string helpText() {
        << "usage: shard-run PROGRAM.mlir --ranks 4 --input FILE... --output FILE...\n"
        << "       mpirun -n 4 shard-run PROGRAM.mlir --backend mpi --input FILE...\n\n";
   for (const Flag &flag : flags)
-    text << "  " << std::left << std::setw(20) << concat(flag.name, " ", flag.value) << flag.help
+    text << "  " << std::left << std::setw(22) << concat(flag.name, " ", flag.value) << flag.help
          << "\n";
   text << "\nA file holds the whole tensor, and each rank reads or writes its own part. A name "
           "with\n"

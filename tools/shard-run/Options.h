@@ -23,6 +23,8 @@ struct Options {
   bool explain = false;
   std::optional<int> repeat;
   std::string stats, trace;
+  std::string emitObject;
+  std::vector<std::vector<int64_t>> shapes;
   bool help = false;
   bool version = false;
 

@@ -1,6 +1,7 @@
 // Compiles a program and runs it on .npy files.
 
-#include "Backends.h"
+#include "Backends/Backend.h"
+#include "EmitObject.h"
 #include "Job.h"
 #include "shardroute/JIT/Source.h"
 #include "shardroute/Runtime/Errors.h"
@@ -8,48 +9,10 @@
 #include <llvm/Support/MemoryBuffer.h>
 
 #include <algorithm>
-#include <array>
 #include <iostream>
 
 namespace shardroute::tool {
-
-int report(const Status &status) {
-  if (!status.ok())
-    std::cerr << "shard-run: " + status.message() + "\n";
-  return status.ok() ? 0 : 1;
-}
-
-int launchOnThreads(const Launch &launch) {
-  Result<std::vector<World>> worlds =
-      makeThreadWorlds(launch.options.ranks.value_or(launch.defaultRanks), launch.options.world);
-  return report(worlds.ok() ? runOnThreads(std::move(*worlds), launch.job) : worlds.status());
-}
-
 namespace {
-
-struct Backend {
-  std::string_view name;
-  int (*launch)(const Launch &);
-};
-
-constexpr std::array backends = {Backend{"threads", launchOnThreads}, Backend{"mpi", launchOnMpi}};
-
-Result<Backend> findBackend(const Options &options) {
-  if (options.backend.empty()) {
-    if (int processes = launchedProcesses(); processes > 1)
-      return invalidArgument("a launcher has started ", processes,
-                             " processes, but each would run ",
-                             "all ranks by itself; pass --backend mpi");
-    return backends.front();
-  }
-  std::string names;
-  for (const Backend &backend : backends) {
-    if (backend.name == options.backend)
-      return backend;
-    names += concat(names.empty() ? "" : ", ", backend.name);
-  }
-  return invalidArgument("unknown backend '", options.backend, "'; choose from ", names);
-}
 
 Result<Program> readProgram(const Options &options) {
   auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(options.program);
@@ -71,23 +34,19 @@ int run(const Options &options) {
     std::cout << (options.help ? helpText() : "shard-run " SHARDROUTE_VERSION "\n");
     return 0;
   }
+  // A failure here may be one rank's alone, so the job reports it once the ranks have met.
+  Result<Program> program = readProgram(options);
+  int ranks = options.ranks.value_or(fewestRanks(program));
+  if (!options.emitObject.empty())
+    return report(program.ok() ? emitObject(options, *program, ranks) : program.status());
   Result<Backend> backend = findBackend(options);
   if (!backend.ok())
     return report(backend.status());
-  Result<Program> program = readProgram(options);
-  return backend->launch({options, fewestRanks(program),
-                          [&](World &world) { return runJob(world, options, program); }});
+  return backend->launch(
+      {options, ranks, [&](World &world) { return runJob(world, options, program); }});
 }
 
 } // namespace
-
-int launchedProcesses() {
-  for (const char *variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})
-    if (const char *value = std::getenv(variable))
-      return static_cast<int>(std::strtol(value, nullptr, 10));
-  return 0;
-}
-
 } // namespace shardroute::tool
 
 int main(int argc, char **argv) try {

@@ -16,6 +16,7 @@ extern "C" {
 typedef struct shardroute_error shardroute_error;
 typedef struct shardroute_world shardroute_world;
 typedef struct shardroute_program shardroute_program;
+typedef struct shardroute_compiled shardroute_compiled;
 typedef struct shardroute_executable shardroute_executable;
 typedef struct shardroute_plan shardroute_plan;
 
@@ -38,6 +39,7 @@ void shardroute_error_free(shardroute_error *error);
 typedef struct {
   size_t struct_size;
   int64_t timeout_ms;
+  int64_t capture_graphs;
 } shardroute_world_options;
 
 /* Writes one world for each of `ranks` threads to `worlds`. */
@@ -76,6 +78,9 @@ shardroute_error *shardroute_compile(shardroute_world *world, const shardroute_p
                                      const shardroute_shape *shapes, size_t shape_count,
                                      const shardroute_compile_options *options,
                                      shardroute_executable **executable);
+/* Collective. `compiled` is declared in a header that `shard-run --emit-object` has written. */
+shardroute_error *shardroute_load(shardroute_world *world, const shardroute_compiled *compiled,
+                                  shardroute_executable **executable);
 void shardroute_executable_free(shardroute_executable *executable);
 
 /* Pointers in these two structs are valid until the executable is freed. */

@@ -74,4 +74,21 @@ Result<Options> readOptions(const Options *given) {
 
 Result<WorldOptions> readWorldOptions(const shardroute_world_options *given);
 
+/// Writes a handle to `handles` for the world, or for each of the worlds, that `make` gives.
+template <typename Make>
+shardroute_error *createWorlds(const shardroute_world_options *options, shardroute_world **handles,
+                               Make make) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"the place for the world", static_cast<void *>(handles)}}));
+    SHARDROUTE_TRY_VALUE(read, readWorldOptions(options));
+    SHARDROUTE_TRY_VALUE(made, make(read));
+    if constexpr (std::is_same_v<decltype(made), World &>)
+      *handles = new shardroute_world{std::move(made)};
+    else
+      for (World &world : made)
+        *handles++ = new shardroute_world{std::move(world)};
+    return {};
+  });
+}
+
 } // namespace shardroute::capi

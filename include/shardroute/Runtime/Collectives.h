@@ -1,7 +1,7 @@
 // The dialect's collectives, built from a communicator's exchange and a device's kernels.
 #pragma once
 
-#include "shardroute/Runtime/Elements.h"
+#include "shardroute/Runtime/KernelParams.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -48,6 +48,12 @@ struct MoveParams {
 /// Each list of bounds has one entry more than there are ranks.
 void move(Rank &rank, const MoveParams &params, const int64_t *fromBounds, const int64_t *toBounds,
           const std::byte *input, std::byte *output, std::byte *scratch);
+
+/// Takes the rows for `slots`, and gives rank r those in [bounds[r], bounds[r + 1]), as its block
+/// for this rank. This rank's own go straight to their place, which saves copying them. `scratch`
+/// has room for a row for each slot, and `params.outer` is 1.
+void serve(Rank &rank, const RowsParams &params, const int64_t *bounds, const void *table,
+           const std::byte *slots, std::byte *output, std::byte *scratch);
 
 /// Reduces over ranks, in rank order, so that every element is rounded in one place.
 struct CombineParams {

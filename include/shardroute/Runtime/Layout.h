@@ -26,6 +26,10 @@ Result<int64_t> countElements(std::span<const int64_t> shape);
 /// The product of extents that are known to pass `countElements`.
 int64_t product(std::span<const int64_t> shape);
 
+/// A shape as options spell it: "10x3", or "scalar".
+std::string shapeOption(std::span<const int64_t> shape);
+Result<Shape> parseShape(std::string_view option);
+
 /// The default cut: ceil(extent / parts) each, until they run out.
 Shape defaultSizes(int64_t extent, int64_t parts);
 

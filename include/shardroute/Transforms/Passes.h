@@ -1,6 +1,7 @@
 // The passes, which Passes.td describes, and the pipelines made of them.
 #pragma once
 
+#include <dlpack/dlpack.h>
 #include <mlir/IR/DialectRegistry.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
@@ -21,13 +22,13 @@ void buildSpmdPipeline(mlir::OpPassManager &manager, const BindPassOptions &bind
 void buildSpecializePipeline(mlir::OpPassManager &manager, const SpecializePassOptions &specialize,
                              const std::string &accumulator);
 /// From calls on tensors to functions on buffers that allocate nothing.
-void buildMemoryPipeline(mlir::OpPassManager &manager);
+void buildMemoryPipeline(mlir::OpPassManager &manager, DLDeviceType device);
+
+/// A device as the `device` option spells it.
+const char *deviceOption(DLDeviceType device);
 
 /// Prefixes the name of a function that has been lowered to LLVM.
 inline constexpr llvm::StringLiteral entryPrefix = "shardroute_entry_";
-
-/// A shape as the `shapes` options spell it.
-std::string shapeOption(llvm::ArrayRef<int64_t> shape);
 
 /// Adds the dialects that programs use and are lowered through. MLIR's `registerAllDialects`
 /// cannot serve, because it has a dialect named `shard` too.

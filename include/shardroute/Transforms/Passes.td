@@ -123,8 +123,12 @@ def LowerToCallsPass : Shard_Pass<"lower-to-calls"> {
     Needs specialized functions with no index ops.
 
     Leaves `shard.call` as the only op of the dialect, with a tensor for each output and for scratch
-    memory, and the locations of the checks in the module's `shard.sites`.
+    memory, and the locations of the checks in the module's `shard.sites`. A `take` that only feeds
+    an `all_to_all` shares its call, so that the rank's own rows are not copied again.
   }];
+  let options = [
+    Option<"device", "device", "std::string", [{"cpu"}], "cpu or cuda, which need different scratch">
+  ];
 }
 
 def BufferizePass : Shard_Pass<"bufferize", ["::mlir::bufferization::BufferizationDialect"]> {
@@ -145,6 +149,16 @@ def PlanWorkspacePass : Shard_Pass<"plan-workspace"> {
 
     Leaves no allocation. Each function takes the workspace as its last argument, and gives its
     size in `shard.workspace_bytes`.
+  }];
+}
+
+def PlaceOnDevicePass : Shard_Pass<"place-on-device"> {
+  let summary = "Keeps generated code away from memory that the host cannot read";
+  let description = [{
+    Needs planned functions. Refuses ops that would read or write elements on the host: on CUDA,
+    only index ops, collectives, constants, fills, contiguous copies, reshapes and `scf` run so far.
+
+    Leaves constants at the end of the workspace, where the function that prepares uploads them.
   }];
 }
 

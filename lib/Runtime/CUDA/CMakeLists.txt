@@ -1,5 +1,5 @@
 # The CUDA model, under test/, compiles these same sources.
-set(host_sources CudaDevice.cpp Nccl.cpp NcclCommunicator.cpp Stream.cpp Worlds.cpp)
+set(host_sources CApi.cpp CudaDevice.cpp Nccl.cpp NcclCommunicator.cpp Stream.cpp Worlds.cpp)
 set(kernel_sources
   Kernels/Accumulate.cu
   Kernels/Memory.cu
@@ -32,7 +32,7 @@ target_link_libraries(ShardRouteCUDA
   PRIVATE ${CMAKE_DL_LIBS})
 
 if(SHARDROUTE_MPI)
-  add_library(ShardRouteCUDAOverMPI STATIC MpiWorld.cpp)
+  add_library(ShardRouteCUDAOverMPI STATIC MpiCApi.cpp MpiWorld.cpp)
   target_include_directories(ShardRouteCUDAOverMPI PRIVATE ..)
   target_link_libraries(ShardRouteCUDAOverMPI PUBLIC ShardRouteCUDA ShardRouteMPI)
 endif()

@@ -8,11 +8,6 @@ using namespace shardroute::capi;
 shardroute_error *shardroute_mpi_world_create(MPI_Comm comm,
                                               const shardroute_world_options *options,
                                               shardroute_world **world) {
-  return guarded([&]() -> Status {
-    SHARDROUTE_TRY(requireNonNull({{"world", world}}));
-    SHARDROUTE_TRY_VALUE(read, readWorldOptions(options));
-    SHARDROUTE_TRY_VALUE(made, makeMpiWorld(comm, read));
-    *world = new shardroute_world{std::move(made)};
-    return {};
-  });
+  return createWorlds(options, world,
+                      [&](const WorldOptions &read) { return makeMpiWorld(comm, read); });
 }

@@ -55,6 +55,12 @@ public:
   T *data() const { return reinterpret_cast<T *>(buffer.get()); }
   std::byte *raw() const { return buffer.get(); }
 
+  /// Valid as long as `info` is.
+  DLTensor view(const TensorInfo &info) const {
+    return {raw(), device.location(), static_cast<int>(info.shape.size()), info.dtype,
+            const_cast<int64_t *>(info.shape.data())};
+  }
+
   /// Overwrites the first elements.
   void write(const std::vector<T> &values) {
     EXPECT_THAT(device.upload(buffer.get(), values.data(), values.size() * sizeof(T)), isOk());
@@ -82,6 +88,14 @@ std::vector<T> randomValues(int64_t count, int64_t low, int64_t high) {
   for (T &value : values)
     value = static_cast<T>(low + static_cast<int64_t>(generator() % (high - low + 1)));
   return values;
+}
+
+/// This rank's part of a tensor that is cut along its first dimension.
+template <typename T>
+std::vector<T> partOf(const std::vector<T> &whole, const TensorInfo &info) {
+  int64_t width = std::ssize(whole) / info.wholeShape[0];
+  auto first = whole.begin() + info.offset[0] * width;
+  return {first, first + info.shape[0] * width};
 }
 
 /// The row that a slot names, or -1.

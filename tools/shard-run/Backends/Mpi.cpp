@@ -1,29 +1,33 @@
-#include "Backends.h"
-#include "shardroute/MPI.h"
+#include "Backends/Mpi.h"
+
 #include "shardroute/Runtime/Errors.h"
 
 namespace shardroute::tool {
 namespace {
 
-Status runRank(const Launch &launch) {
-  SHARDROUTE_TRY_VALUE(world, makeMpiWorld(MPI_COMM_WORLD, launch.options.world));
+Status runRank(const Launch &launch, MakeMpiWorld makeWorld) {
+  SHARDROUTE_TRY_VALUE(world, makeWorld(MPI_COMM_WORLD, launch.options.world));
   if (launch.options.ranks.value_or(world.size()) != world.size())
     return invalidArgument("--ranks is ", *launch.options.ranks, ", but MPI has started ",
                            world.size(), "; give the number to mpirun -n");
   try {
     return launch.job(world);
   } catch (const std::bad_alloc &) {
-    return aborted("rank ", world.rank(), " ran out of memory");
+    return aborted("ran out of memory");
   }
 }
 
+const bool registered = registerBackend(
+    {"mpi", true, [](const Launch &launch) { return launchUnderMpi(launch, makeMpiWorld); }});
+
 } // namespace
 
-int launchOnMpi(const Launch &launch) {
-  int rank = 0;
-  MPI_Init(nullptr, nullptr);
+int launchUnderMpi(const Launch &launch, MakeMpiWorld makeWorld) {
+  int rank = 0, threading = 0;
+  // CUDA and NCCL have threads of their own, which never call MPI.
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  Status status = runRank(launch);
+  Status status = runRank(launch, makeWorld);
   // Peers may not know, and finalizing would wait for them.
   if (status.code() == StatusCode::Aborted)
     MPI_Abort(MPI_COMM_WORLD, report(withContext(concat("rank ", rank), status)));

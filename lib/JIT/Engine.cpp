@@ -1,0 +1,72 @@
+// Machine code in this process.
+
+#include "NativeCode.h"
+#include "shardroute/Runtime/ABI.h"
+#include "shardroute/Runtime/Errors.h"
+
+#include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <mlir/ExecutionEngine/ExecutionEngine.h>
+#include <mlir/ExecutionEngine/OptUtils.h>
+
+#include <mutex>
+
+using namespace mlir;
+
+namespace shardroute::jit {
+namespace {
+
+Result<std::unique_ptr<ExecutionEngine>> makeEngine(ModuleOp module, bool optimize) {
+  initializeNativeTarget();
+  llvm::CodeGenOptLevel level =
+      optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None;
+  SHARDROUTE_TRY_VALUE(host, toResult(llvm::orc::JITTargetMachineBuilder::detectHost()));
+  SHARDROUTE_TRY_VALUE(machine, toResult(host.setCodeGenOptLevel(level).createTargetMachine()));
+
+  // Loops vectorize only if the optimizer knows the machine.
+  auto optimizer = makeOptimizingTransformer(2, 0, machine.get());
+  ExecutionEngineOptions options;
+  if (optimize)
+    options.transformer = optimizer;
+  options.jitCodeGenOptLevel = level;
+  options.enableGDBNotificationListener = false;
+  options.enablePerfNotificationListener = false;
+  SHARDROUTE_TRY_VALUE(engine,
+                       toResult(ExecutionEngine::create(module, options, std::move(machine))));
+  engine->registerSymbols([](llvm::orc::MangleAndInterner intern) {
+    llvm::orc::SymbolMap symbols;
+    for (runtime::RuntimeFunction function : runtime::runtimeFunctions())
+      symbols[intern(function.name)] = {llvm::orc::ExecutorAddr::fromPtr(function.address),
+                                        llvm::JITSymbolFlags::Exported};
+    return symbols;
+  });
+  return std::move(engine);
+}
+
+Status findEntryPoint(ExecutionEngine &engine, StringRef name, runtime::EntryPoint &entry) {
+  SHARDROUTE_TRY_VALUE(address, toResult(engine.lookup(name)));
+  entry = reinterpret_cast<runtime::EntryPoint>(address);
+  return {};
+}
+
+} // namespace
+
+void initializeNativeTarget() {
+  static std::once_flag targetReady;
+  std::call_once(targetReady, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+}
+
+Status loadIntoProcess(ModuleOp module, NativeCode &native) {
+  SHARDROUTE_TRY_VALUE(engine, makeEngine(module, native.worthOptimizing));
+  SHARDROUTE_TRY(findEntryPoint(*engine, native.runName, native.code.run));
+  if (!native.prepareName.empty())
+    SHARDROUTE_TRY(findEntryPoint(*engine, native.prepareName, native.code.prepare));
+  native.code.owner = std::move(engine);
+  return {};
+}
+
+} // namespace shardroute::jit

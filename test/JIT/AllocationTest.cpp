@@ -1,0 +1,77 @@
+// Proves that a call allocates nothing, by standing in front of the C library's allocator, which
+// `new` and MPI use too.
+
+#include "JIT/Programs.h"
+#include "Runtime/Conformance/Backend.h"
+
+#include <cerrno>
+
+namespace {
+
+thread_local int64_t allocations = 0;
+
+} // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): glibc's names.
+extern "C" {
+void *__libc_malloc(size_t);
+void *__libc_calloc(size_t, size_t);
+void *__libc_realloc(void *, size_t);
+void *__libc_memalign(size_t, size_t);
+
+void *malloc(size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
+void *calloc(size_t count, size_t bytes) noexcept {
+  return ++allocations, __libc_calloc(count, bytes);
+}
+void *realloc(void *old, size_t bytes) noexcept {
+  return ++allocations, __libc_realloc(old, bytes);
+}
+void *aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  return ++allocations, __libc_memalign(alignment, bytes);
+}
+int posix_memalign(void **memory, size_t alignment, size_t bytes) noexcept {
+  *memory = aligned_alloc(alignment, bytes);
+  return *memory ? 0 : ENOMEM;
+}
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+namespace shardroute::runtime {
+namespace {
+
+TEST(Run, AllocatesNothing) {
+  onWorlds(3, [](World &world) {
+    constexpr int64_t count = 3000;
+    Device &device = world.impl()->device();
+    std::vector shapes(3, ArgumentShape::local({count}));
+    Executable gather = valueOf(compile(world, gatherProgram(), std::span(shapes).first(2)));
+    Executable add = valueOf(compile(world, addProgram(""), shapes));
+    DeviceArray<float> table(device, count, 1), rows(device, count), sums(device, count);
+    DeviceArray<int64_t> index(device, randomValues<int64_t>(count, 0, 3 * count - 1));
+    const std::vector<TensorInfo> &infos = add.arguments();
+    std::array tensors = {table.view(infos[0]), index.view(infos[1]), rows.view(infos[2]),
+                          sums.view(infos[0])};
+    std::span all(tensors);
+
+    const int64_t beforePrepare = allocations;
+    Plan forward = valueOf(gather.prepare()), backward = valueOf(add.prepare());
+    ASSERT_GT(allocations, beforePrepare) << "the allocator is not being watched";
+    auto allocationsInCalls = [&] {
+      const int64_t before = allocations;
+      bool ok = true;
+      for (int call = 0; call < 50; ++call)
+        ok &= forward.run(all.first(2), all.subspan(2, 1)).ok() &&
+              backward.run(all.first(3), all.last(1)).ok() && world.wait().ok();
+      const int64_t made = allocations - before;
+      EXPECT_TRUE(ok);
+      return made;
+    };
+    // MPI grows its own pools during the first messages to a peer.
+    if (TRANSPORT_WARMS_UP)
+      allocationsInCalls();
+    EXPECT_EQ(allocationsInCalls(), 0);
+  });
+}
+
+} // namespace
+} // namespace shardroute::runtime

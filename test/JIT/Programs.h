@@ -1,0 +1,45 @@
+// The programs that the API's tests use.
+#pragma once
+
+#include "Support/StatusMatchers.h"
+#include "shardroute/Compile.h"
+
+#include <array>
+
+namespace shardroute {
+
+inline Program gatherProgram(const std::string &indexMarks = "") {
+  return valueOf(Program::parse(R"(
+      shard.mesh @m [x = ?]
+      func.func @main(
+          %table: tensor<?xf32> {shard.sharding = #shard.sharding<@m, [shard(0)]>},
+          %index: tensor<?xi64> {shard.sharding = #shard.sharding<@m, [shard(0, sizes = ?)]>)" +
+                                    indexMarks + R"(})
+          -> tensor<?xf32> {
+        %rows = shard.getitem %table[%index] : tensor<?xf32>, tensor<?xi64> -> tensor<?xf32>
+        return %rows : tensor<?xf32>
+      })",
+                                "gather.mlir"));
+}
+
+inline Program addProgram(const std::string &tableMarks) {
+  return valueOf(Program::parse(R"(
+      shard.mesh @m [x = ?]
+      #rows = #shard.sharding<@m, [shard(0)]>
+      func.func @main(%table: tensor<?xf32> {shard.sharding = #rows)" +
+                                tableMarks + R"(},
+                      %index: tensor<?xi64> {shard.sharding = #rows},
+                      %addends: tensor<?xf32> {shard.sharding = #rows}) -> tensor<?xf32> {
+        %sums = shard.index_add %table[%index], %addends dim 0
+            : tensor<?xf32>, tensor<?xi64>, tensor<?xf32>
+        return %sums : tensor<?xf32>
+      })"));
+}
+
+inline Result<Executable> compileGather(World &world, const std::string &indexMarks, int64_t rows,
+                                        int64_t asked, const CompileOptions &options = {}) {
+  std::array shapes = {ArgumentShape::whole({rows}), ArgumentShape::whole({asked})};
+  return compile(world, gatherProgram(indexMarks), shapes, options);
+}
+
+} // namespace shardroute

@@ -1,0 +1,111 @@
+/* Uses the C API from C, on two thread ranks. */
+
+#include "shardroute/C/ShardRoute.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXPECT(condition) expect((condition), #condition, __LINE__)
+#define EXPECT_OK(call) expectError((call), SHARDROUTE_OK, "", __LINE__)
+#define EXPECT_ERROR(call, code, text) expectError((call), (code), (text), __LINE__)
+
+static void expect(int holds, const char *what, int line) {
+  if (holds)
+    return;
+  fprintf(stderr, "line %d: %s\n", line, what);
+  exit(1);
+}
+
+static void expectError(shardroute_error *error, shardroute_code code, const char *text, int line) {
+  const char *message = shardroute_error_message(error);
+  expect(shardroute_error_code(error) == code && strstr(message, text), message, line);
+  shardroute_error_free(error);
+}
+
+static const char programText[] =
+    "shard.mesh @m [x = ?]\n"
+    "#rows = #shard.sharding<@m, [shard(0)]>\n"
+    "func.func @main(%t: tensor<?xi32> {shard.sharding = #rows},\n"
+    "                %i: tensor<?xi32> {shard.sharding = #rows}) -> tensor<?xi32> {\n"
+    "  %r = shard.getitem %t[%i] : tensor<?xi32>, tensor<?xi32> -> tensor<?xi32>\n"
+    "  return %r : tensor<?xi32>\n"
+    "}\n";
+
+static shardroute_program *program;
+static int64_t two = 2;
+
+static DLTensor pairAt(int32_t *data) {
+  return (DLTensor){data, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &two, NULL, 0};
+}
+
+static shardroute_executable *compileOn(shardroute_world *world) {
+  shardroute_shape shapes[] = {{&two, 1, 0}, {&two, 1, 0}};
+  shardroute_executable *executable = NULL;
+  shardroute_compile_options options = {sizeof(options), "padded", 0};
+  options.accumulator_bits = shardroute_world_rank(world) == 1 ? 16 : 0;
+  EXPECT_ERROR(shardroute_compile(world, program, shapes, 2, &options, &executable),
+               SHARDROUTE_INVALID_ARGUMENT, "rank 1: accumulator_bits is 16");
+  /* A caller from before that field existed. */
+  options.struct_size = offsetof(shardroute_compile_options, accumulator_bits);
+  EXPECT_OK(shardroute_compile(world, program, shapes, 2, &options, &executable));
+  return executable;
+}
+
+static void *runRank(void *world) {
+  const int rank = shardroute_world_rank(world);
+  shardroute_executable *executable = compileOn(world);
+  shardroute_executable_info about = {sizeof(about)};
+  shardroute_tensor_info result = {sizeof(result)};
+  EXPECT_OK(shardroute_executable_describe(executable, &about));
+  EXPECT(about.argument_count == 2 && strstr(about.explanation, "padded"));
+  EXPECT_OK(shardroute_executable_result(executable, 0, &result));
+  EXPECT(result.whole_shape[0] == 4 && result.offset[0] == two * rank && result.donor == -1);
+  EXPECT_ERROR(shardroute_executable_argument(executable, 2, &result), SHARDROUTE_INVALID_ARGUMENT,
+               "has 2 arguments");
+
+  shardroute_plan *plan = NULL;
+  EXPECT_OK(shardroute_prepare(executable, NULL, 0, &plan));
+  shardroute_executable_free(executable);
+  int32_t table[] = {20 * rank, 20 * rank + 10}, index[] = {-1, 1 - rank}, rows[2];
+  DLTensor inputs[] = {pairAt(table), pairAt(index)}, output = pairAt(rows);
+  EXPECT_OK(shardroute_run(plan, inputs, 2, &output, 1));
+  EXPECT_OK(shardroute_wait(world));
+  EXPECT(rows[0] == 30 && rows[1] == 10 - 10 * rank);
+  int64_t collectives = 0, bytes = 0;
+  EXPECT_OK(shardroute_plan_traffic(plan, &collectives, &bytes));
+  EXPECT(collectives == 2 && bytes == 16);
+
+  index[0] = 4 * rank;
+  EXPECT_OK(shardroute_run(plan, inputs, 2, &output, 1));
+  EXPECT_ERROR(shardroute_wait(world), SHARDROUTE_OUT_OF_RANGE, "c.mlir:5:8: position 4");
+  shardroute_world_free(world);
+  shardroute_plan_free(plan);
+  return NULL;
+}
+
+int main(void) {
+  shardroute_world *worlds[2];
+  /* A caller from a later release, with an option that this one lacks. */
+  struct {
+    shardroute_world_options known;
+    int64_t unknown;
+  } later = {{sizeof(later)}, 1};
+  EXPECT_ERROR(shardroute_thread_worlds_create(2, &later.known, worlds),
+               SHARDROUTE_INVALID_ARGUMENT, "an option is set at offset");
+  later.unknown = 0;
+  EXPECT_OK(shardroute_thread_worlds_create(2, &later.known, worlds));
+  EXPECT(shardroute_world_size(worlds[1]) == 2);
+
+  EXPECT_ERROR(shardroute_wait(NULL), SHARDROUTE_INVALID_ARGUMENT, "world is null");
+  EXPECT_ERROR(shardroute_program_parse(programText, 30, "c.mlir", NULL, &program),
+               SHARDROUTE_INVALID_ARGUMENT, "c.mlir:2:");
+  EXPECT_OK(shardroute_program_parse(programText, strlen(programText), "c.mlir", NULL, &program));
+  pthread_t other;
+  EXPECT(pthread_create(&other, NULL, runRank, worlds[1]) == 0);
+  runRank(worlds[0]);
+  pthread_join(other, NULL);
+  shardroute_program_free(program);
+  return 0;
+}

@@ -1,0 +1,64 @@
+#include "Runtime/Conformance/Backend.h"
+#include "shardroute/Runtime/Archive.h"
+
+#include <array>
+#include <step1.h>
+#include <step2.h>
+#include <step5.h>
+
+namespace shardroute::runtime {
+namespace {
+
+constexpr int64_t rows = 23, width = 3, asked = 18;
+
+/// Runs step.mlir three times, with new positions each time.
+void expectSteps(World &world, const shardroute_compiled &compiled) {
+  Executable executable = valueOf(load(world, compiled));
+  Plan plan = valueOf(executable.prepare());
+  const std::vector<TensorInfo> &arguments = executable.arguments();
+  ASSERT_EQ(executable.results()[0].donor, 0);
+
+  Device &device = world.impl()->device();
+  std::vector<float> whole = randomValues<float>(rows * width, -9, 9);
+  DeviceArray<float> table(device, partOf(whole, arguments[0])), ends(device, 2 * width);
+  DeviceArray<int64_t> index(device, arguments[1].shape[0]);
+  std::array inputs = {table.view(arguments[0]), index.view(arguments[1])};
+  std::array outputs = {inputs[0], ends.view(executable.results()[1])};
+  for (int64_t step = 0; step < 3; ++step) {
+    std::vector<int64_t> positions = randomValues<int64_t>(asked, -rows, rows - 1 - step);
+    index.write(partOf(positions, arguments[1]));
+    EXPECT_THAT(plan.run(inputs, outputs), isOk());
+    ASSERT_THAT(world.wait(), isOk());
+
+    const std::vector<float> before = whole;
+    std::vector<float> wantedEnds(before.end() - width, before.end());
+    wantedEnds.insert(wantedEnds.end(), before.begin(), before.begin() + width);
+    for (int64_t i = 0; i < asked * width; ++i) {
+      int64_t element = rowOf(positions[i / width], rows, true) * width + i % width;
+      whole[element] += before[element];
+    }
+    EXPECT_EQ(table.read(), partOf(whole, arguments[0]));
+    EXPECT_EQ(ends.read(), wantedEnds);
+  }
+}
+
+void expectStepsOnAllWorlds(const WorldOptions &options) {
+  onWorlds(STEP1_RANKS, [](World &world) { expectSteps(world, step1_program); }, options);
+  onWorlds(STEP2_RANKS, [](World &world) { expectSteps(world, step2_program); }, options);
+  onWorlds(STEP5_RANKS, [](World &world) { expectSteps(world, step5_program); }, options);
+}
+
+TEST(AheadOfTime, RunsEagerly) { expectStepsOnAllWorlds({}); }
+
+TEST(AheadOfTime, RunsByGraphReplay) { expectStepsOnAllWorlds({.captureGraphs = true}); }
+
+TEST(AheadOfTime, RefusesAnotherWorldOrVersion) {
+  onWorlds(1, [](World &world) {
+    constexpr StatusCode invalid = StatusCode::InvalidArgument;
+    EXPECT_THAT(load(world, step2_program).status(), failsWith(invalid, "compiled for 2 ranks"));
+    EXPECT_THAT(load(world, {.version = 99}).status(), failsWith(invalid, "for version 99"));
+  });
+}
+
+} // namespace
+} // namespace shardroute::runtime

@@ -1,0 +1,35 @@
+// RUN: shard-opt %s --shard-lower-to-calls | FileCheck %s --check-prefixes=CHECK,CPU
+// RUN: shard-opt %s --shard-lower-to-calls=device=cuda | FileCheck %s --check-prefixes=CHECK,CUDA
+
+// CHECK: module attributes {shard.sites = ["lookup.mlir:3:8"]}
+shard.mesh @m [x = 2]
+
+// CHECK-LABEL: func @check(
+// CHECK-NEXT: shard.call "check"(%arg0) writes [] params [1, 9, 0]
+func.func @check(%faults: tensor<4xi64>) attributes {shard.per_rank = @m, shard.rank = 1} {
+  shard.check %faults extent 9 wrap : tensor<4xi64> loc("lookup.mlir":3:8)
+  return
+}
+
+// One call takes the rows and deals them out, by the bounds 0, 3, 5.
+// CHECK-LABEL: func @serve(
+// CHECK-NOT: shard.call
+// CHECK: shard.call "serve"(%arg0, %arg1, %0, %1) writes [2, 3] params [1, 4, 5, 12, 4, 0, 0, 0, 0, 3, 5]
+// CHECK-NOT: shard.call
+func.func @serve(%t: tensor<4x3xf32>, %s: tensor<1x5xi32>) -> tensor<2x2x3xf32> attributes {shard.per_rank = @m, shard.rank = 1} {
+  %rows = shard.take %t[%s] dim 0 : tensor<4x3xf32>, tensor<1x5xi32> -> tensor<1x5x3xf32>
+  %r = shard.all_to_all %rows on @m[x] from 0 to 1 : tensor<1x5x3xf32> -> tensor<2x2x3xf32>
+  return %r : tensor<2x2x3xf32>
+}
+
+// The table is updated in place. Only the GPU's sum needs scratch memory.
+// CHECK-LABEL: func @add(
+// CHECK: shard.call "sort"({{.*}}) writes [1, 2] params [64, 4, 4, 0]
+// CHECK: shard.call "accumulate"(%arg0, {{.*}}) writes [0, 3]
+// CPU-SAME: tensor<0xi8>
+// CUDA-SAME: tensor<{{[1-9][0-9]*}}xi8>
+func.func @add(%t: tensor<4xf32>, %s: tensor<64xi32>, %a: tensor<64xf32>) -> tensor<4xf32> attributes {shard.per_rank = @m, shard.rank = 1} {
+  %order = shard.sort %s on @m[x] rows [5, 4] : tensor<64xi32> -> tensor<2x64xi32>
+  %r = shard.accumulate %t[%order], %a dim 0 : tensor<4xf32>, tensor<2x64xi32>, tensor<64xf32> -> tensor<4xf32>
+  return %r : tensor<4xf32>
+}

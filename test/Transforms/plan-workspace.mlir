@@ -1,0 +1,39 @@
+// RUN: shard-opt %s --shard-plan-workspace | FileCheck %s --implicit-check-not=memref.alloc
+
+!b = memref<100xf32>
+
+// The third buffer takes the place of the first. Each is rounded up to 256 bytes.
+// CHECK-LABEL: func @chain(%arg0: memref<1024xi8>) attributes {shard.workspace_bytes = 1024 : i64}
+// CHECK: arith.constant 0 : index
+// CHECK: arith.constant 512 : index
+// CHECK: arith.constant 0 : index
+func.func @chain() {
+  %a = memref.alloc() : !b
+  %b = memref.alloc() : !b
+  %c = memref.alloc() : !b
+  shard.call "step"(%a) writes [0] params [] : (!b) -> ()
+  shard.call "step"(%a, %b) writes [1] params [] : (!b, !b) -> ()
+  shard.call "step"(%b, %c) writes [1] params [] : (!b, !b) -> ()
+  return
+}
+
+// CHECK-LABEL: func @view_keeps_its_buffer_alive(%arg0: memref<1024xi8>)
+func.func @view_keeps_its_buffer_alive() {
+  %a = memref.alloc() : !b
+  %part = memref.subview %a[0] [2] [1] : !b to memref<2xf32, strided<[1]>>
+  %b = memref.alloc() : !b
+  shard.call "step"(%part, %b) writes [1] params [] : (memref<2xf32, strided<[1]>>, !b) -> ()
+  return
+}
+
+// The next iteration reads the first buffer again.
+// CHECK-LABEL: func @loop(%arg0: index, %arg1: memref<1024xi8>)
+func.func @loop(%n: index) {
+  %a = memref.alloc() : !b
+  scf.for %k = %n to %n step %n {
+    shard.call "step"(%a) writes [] params [] : (!b) -> ()
+    %b = memref.alloc() : !b
+    shard.call "step"(%b) writes [0] params [] : (!b) -> ()
+  }
+  return
+}

@@ -1,0 +1,44 @@
+// RUN: shard-opt %s --shard-lower-index-ops --shard-share-routes | FileCheck %s --implicit-check-not=shard.all_to_all --implicit-check-not='shard.route '
+
+shard.mesh @m [x = 2]
+!t = tensor<4xf32>
+!i = tensor<4xi64>
+
+// The adjoint adds one collective, even if only the gather wraps. Each op keeps its check.
+// CHECK-LABEL: func @gather_and_adjoint(
+// CHECK: shard.route %arg1
+// CHECK: shard.check %faults extent 8 wrap
+// CHECK-COUNT-2: shard.all_to_all
+// CHECK: shard.check %faults extent 8 :
+// CHECK: shard.all_to_all
+func.func @gather_and_adjoint(%t: !t, %i: !i) -> !t attributes {shard.per_rank = @m} {
+  %a = shard.routed_gather %t[%i] on @m[x] dim 0 rows [4, 4] requests [4, 4] wrap : !t, !i -> !t
+  %r = shard.routed_add %t[%i], %a on @m[x] dim 0 rows [4, 4] requests [4, 4] : !t, !i, !t -> !t
+  return %r : !t
+}
+
+// The route leaves the loop, and its check does not: the loop may never run.
+// CHECK-LABEL: func @loop(
+// CHECK: shard.route %arg1
+// CHECK-NEXT: shard.all_to_all %requests
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: shard.check
+// CHECK: shard.all_to_all
+func.func @loop(%t: !t, %i: !i, %n: index) -> !t attributes {shard.per_rank = @m} {
+  %r = scf.for %k = %n to %n step %n iter_args(%state = %t) -> !t {
+    %next = shard.routed_gather %state[%i] on @m[x] dim 0 rows [4, 4] requests [4, 4] : !t, !i -> !t
+    scf.yield %next : !t
+  }
+  return %r : !t
+}
+
+// CHECK-LABEL: func @other_ignore(
+// CHECK: shard.route %arg1 rows [4, 4] :
+// CHECK-COUNT-2: shard.all_to_all
+// CHECK: shard.route %arg1 rows [4, 4] ignore 0
+// CHECK-COUNT-2: shard.all_to_all
+func.func @other_ignore(%t: !t, %i: !i) -> !t attributes {shard.per_rank = @m} {
+  %a = shard.routed_gather %t[%i] on @m[x] dim 0 rows [4, 4] requests [4, 4] : !t, !i -> !t
+  %r = shard.routed_gather %a[%i] on @m[x] dim 0 rows [4, 4] requests [4, 4] ignore 0 : !t, !i -> !t
+  return %r : !t
+}

@@ -1,0 +1,56 @@
+// Programs that no shapes could make compile.
+// RUN: shard-opt %s --split-input-file --verify-diagnostics --shard-verify-supported
+
+// expected-error @+1 {{memref.global stands outside a function}}
+memref.global @g : memref<2xf32>
+
+// -----
+
+// expected-error @+1 {{@f has 0 blocks, but needs exactly one}}
+func.func private @f()
+
+// -----
+
+// expected-error @+1 {{argument 0 has type 'f32', but must be a ranked tensor}}
+func.func @f(%a: f32) { return }
+
+// -----
+
+// expected-error @+1 {{@f has attributes of a late stage of lowering}}
+func.func @f() attributes {shard.rank = 0} { return }
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{memref.alloc is not supported}}
+  %r = memref.alloc() : memref<2xf32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{the type 'tensor<2xi4>' is not supported}}
+  %r = tensor.empty() : tensor<2xi4>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{the call of @f was not inlined}}
+  call @f() : () -> ()
+  return
+}
+
+// -----
+
+func.func @f(%i: tensor<5xi64>) {
+  %r = tensor.generate {
+  ^bb0(%k: index):
+    // expected-error @+1 {{the body of tensor.generate may only compute scalars}}
+    %g = shard.getitem %i[%i] : tensor<5xi64>, tensor<5xi64> -> tensor<5xi64>
+    tensor.yield %k : index
+  } : tensor<2xindex>
+  return
+}
