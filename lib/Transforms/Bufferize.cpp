@@ -21,10 +21,16 @@ MemRefType contiguousType(Value buffer) {
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
-Value withoutCasts(Value buffer) {
-  while (auto cast = buffer.getDefiningOp<memref::CastOp>())
-    buffer = cast.getSource();
-  return buffer;
+/// Looks through casts, and through branches that give the same buffer either way.
+Value underlyingBuffer(Value buffer) {
+  if (auto cast = buffer.getDefiningOp<memref::CastOp>())
+    return underlyingBuffer(cast.getSource());
+  auto branch = buffer.getDefiningOp<scf::IfOp>();
+  if (!branch)
+    return buffer;
+  unsigned number = cast<OpResult>(buffer).getResultNumber();
+  Value taken = underlyingBuffer(branch.thenYield().getOperand(number));
+  return taken == underlyingBuffer(branch.elseYield().getOperand(number)) ? taken : buffer;
 }
 
 /// The workspace has one place for an allocation in a loop, so a buffer that one iteration hands to
@@ -39,7 +45,7 @@ void giveCarriedBuffersAHome(scf::ForOp loop) {
     if (!isa<MemRefType>(carried.getType()))
       continue;
     Value home = init.get();
-    if (withoutCasts(yielded->get()) != carried) {
+    if (underlyingBuffer(yielded->get()) != carried) {
       Value buffer = memref::AllocOp::create(before, contiguousType(carried));
       memref::CopyOp::create(before, init.get(), buffer);
       // All values are set aside before any is stored, since they may trade places.
@@ -65,7 +71,7 @@ void turnResultsIntoOutputs(func::FuncOp function) {
   for (OpOperand &result : exit->getOpOperands()) {
     unsigned number = function.getNumArguments();
     (void)function.insertArgument(number, contiguousType(result.get()), nullptr, exit->getLoc());
-    Value output = function.getArgument(number), computed = withoutCasts(result.get());
+    Value output = function.getArgument(number), computed = underlyingBuffer(result.get());
 
     auto argument = dyn_cast<BlockArgument>(computed);
     bool donated = argument && function.getArgAttr(argument.getArgNumber(), attr::donate) &&
@@ -95,7 +101,7 @@ void useRuntimeForMemory(func::FuncOp function) {
                                         ArrayRef<int64_t>(buffers.size() - 1), params);
   };
   function.walk([&](memref::CopyOp copy) {
-    Value from = withoutCasts(copy.getSource()), to = withoutCasts(copy.getTarget());
+    Value from = underlyingBuffer(copy.getSource()), to = underlyingBuffer(copy.getTarget());
     if (from == to)
       return rewriter.eraseOp(copy);
     if (isPlainBuffer(from.getType()) && isPlainBuffer(to.getType()))
@@ -105,7 +111,7 @@ void useRuntimeForMemory(func::FuncOp function) {
     rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, from, to);
   });
   function.walk([&](linalg::FillOp fill) {
-    Value to = withoutCasts(fill.output());
+    Value to = underlyingBuffer(fill.output());
     MemRefType type = contiguousType(to);
     TypedAttr scalar;
     if (!isPlainBuffer(to.getType()) || !matchPattern(fill.value(), m_Constant(&scalar)) ||

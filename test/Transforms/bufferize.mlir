@@ -27,3 +27,21 @@ func.func @ones() -> !t {
   %r = arith.constant dense<1.0> : !t
   return %r : !t
 }
+
+// A value that a loop updates in place, even if only sometimes, is not copied in each iteration.
+// CHECK-LABEL: func @loop(
+// CHECK: scf.for
+// CHECK-NOT: shard.call "copy"
+// CHECK: shard.call "copy"(%arg0, %arg3)
+func.func @loop(%t: !t {shard.donate}, %n: index, %go: i1) -> !t {
+  %r = scf.for %k = %n to %n step %n iter_args(%state = %t) -> !t {
+    %next = scf.if %go -> !t {
+      %updated = shard.call "update"(%state) writes [0] params [] : (!t) -> !t
+      scf.yield %updated : !t
+    } else {
+      scf.yield %state : !t
+    }
+    scf.yield %next : !t
+  }
+  return %r : !t
+}
