@@ -7,38 +7,71 @@ import re
 import sys
 from pathlib import Path
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+ROOT = Path(__file__).resolve().parent.parent
 
-# The page, its title, and its source under include/shardroute/.
-PAGES = [
-    ("dialect.md", "The `shard` dialect", "Dialect"),
-    ("passes.md", "Passes", "Transforms"),
-]
+# mlir-tblgen sorts by name. These headings follow the .td files, and keep their order.
+OP_GROUPS = {
+    "Meshes, and ops on whole tensors": "TensorOps.td",
+    "Ops of per-rank functions": "CollectiveOps.td",
+    "Ops that lowering produces": "LoweredOps.td",
+}
+
+PIPELINES = """
+`shard-opt` runs each pass by its name, and three pipelines:
+
+| Pipeline | Options | Passes |
+|---|---|---|
+| `--shard-spmd-pipeline` | `ranks`, `shapes`, `strategy`, `accumulator`, `explain` | inlining, \
+`verify-supported`, `bind`, `partition`, `lower-index-ops`, `share-routes`, `verify-static` |
+| `--shard-cpu-pipeline` | `rank`, `shapes`, `accumulator` | `hoist-invariants`, `specialize`, \
+`lower-index-ops`, `share-routes`, `lower-to-calls`, `bufferize`, `plan-workspace`, \
+`lower-to-llvm` |
+| `--shard-cuda-pipeline` | the same | the same, with `place-on-device` before the last |
+"""
 
 
-def tidy(generated: str) -> str:
-    """Drops what only a developer of the dialect needs."""
-    text = re.sub(r"<!--.*?-->|^\[TOC\]|^# .*", "", generated, flags=re.M)
+def read_sections(path: Path) -> tuple[str, dict[str, str]]:
+    """The text before the first entry, and each entry by name, less what only developers need."""
+    text = re.sub(r"<!--.*?-->|^\[TOC\]|^##? .*", "", path.read_text(), flags=re.M)
     text = re.sub(r"^(Traits|Interfaces|Effects): .*", "", text, flags=re.M)
-    text = re.sub(r"^#### (Attributes|Parameters):\n(?:\n|[<|].*\n)*", "", text, flags=re.M)
-    text = re.sub(r"^## Enums\n.*", "", text, flags=re.M | re.S)
-    text = re.sub(r" \(shardroute::\w+\)|[ \t]+$", "", text, flags=re.M)
-    return re.sub(r"\n{3,}", "\n\n", text).strip()
+    tables = r"^#### (Attributes|Parameters|Operands|Results):\n(?:\n|[<|].*\n)*"
+    text = re.sub(tables, "", text, flags=re.M)
+    text = re.sub(r" \(::shardroute::\w+\)|[ \t]+$", "", text, flags=re.M)
+    intro, *entries = re.split(r"^(?=### )", text, flags=re.M)
+    return intro, {entry.split()[1].strip("`"): entry for entry in entries}
+
+
+def mnemonics(definitions: str) -> list[str]:
+    text = (ROOT / "include/shardroute" / definitions).read_text()
+    return re.findall(r'^def \w+ : Shard_\w+<"([\w-]+)"', text, flags=re.M)
+
+
+def dialect_page(generated: Path) -> list[str]:
+    intro, entries = read_sections(generated / "Dialect/dialect.md")
+    parts = ["# The `shard` dialect", intro, "## Placements", entries["ShardingAttr"]]
+    for heading, file in OP_GROUPS.items():
+        parts += [f"## {heading}", *(entries[f"shard.{op}"] for op in mnemonics(f"Dialect/{file}"))]
+    return parts
+
+
+def passes_page(generated: Path) -> list[str]:
+    _, entries = read_sections(generated / "Transforms/passes.md")
+    passes = [entries[f"-shard-{name}"] for name in mnemonics("Transforms/Passes.td")]
+    return ["# Passes", PIPELINES, "## Each pass", *passes]
 
 
 def main(build: str, *flags: str) -> int:
-    stale = []
-    for name, title, folder in PAGES:
-        body = tidy(Path(build, "include/shardroute", folder, name).read_text())
-        source = f"include/shardroute/{folder}/*.td by scripts/reference_docs.py"
-        page = f"<!-- Generated from {source}. -->\n\n# {title}\n\n{body}\n"
+    status = 0
+    for name, make in (("dialect.md", dialect_page), ("passes.md", passes_page)):
+        parts = ["<!-- Generated from the .td files by scripts/reference_docs.py. -->"]
+        parts += make(Path(build, "include/shardroute"))
+        page = re.sub(r"\n{3,}", "\n\n", "\n\n".join(parts)).strip() + "\n"
         if "--check" not in flags:
-            (DOCS / name).write_text(page)
-        elif (DOCS / name).read_text() != page:
-            stale.append(name)
-    for name in stale:
-        print(f"docs/{name} is out of date; run: python3 scripts/reference_docs.py {build}")
-    return 1 if stale else 0
+            (ROOT / "docs" / name).write_text(page)
+        elif (ROOT / "docs" / name).read_text() != page:
+            print(f"docs/{name} is out of date; run: python3 scripts/reference_docs.py {build}")
+            status = 1
+    return status
 
 
 if __name__ == "__main__":

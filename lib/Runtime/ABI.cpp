@@ -115,6 +115,13 @@ void shardroute_rt_serve(CallContext *context, const RowsParams *params, const v
         [&](Rank &rank) { serve(rank, *params, tablesOf(params), table, slots, output, scratch); });
 }
 
+void shardroute_rt_deliver(CallContext *context, const RowsParams *params, const void *rows,
+                           const void *owners, std::byte *output, std::byte *scratch) {
+  issue(context, "deliver", [&](Rank &rank) {
+    deliver(rank, *params, tablesOf(params), rows, owners, output, scratch);
+  });
+}
+
 void shardroute_rt_reduce_scatter(CallContext *context, const CombineParams *params,
                                   const std::byte *input, std::byte *output, std::byte *scratch) {
   issue(context, "reduce_scatter", [&](Rank &rank) {
@@ -139,7 +146,7 @@ std::span<const RuntimeFunction> runtimeFunctions() {
       FUNCTION(shardroute_rt_sort),       FUNCTION(shardroute_rt_accumulate),
       FUNCTION(shardroute_rt_move),       FUNCTION(shardroute_rt_reduce_scatter),
       FUNCTION(shardroute_rt_all_reduce), FUNCTION(shardroute_rt_upload),
-      FUNCTION(shardroute_rt_serve),
+      FUNCTION(shardroute_rt_serve),      FUNCTION(shardroute_rt_deliver),
   };
 #undef FUNCTION
   return functions;

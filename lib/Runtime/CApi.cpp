@@ -43,7 +43,7 @@ shardroute_error *outOfMemory() {
 
 Status requireNonNull(std::initializer_list<Required> pointers) {
   for (const Required &required : pointers)
-    if (!required.pointer && required.count > 0)
+    if (required.missing)
       return invalidArgument(required.name, " is null, but must not be");
   return {};
 }

@@ -57,6 +57,19 @@ void exchangeBlocks(Rank &rank, const char *name, const std::byte *from, std::by
       {name, from, rank.sendBlocks(), to, rank.receiveBlocks(), continues});
 }
 
+void describeEqualBlocks(std::span<Block> blocks, int64_t bytes) {
+  for (int64_t peer = 0; peer < std::ssize(blocks); ++peer)
+    blocks[peer] = {peer * bytes, bytes};
+}
+
+/// An all-to-all whose block for this rank is in its place already.
+void exchangeWithOthers(Rank &rank, const std::byte *from, std::byte *to) {
+  const char *name = toString(CollectiveKind::AllToAll);
+  Trace::Span span(name);
+  rank.sendBlocks()[rank.rank()] = rank.receiveBlocks()[rank.rank()] = {};
+  exchangeBlocks(rank, name, from, to);
+}
+
 /// Reduces this rank's block into `output`, and returns its size in bytes.
 int64_t reduceOwnBlock(Rank &rank, const char *name, const CombineParams &params,
                        const int64_t *bounds, const std::byte *input, std::byte *output,
@@ -64,8 +77,7 @@ int64_t reduceOwnBlock(Rank &rank, const char *name, const CombineParams &params
   Pieces pieces(params.input, bounds);
   pieces.describe(rank.sendBlocks());
   int64_t bytes = rank.sendBlocks()[rank.rank()].bytes;
-  for (int peer = 0; peer < rank.size(); ++peer)
-    rank.receiveBlocks()[peer] = {peer * bytes, bytes};
+  describeEqualBlocks(rank.receiveBlocks(), bytes);
   std::byte *terms = scratch + params.input.scratchBytes();
   exchangeBlocks(rank, name, pieces.pack(rank, input, scratch), terms);
   rank.device().reduce({rank.size(), bytes / byteWidth(params.type), params.type, params.reduction},
@@ -120,12 +132,30 @@ void serve(Rank &rank, const RowsParams &params, const int64_t *bounds, const vo
     take(begin, end, output + rank.rank() * blockBytes);
     take(end, params.count, scratch + end * params.rowBytes);
   }
-  Trace::Span span(toString(CollectiveKind::AllToAll));
   Pieces({1, params.count, params.rowBytes}, bounds).describe(rank.sendBlocks());
-  for (int peer = 0; peer < rank.size(); ++peer)
-    rank.receiveBlocks()[peer] = {peer * blockBytes, blockBytes};
-  rank.sendBlocks()[rank.rank()] = rank.receiveBlocks()[rank.rank()] = {};
-  exchangeBlocks(rank, toString(CollectiveKind::AllToAll), scratch, output);
+  describeEqualBlocks(rank.receiveBlocks(), blockBytes);
+  exchangeWithOthers(rank, scratch, output);
+}
+
+void deliver(Rank &rank, const RowsParams &params, const int64_t *bounds, const void *rows,
+             const void *owners, std::byte *output, std::byte *scratch) {
+  const int64_t me = rank.rank(), blockBytes = params.count * params.rowBytes;
+  auto put = [&](int64_t first, int64_t last, std::byte *blocks) {
+    RowsParams part = params;
+    part.absentFront = first;
+    part.absentBack = params.rows - last;
+    if (first < last)
+      rank.device().put(part, rows, owners, blocks);
+  };
+  {
+    Trace::Span span("spread");
+    put(0, me, scratch);
+    put(me, me + 1, output + bounds[me] * params.rowBytes);
+    put(me + 1, params.rows, scratch + (me + 1) * blockBytes);
+  }
+  describeEqualBlocks(rank.sendBlocks(), blockBytes);
+  Pieces({1, bounds[rank.size()], params.rowBytes}, bounds).describe(rank.receiveBlocks());
+  exchangeWithOthers(rank, scratch, output);
 }
 
 void reduceScatter(Rank &rank, const CombineParams &params, const int64_t *bounds,

@@ -39,17 +39,22 @@ Slab flatSlabOf(ShapedType type) { return {1, type.getNumElements(), elementByte
 
 ElementType elementsOf(ShapedType type) { return *toElementType(type.getElementType()); }
 
-/// Whether the rows are taken only to be dealt out to the ranks, in blocks that are contiguous.
-bool isServed(TakeOp take) {
-  if (!take || !take->hasOneUse() || take.getDim() != 0)
+/// Whether the op writes rows [owner, request, ...] only for an all-to-all to carry them between
+/// owners and askers. One call then does both, and the rank's own rows skip the exchange.
+bool fusesIntoExchange(Operation *op) {
+  if (!isa_and_nonnull<TakeOp, SpreadOp>(op) || !op->hasOneUse())
     return false;
-  auto exchange = dyn_cast<AllToAllOp>(*take->user_begin());
-  ArrayRef<int64_t> slots = take.getSlots().getType().getShape();
-  if (!exchange || exchange->getBlock() != take->getBlock() || slots.size() != 2)
+  auto exchange = dyn_cast<AllToAllOp>(*op->user_begin());
+  if (!exchange || exchange->getBlock() != op->getBlock())
     return false;
+  auto connects = [](const Cut &owners, const Cut &askers) {
+    return owners.dim == 0 && commonExtent(owners.sizes) == 1 && askers.dim == 1;
+  };
   ResolvedTransfer transfer = *resolveTransfer(exchange);
-  return transfer.from->dim == 0 && commonExtent(transfer.from->sizes) == 1 &&
-         transfer.to->dim == 1;
+  if (auto take = dyn_cast<TakeOp>(op))
+    return take.getDim() == 0 && take.getSlots().getType().getRank() == 2 &&
+           connects(*transfer.from, *transfer.to);
+  return cast<SpreadOp>(op).getDim() == 0 && connects(*transfer.to, *transfer.from);
 }
 
 class CallSelector {
@@ -115,11 +120,12 @@ private:
                                   op.getWrap(), /*perEntry=*/true, /*zeroFiller=*/true))};
   }
 
-  static Call callFor(SpreadOp op) {
-    return {"put", callParams(rowsParams(op.getType(), op.getOwners().getType(), op.getDim(),
-                                         /*wrap=*/true,
-                                         /*perEntry=*/true, /*zeroFiller=*/false))};
+  static RowsParams rowsParams(SpreadOp op) {
+    return rowsParams(op.getType(), op.getOwners().getType(), op.getDim(), /*wrap=*/true,
+                      /*perEntry=*/true, /*zeroFiller=*/false);
   }
+
+  static Call callFor(SpreadOp op) { return {"put", callParams(rowsParams(op))}; }
 
   Call callFor(SortOp op) const {
     RankedTensorType slots = op.getSlots().getType();
@@ -147,11 +153,15 @@ private:
     RankedTensorType input = op.getInput().getType();
     if (isa<SliceOp>(op))
       return {"slice", callParams(slabOf(input, transfer.to->dim), transfer.to->sizes)};
-    if (auto take = op.getInput().getDefiningOp<TakeOp>(); isServed(take))
-      return {.callee = "serve",
-              .params = callParams(rowsParams(take), transfer.to->sizes),
+    if (Operation *producer = op.getInput().getDefiningOp(); fusesIntoExchange(producer)) {
+      auto take = dyn_cast<TakeOp>(producer);
+      return {.callee = take ? "serve" : "deliver",
+              .params =
+                  take ? callParams(rowsParams(take), transfer.to->sizes)
+                       : callParams(rowsParams(cast<SpreadOp>(producer)), transfer.from->sizes),
               .scratchBytes = byteSize(input),
-              .fusedProducer = take};
+              .fusedProducer = producer};
+    }
     int64_t ranks = resolveAxis(op, op.getAxis())->size;
     return transfer.reduction ? combine(input, transfer, ranks) : move(op, transfer, ranks);
   }
@@ -236,7 +246,7 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
         return WalkResult::advance();
       if (!isSpecialized(op))
         return op->emitOpError("is in a function for all ranks; run shard-specialize first");
-      if (isServed(dyn_cast<TakeOp>(op)))
+      if (fusesIntoExchange(op))
         return WalkResult::advance();
       std::optional<Call> call = selector.select(op);
       if (!call)

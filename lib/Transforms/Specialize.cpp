@@ -23,8 +23,10 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
 
   /// The preparer comes first, because its results are the function's state.
   LogicalResult specializeBoth(func::FuncOp function, func::FuncOp preparer) {
-    FailureOr<std::vector<Shape>> arguments = failure();
-    if (failed(verifyRank(function)) || failed(arguments = localShapes(function)))
+    if (failed(verifyRank(function)))
+      return failure();
+    FailureOr<std::vector<Shape>> arguments = localShapes(function);
+    if (failed(arguments))
       return failure();
     if (preparer) {
       std::vector<Shape> invariants;

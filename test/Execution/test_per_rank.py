@@ -64,7 +64,8 @@ def test_index_ops_are_local(runner):
         func.func @main(%t: tensor<?xf32>, %i: tensor<?xi64> {shard.invariant}) -> tensor<?xf32>
             attributes {shard.per_rank = @m} {
           %rows = shard.getitem %t[%i] : tensor<?xf32>, tensor<?xi64> -> tensor<?xf32>
-          %r = shard.index_add %t[%i], %rows dim 0 wrap : tensor<?xf32>, tensor<?xi64>, tensor<?xf32>
+          %r = shard.index_add %t[%i], %rows dim 0 wrap
+              : tensor<?xf32>, tensor<?xi64>, tensor<?xf32>
           return %r : tensor<?xf32>
         }"""
     tables = PerRank(whole_numbers(rows) for rows in (5, 2, 5))

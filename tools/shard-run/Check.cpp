@@ -81,8 +81,8 @@ Result<double> compare(const WholeTensor &got, const WholeTensor &want, bool reo
       continue;
     long double error = std::abs(got.at(i) - want.at(i));
     bool bothNaN = std::isnan(got.at(i)) && std::isnan(want.at(i));
-    if (!reordersSums || !isFloat(want.type) ||
-        !(bothNaN || error <= toleranceOf(want.type) * scale))
+    bool close = bothNaN || error <= toleranceOf(want.type) * scale;
+    if (!reordersSums || !isFloat(want.type) || !close)
       return invalidArgument(std::setprecision(19), "has ", got.at(i), " at ",
                              listToString(unflatten(i, want.shape)),
                              ", but the unsharded program gives ", want.at(i));

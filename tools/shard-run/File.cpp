@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
+#include <iostream>
 
 namespace shardroute::tool {
 namespace {
@@ -142,6 +144,17 @@ Status StagedFile::commit() {
 bool isStream(const std::string &name) {
   std::error_code absent;
   return name == "/dev/stdout" || name == "/dev/stderr" || fs::is_other(name, absent);
+}
+
+Status writeToStream(const std::string &name, std::string_view text) {
+  // Opened anew, a standard stream that goes to a file would have a position of its own.
+  std::ofstream other;
+  std::ostream *stream = name == "/dev/stdout"   ? &std::cout
+                         : name == "/dev/stderr" ? &std::cerr
+                                                 : &other;
+  if (stream == &other)
+    other.open(name);
+  return *stream << text << std::flush ? Status() : failure(name, "write");
 }
 
 } // namespace shardroute::tool

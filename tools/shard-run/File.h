@@ -61,5 +61,6 @@ private:
 
 /// Whether the name stands for a terminal, a pipe or a device, which cannot be staged.
 bool isStream(const std::string &name);
+Status writeToStream(const std::string &name, std::string_view text);
 
 } // namespace shardroute::tool

@@ -3,7 +3,6 @@
 #include "Runs.h"
 
 #include <algorithm>
-#include <fstream>
 
 namespace shardroute::tool {
 namespace {
@@ -135,8 +134,8 @@ Status OutputFiles::writeReport(const std::string &name, const std::string &text
   Status written;
   if (staged.contains(name))
     written = staged.at(name).writeText(text);
-  else if (rank.rank() == 0 && !(std::ofstream(name, std::ios::app) << text << std::flush))
-    written = invalidArgument(name, ": cannot write");
+  else if (rank.rank() == 0)
+    written = writeToStream(name, text);
   return rank.agree("write", written);
 }
 

@@ -38,10 +38,8 @@ llvm::LogicalResult verifyInferredTypes(mlir::Operation *op);
 #define GET_OP_CLASSES
 #include "shardroute/Dialect/Ops.h.inc"
 
-namespace shardroute {
-
 /// The names of the attributes that the dialect puts on other dialects' ops.
-namespace attr {
+namespace shardroute::attr {
 
 inline constexpr llvm::StringLiteral sharding = "shard.sharding";
 inline constexpr llvm::StringLiteral invariant = "shard.invariant";
@@ -57,6 +55,4 @@ inline constexpr llvm::StringLiteral sites = "shard.sites";
 inline constexpr llvm::StringLiteral donors = "shard.donors";
 inline constexpr llvm::StringLiteral workspaceBytes = "shard.workspace_bytes";
 
-} // namespace attr
-
-} // namespace shardroute
+} // namespace shardroute::attr

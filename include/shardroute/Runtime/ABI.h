@@ -58,6 +58,8 @@ void shardroute_rt_move(CallContext *, const MoveParams *, const std::byte *inpu
                         std::byte *output, std::byte *scratch);
 void shardroute_rt_serve(CallContext *, const RowsParams *, const void *table,
                          const std::byte *slots, std::byte *output, std::byte *scratch);
+void shardroute_rt_deliver(CallContext *, const RowsParams *, const void *rows, const void *owners,
+                           std::byte *output, std::byte *scratch);
 void shardroute_rt_reduce_scatter(CallContext *, const CombineParams *, const std::byte *input,
                                   std::byte *output, std::byte *scratch);
 void shardroute_rt_all_reduce(CallContext *, const CombineParams *, const std::byte *input,

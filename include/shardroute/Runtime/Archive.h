@@ -29,7 +29,7 @@ struct Archive {
     std::vector<TensorInfo> arguments, results;
   };
 
-  DLDeviceType device;
+  DLDeviceType device = kDLCPU;
   std::string explanation, warnings;
   /// Without their functions.
   std::vector<Code> codes;

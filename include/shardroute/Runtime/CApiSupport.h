@@ -40,10 +40,13 @@ shardroute_error *guarded(Body body) noexcept {
 }
 
 struct Required {
+  /// Null may stand for a `count` of none.
+  template <typename T>
+  Required(const char *name, const T *pointer, size_t count = 1)
+      : name(name), missing(!pointer && count > 0) {}
+
   const char *name;
-  const void *pointer;
-  /// The number of things that it points to. Null may stand for none.
-  size_t count = 1;
+  bool missing;
 };
 
 Status requireNonNull(std::initializer_list<Required> pointers);
@@ -79,7 +82,7 @@ template <typename Make>
 shardroute_error *createWorlds(const shardroute_world_options *options, shardroute_world **handles,
                                Make make) {
   return guarded([&]() -> Status {
-    SHARDROUTE_TRY(requireNonNull({{"the place for the world", static_cast<void *>(handles)}}));
+    SHARDROUTE_TRY(requireNonNull({{"the place for the world", handles}}));
     SHARDROUTE_TRY_VALUE(read, readWorldOptions(options));
     SHARDROUTE_TRY_VALUE(made, make(read));
     if constexpr (std::is_same_v<decltype(made), World &>)

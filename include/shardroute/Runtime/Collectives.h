@@ -55,6 +55,12 @@ void move(Rank &rank, const MoveParams &params, const int64_t *fromBounds, const
 void serve(Rank &rank, const RowsParams &params, const int64_t *bounds, const void *table,
            const std::byte *slots, std::byte *output, std::byte *scratch);
 
+/// The adjoint of `serve`. Puts each of this rank's rows into the block for its owner, and gives
+/// each owner the block from rank r at [bounds[r], bounds[r + 1]). `scratch` has room for a block
+/// for each rank, and `params.outer` is 1.
+void deliver(Rank &rank, const RowsParams &params, const int64_t *bounds, const void *rows,
+             const void *owners, std::byte *output, std::byte *scratch);
+
 /// Reduces over ranks, in rank order, so that every element is rounded in one place.
 struct CombineParams {
   ElementType type;

@@ -61,6 +61,9 @@ struct RowsParams {
   int64_t perEntry;
   /// For `take`: an entry whose slot names nothing is zeroed, instead of being left unwritten.
   int64_t zeroFiller;
+  /// The table lacks this many of the rows at its front and its back. Their slots name nothing.
+  int64_t absentFront;
+  int64_t absentBack;
 };
 
 /// Sorts the `count` slots that name one of `rows` rows by that row, stably. The result is

@@ -123,8 +123,8 @@ def LowerToCallsPass : Shard_Pass<"lower-to-calls"> {
     Needs specialized functions with no index ops.
 
     Leaves `shard.call` as the only op of the dialect, with a tensor for each output and for scratch
-    memory, and the locations of the checks in the module's `shard.sites`. A `take` that only feeds
-    an `all_to_all` shares its call, so that the rank's own rows are not copied again.
+    memory, and the locations of the checks in the module's `shard.sites`. A `take` or `spread`
+    that only feeds an `all_to_all` shares its call, so that the rank's own rows are not copied again.
   }];
   let options = [
     Option<"device", "device", "std::string", [{"cpu"}], "cpu or cuda, which need different scratch">

@@ -80,12 +80,12 @@ double bytesReceived(const Access &access) {
 
 } // namespace
 
-const Strategy paddedStrategy = {"padded", bytesReceived,
-                                 [](ImplicitLocOpBuilder &builder, const Access &access) {
-                                   return Padded(builder, access).gather();
-                                 },
-                                 [](ImplicitLocOpBuilder &builder, const Access &access) {
-                                   return Padded(builder, access).add();
-                                 }};
+constinit const Strategy paddedStrategy = {"padded", bytesReceived,
+                                           [](ImplicitLocOpBuilder &builder, const Access &access) {
+                                             return Padded(builder, access).gather();
+                                           },
+                                           [](ImplicitLocOpBuilder &builder, const Access &access) {
+                                             return Padded(builder, access).add();
+                                           }};
 
 } // namespace shardroute

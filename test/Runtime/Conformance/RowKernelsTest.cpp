@@ -11,8 +11,8 @@ constexpr uint8_t untouched = 0xee;
 template <typename Slot>
 void expectRowsMove(Device &device, RowsParams params, int64_t skew = 0) {
   params.slotBytes = sizeof(Slot);
-  const int64_t bytes = params.rowBytes,
-                places = params.rows * (params.perEntry ? params.count : 1);
+  const int64_t present = params.rows - params.absentFront - params.absentBack;
+  const int64_t bytes = params.rowBytes, places = present * (params.perEntry ? params.count : 1);
   auto slots = randomValues<Slot>(params.count, -params.rows - 1, params.rows);
   auto table = randomValues<uint8_t>(skew + params.outer * places * bytes, 0, 255);
   std::vector<uint8_t> list(skew + params.outer * params.count * bytes, untouched);
@@ -22,11 +22,11 @@ void expectRowsMove(Device &device, RowsParams params, int64_t skew = 0) {
 
   for (int64_t outer = 0; outer < params.outer; ++outer) {
     for (int64_t i = 0; i < params.count; ++i) {
-      int64_t row = rowOf(slots[i], params.rows, params.wrap);
+      int64_t row = rowOf(slots[i], params.rows, params.wrap) - params.absentFront;
       int64_t place =
           skew + (outer * places + (params.perEntry ? row * params.count + i : row)) * bytes;
       auto entry = list.begin() + skew + (outer * params.count + i) * bytes;
-      if (row >= 0) {
+      if (row >= 0 && row < present) {
         std::copy_n(table.begin() + place, bytes, entry);
         std::copy_n(entry, bytes, putBack.begin() + place);
       } else if (params.zeroFiller) {
@@ -60,6 +60,13 @@ TEST(Rows, HonourEveryCombinationOfOptions) {
         expectRowsMove<int64_t>(device, params);
       }
     }
+  });
+}
+
+TEST(Rows, ThatTheTableLacksAreFiller) {
+  onDevices([](Device &device) {
+    for (auto [front, back] : {std::pair(2, 0), {0, 3}, {1, 3}, {5, 0}})
+      expectRowsMove<int32_t>(device, {2, 5, 70, 12, 0, 1, 1, 1, front, back});
   });
 }
 

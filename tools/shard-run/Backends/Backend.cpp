@@ -22,10 +22,11 @@ long launchedProcesses() {
   return 0;
 }
 
-const bool registered = registerBackend(
-    {"threads", false, [](const Launch &launch) {
-       return launchOnThreads(launch, makeThreadWorlds(launch.ranks, launch.options.world));
-     }});
+int launch(const Launch &launch) {
+  return launchOnThreads(launch, makeThreadWorlds(launch.ranks, launch.options.world));
+}
+
+const bool registered = registerBackend({"threads", false, launch});
 
 } // namespace
 
@@ -59,7 +60,7 @@ Result<Backend> findBackend(const Options &options) {
 }
 
 int launchOnThreads(const Launch &launch, Result<std::vector<World>> worlds) {
-  return report(worlds.ok() ? runOnThreads(std::move(*worlds), launch.job) : worlds.status());
+  return report(worlds.ok() ? runOnThreads(*std::move(worlds), launch.job) : worlds.status());
 }
 
 int report(const Status &status) {

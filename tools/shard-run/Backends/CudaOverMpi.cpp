@@ -5,8 +5,9 @@
 namespace shardroute::tool {
 namespace {
 
-const bool registered = registerBackend(
-    {"cuda", true, [](const Launch &launch) { return launchUnderMpi(launch, makeCudaMpiWorld); }});
+int launch(const Launch &launch) { return launchUnderMpi(launch, makeCudaMpiWorld); }
+
+const bool registered = registerBackend({"cuda", true, launch});
 
 } // namespace
 } // namespace shardroute::tool

@@ -17,8 +17,9 @@ Status runRank(const Launch &launch, MakeMpiWorld makeWorld) {
   }
 }
 
-const bool registered = registerBackend(
-    {"mpi", true, [](const Launch &launch) { return launchUnderMpi(launch, makeMpiWorld); }});
+int launch(const Launch &launch) { return launchUnderMpi(launch, makeMpiWorld); }
+
+const bool registered = registerBackend({"mpi", true, launch});
 
 } // namespace
 

@@ -36,13 +36,16 @@ class SlotDecoder {
 public:
   using Row = std::make_unsigned_t<Slot>;
 
-  SlotDecoder(int64_t rows, bool wrap) : rows(rows), wrapBy(wrap ? rows : 0) {}
+  SlotDecoder(int64_t rows, bool wrap, int64_t absentFront = 0, int64_t absentBack = 0)
+      : first(absentFront), present(rows - absentFront - absentBack), wrapBy(wrap ? rows : 0) {}
 
-  Row row(Slot slot) const { return static_cast<Row>(slot) + (slot < 0 ? wrapBy : 0); }
-  bool exists(Row row) const { return row < rows; }
+  /// Counted from the first that is present.
+  Row row(Slot slot) const { return static_cast<Row>(slot) + (slot < 0 ? wrapBy : 0) - first; }
+  bool exists(Row row) const { return row < present; }
 
 private:
-  Row rows;
+  Row first;
+  Row present;
   Row wrapBy;
 };
 

@@ -76,7 +76,8 @@ void moveRows(const RowsParams &params, const std::byte *from, const Slot *slots
       Row::copy(to + (Way == Direction::Take ? inList(i) : inTable(i)), source(i), bytes);
     }
   };
-  forEachStretch(SlotDecoder<Slot>(params.rows, params.wrap), slots, params.count, moveStretch);
+  SlotDecoder<Slot> decoder(params.rows, params.wrap, params.absentFront, params.absentBack);
+  forEachStretch(decoder, slots, params.count, moveStretch);
 }
 
 /// Calls `body` with the best way to copy these rows to `to`.
@@ -102,7 +103,8 @@ void moveAll(const RowsParams &params, const void *from, const void *slots, void
   if (params.count == 0 || params.rowBytes == 0)
     return;
   int64_t listBytes = params.count * params.rowBytes;
-  int64_t tableBytes = params.rows * (params.perEntry ? listBytes : params.rowBytes);
+  int64_t present = params.rows - params.absentFront - params.absentBack;
+  int64_t tableBytes = present * (params.perEntry ? listBytes : params.rowBytes);
   int64_t fromBytes = Way == Direction::Take ? tableBytes : listBytes;
   int64_t toBytes = Way == Direction::Take ? listBytes : tableBytes;
   withInteger(params.slotBytes, [&]<typename Slot>(Slot) {

@@ -21,6 +21,7 @@ __device__ int64_t unitNumber(int step) {
 template <typename Slot>
 __device__ void findPlaces(const RowsParams &params, const Space &units, const Slot *slots,
                            int64_t (&places)[unitsPerThread]) {
+  const int64_t present = params.rows - params.absentFront - params.absentBack;
   Space::Point points[unitsPerThread];
   Slot named[unitsPerThread];
   // Without a branch, so that no load waits for the one before it.
@@ -32,11 +33,12 @@ __device__ void findPlaces(const RowsParams &params, const Space &units, const S
 #pragma unroll
   for (int step = 0; step < unitsPerThread; ++step) {
     const Space::Point at = points[step];
-    const int64_t row = rowOfSlot(named[step], params.rows, params.wrap);
-    const int64_t whole = at.outer * params.rows + row;
+    const int64_t row = rowOfSlot(named[step], params.rows, params.wrap) - params.absentFront;
+    const int64_t whole = at.outer * present + row;
     const int64_t line = params.perEntry ? whole * params.count + at.line : whole;
-    places[step] =
-        row >= 0 && unitNumber(step) < units.size ? line * units.columns + at.column : -1;
+    places[step] = row >= 0 && row < present && unitNumber(step) < units.size
+                       ? line * units.columns + at.column
+                       : -1;
   }
 }
 
