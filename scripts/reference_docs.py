@@ -24,8 +24,8 @@ PIPELINES = """
 | `--shard-spmd-pipeline` | `ranks`, `shapes`, `strategy`, `accumulator`, `explain` | inlining, \
 `verify-supported`, `bind`, `partition`, `lower-index-ops`, `share-routes`, `verify-static` |
 | `--shard-cpu-pipeline` | `rank`, `shapes`, `accumulator` | `hoist-invariants`, `specialize`, \
-`lower-index-ops`, `share-routes`, `lower-to-calls`, `bufferize`, `plan-workspace`, \
-`lower-to-llvm` |
+`verify-bounds`, `lower-index-ops`, `share-routes`, `lower-to-calls`, `bufferize`, \
+`define-division`, `plan-workspace`, `lower-to-llvm` |
 | `--shard-cuda-pipeline` | the same | the same, with `place-on-device` before the last |
 """
 

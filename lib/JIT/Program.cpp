@@ -66,7 +66,7 @@ Result<Program> Program::parse(std::string_view text, std::string name, std::str
   auto source = std::make_shared<jit::Source>();
   source->text = withoutByteOrderMark(text);
   source->name = std::move(name);
-  source->entry = std::move(entry);
+  source->entry = entry.starts_with('@') ? entry.substr(1) : std::move(entry);
 
   jit::Session session;
   SHARDROUTE_TRY_VALUE(module, session.parse(source->text, source->name, source->entry));

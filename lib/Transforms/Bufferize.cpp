@@ -33,6 +33,19 @@ Value underlyingBuffer(Value buffer) {
   return taken == underlyingBuffer(branch.elseYield().getOperand(number)) ? taken : buffer;
 }
 
+/// A choice by one condition needs no loop over the elements, which a GPU's host could not run.
+void chooseWholeTensor(arith::SelectOp select) {
+  if (!isa<TensorType>(select.getType()) || isa<TensorType>(select.getCondition().getType()))
+    return;
+  auto yielding = [](Value value) {
+    return [value](OpBuilder &builder, Location loc) { scf::YieldOp::create(builder, loc, value); };
+  };
+  IRRewriter rewriter(select);
+  rewriter.replaceOpWithNewOp<scf::IfOp>(select, select.getCondition(),
+                                         yielding(select.getTrueValue()),
+                                         yielding(select.getFalseValue()));
+}
+
 /// The workspace has one place for an allocation in a loop, so a buffer that one iteration hands to
 /// the next must live outside of it. This gives each such value a home there.
 void giveCarriedBuffersAHome(scf::ForOp loop) {
@@ -145,6 +158,7 @@ struct BufferizePass : impl::BufferizePassBase<BufferizePass> {
     if (function.walk(refuse).wasInterrupted())
       return failure();
     expandSplatConstants(function);
+    function.walk(chooseWholeTensor);
     // Placements describe tensors, and have served their purpose.
     function.removeResAttrsAttr();
     for (unsigned number : llvm::seq(function.getNumArguments())) {

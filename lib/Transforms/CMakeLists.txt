@@ -6,6 +6,7 @@ add_compiler_library(ShardRouteTransforms
   Bind.cpp
   Bufferize.cpp
   CallBufferization.cpp
+  DefineDivision.cpp
   HoistInvariants.cpp
   LowerIndexOps.cpp
   LowerToCalls.cpp
@@ -22,6 +23,7 @@ add_compiler_library(ShardRouteTransforms
   Specialize.cpp
   Support.cpp
   Unshard.cpp
+  VerifyBounds.cpp
   VerifyStatic.cpp
   VerifySupported.cpp
   Strategies/Local.cpp

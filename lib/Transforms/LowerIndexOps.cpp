@@ -36,8 +36,9 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
     if (!candidates.empty())
       return success();
     auto names = llvm::map_range(strategies(), [](const Strategy &known) { return known.name; });
-    return emitError(getOperation().getLoc()) << "unknown strategy '" << strategy.getValue()
-                                              << "'; choose from auto, " << llvm::join(names, ", ");
+    return emitError(UnknownLoc::get(&getContext()))
+           << "unknown strategy '" << strategy.getValue() << "'; choose from auto, "
+           << llvm::join(names, ", ");
   }
 
   void lower(IndexOpInterface op, const Access &access) {

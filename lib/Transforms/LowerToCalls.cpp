@@ -39,6 +39,13 @@ Slab flatSlabOf(ShapedType type) { return {1, type.getNumElements(), elementByte
 
 ElementType elementsOf(ShapedType type) { return *toElementType(type.getElementType()); }
 
+std::string describe(Location loc) {
+  if (auto file = loc->findInstanceOf<FileLineColLoc>())
+    return concat(file.getFilename().str(), ":", file.getLine(), ":", file.getColumn());
+  auto name = loc->findInstanceOf<NameLoc>();
+  return name ? name.getName().str() : "an index op of unknown location";
+}
+
 /// Whether the op writes rows [owner, request, ...] only for an all-to-all to carry them between
 /// owners and askers. One call then does both, and the rank's own rows skip the exchange.
 bool fusesIntoExchange(Operation *op) {
@@ -87,10 +94,7 @@ private:
   static Call callFor(LocateOp op) { return {"locate", routeParams(op, op.getSlots())}; }
 
   Call callFor(CheckOp op) {
-    auto file = op.getLoc()->findInstanceOf<FileLineColLoc>();
-    places.push_back(
-        file ? concat(file.getFilename().str(), ":", file.getLine(), ":", file.getColumn())
-             : "an index op of unknown location");
+    places.push_back(describe(op.getLoc()));
     return {"check", callParams(CheckParams{op.getWrap(), op.getExtent(), std::ssize(places) - 1})};
   }
 
@@ -236,7 +240,7 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
 
   void runOnOperation() override {
     if (device != "cpu" && device != "cuda") {
-      emitError(getOperation().getLoc())
+      emitError(UnknownLoc::get(&getContext()))
           << "unknown device '" << device.getValue() << "'; choose cpu or cuda";
       return signalPassFailure();
     }

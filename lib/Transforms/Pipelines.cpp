@@ -30,12 +30,14 @@ void buildSpecializePipeline(OpPassManager &manager, const SpecializePassOptions
                              const std::string &accumulator) {
   manager.addPass(createHoistInvariantsPass());
   manager.addPass(createSpecializePass(specialize));
+  manager.addPass(createVerifyBoundsPass());
   manager.addPass(createLowerIndexOpsPass({.accumulator = accumulator}));
   manager.addPass(createShareRoutesPass());
 }
 
 void buildMemoryPipeline(OpPassManager &manager, DLDeviceType device) {
   manager.addPass(createBufferizePass());
+  manager.addPass(createDefineDivisionPass());
   manager.addPass(createPlanWorkspacePass());
   if (device != kDLCPU)
     manager.addPass(createPlaceOnDevicePass());

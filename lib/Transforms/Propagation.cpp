@@ -27,20 +27,21 @@ Placement under(ArrayRef<FactorCut> cuts, const Dims &dims) {
   return {};
 }
 
-/// Takes the first cut that leaves no pending reduction. Rows that travel anyway can also come
-/// from requests that are cut.
-SmallVector<FactorCut> chooseCuts(const ShardingRule &rule, ArrayRef<FactorCut> candidates) {
-  auto is = [&](Factor kind) {
-    return [&rule, kind](const FactorCut &cut) { return rule.factors[cut.factor] == kind; };
+/// Takes the first of the leading cuts that leaves no pending reduction. Rows that travel anyway
+/// can also come from requests that an operand has cut.
+SmallVector<FactorCut> chooseCuts(const ShardingRule &rule, ArrayRef<FactorCut> leading,
+                                  ArrayRef<FactorCut> others) {
+  auto isIndexed = [&](const FactorCut &cut) {
+    return rule.factors[cut.factor] == Factor::Indexed;
   };
-  const auto *first = llvm::find_if(candidates, [&](const FactorCut &cut) {
-    return is(Factor::Indexed)(cut) || llvm::is_contained(rule.result, cut.factor);
+  const auto *first = llvm::find_if(leading, [&](const FactorCut &cut) {
+    return isIndexed(cut) || llvm::is_contained(rule.result, cut.factor);
   });
-  if (first == candidates.end())
+  if (first == leading.end())
     return {};
-  const auto *requests = llvm::find_if(candidates, is(Factor::Request));
-  if (is(Factor::Indexed)(*first) && requests != candidates.end())
-    return {*first, *requests};
+  for (const FactorCut &cut : llvm::concat<const FactorCut>(leading, others))
+    if (isIndexed(*first) && rule.factors[cut.factor] == Factor::Request)
+      return {*first, cut};
   return {*first};
 }
 
@@ -75,11 +76,16 @@ Placement Propagation::compact(Placement placement) const {
   return placement;
 }
 
+Placement Propagation::defaultOf(Value value) const {
+  auto found = defaults.find(value);
+  return found == defaults.end() ? placementOf(value) : found->second;
+}
+
 Placement Propagation::resultPlacement(unsigned number) const {
   Value value = returnOf(function)->getOperand(number);
   func::FuncOp owner = function;
   auto sharding = owner.getResultAttrOfType<ShardingAttr>(number, attr::sharding);
-  Placement found = placementOf(value);
+  Placement found = defaultOf(value);
   // A result is left pending only where that was asked for.
   if (!sharding)
     return found.isPartial() && !value.getDefiningOp<RedistributeOp>() ? Placement() : found;
@@ -108,21 +114,24 @@ void Propagation::collectWishes() {
 void Propagation::decide(ShardingRuleOpInterface op) {
   ShardingRule rule = op.getShardingRule();
   Value result = op->getResult(0);
-  SmallVector<FactorCut> candidates;
-  for (auto [operand, dims] : llvm::zip_equal(op->getOperands(), rule.operands))
-    candidates.append(cutsOf(placementOf(operand), dims));
-  candidates.append(cutsOf(wishes.lookup(result), rule.result));
-  SmallVector<FactorCut> cuts = chooseCuts(rule, candidates);
+  // Operands after the followed one only feed it, and are cheaper to move than the result.
+  SmallVector<FactorCut> leading, others;
+  for (auto [number, operand, dims] : llvm::enumerate(op->getOperands(), rule.operands))
+    (number <= rule.resultFollows ? leading : others).append(cutsOf(placementOf(operand), dims));
+  leading.append(cutsOf(wishes.lookup(result), rule.result));
+  SmallVector<FactorCut> cuts = chooseCuts(rule, leading, others);
 
   Plan &plan = plans[op];
   for (const Dims &dims : rule.operands)
     plan.operands.push_back(under(cuts, dims));
   plan.result = under(cuts, rule.result);
-  Placement followed = placementOf(op->getOperand(rule.resultFollows));
+  auto follow = [&](const Placement &followed) {
+    return under(cutsOf(followed, rule.operands[rule.resultFollows]), rule.result);
+  };
+  Value followed = op->getOperand(rule.resultFollows);
+  defaults[result] = follow(defaultOf(followed));
   placements[result] =
-      wishes.lookup(result).isShard()
-          ? plan.result
-          : under(cutsOf(followed, rule.operands[rule.resultFollows]), rule.result);
+      wishes.lookup(result).isShard() ? plan.result : follow(placementOf(followed));
 }
 
 } // namespace shardroute

@@ -27,6 +27,7 @@ public:
 
 private:
   Placement canonical(ShardingAttr sharding, mlir::Value value) const;
+  Placement defaultOf(mlir::Value value) const;
   void collectWishes();
   void decide(ShardingRuleOpInterface op);
 
@@ -35,6 +36,8 @@ private:
   /// Where a value's first user that has a preference would like it.
   llvm::DenseMap<mlir::Value, Placement> wishes;
   llvm::DenseMap<mlir::Value, Placement> placements;
+  /// Where an op's result would lie if no user had a wish, which is where a caller finds it.
+  llvm::DenseMap<mlir::Value, Placement> defaults;
   llvm::DenseMap<mlir::Operation *, Plan> plans;
 };
 

@@ -118,6 +118,53 @@ struct RefineIf : OpRewritePattern<scf::IfOp> {
   }
 };
 
+/// A value that a loop carries keeps the shape with which it enters.
+struct RefineFor : OpRewritePattern<scf::ForOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(scf::ForOp op, PatternRewriter &rewriter) const override {
+    for (OpOperand &init : op.getInitArgsMutable()) {
+      Value entering = mostStatic(init.get());
+      if (entering.getType() == init.get().getType())
+        continue;
+      BlockArgument carried = op.getTiedLoopRegionIterArg(&init);
+      rewriter.modifyOpInPlace(op, [&] { init.set(entering); });
+      retype(rewriter, carried, entering.getType());
+      retype(rewriter, op.getTiedLoopResult(&init), entering.getType());
+      OpOperand *yielded = op.getTiedLoopYieldedValue(carried);
+      rewriter.setInsertionPoint(yielded->getOwner());
+      Value next = tensor::CastOp::create(rewriter, yielded->getOwner()->getLoc(),
+                                          entering.getType(), yielded->get());
+      rewriter.modifyOpInPlace(yielded->getOwner(), [&] { yielded->set(next); });
+      return success();
+    }
+    return failure();
+  }
+};
+
+/// Upstream infers a concatenation's result, but does not look through casts of its operands.
+LogicalResult refineConcat(tensor::ConcatOp op, PatternRewriter &rewriter) {
+  auto inputs = llvm::map_to_vector(op.getInputs(), mostStatic);
+  SmallVector<Type> crossSections;
+  for (Value input : inputs) {
+    auto type = cast<RankedTensorType>(input.getType());
+    Shape shape = type.getShape().vec();
+    shape[op.getDim()] = ShapedType::kDynamic;
+    crossSections.push_back(type.clone(shape));
+  }
+  if (llvm::equal(inputs, op.getInputs()) || failed(verifyCompatibleShapes(crossSections)))
+    return failure();
+  rewriter.modifyOpInPlace(op, [&] { op->setOperands(inputs); });
+  return success();
+}
+
+/// As a fill, a splat gets its shape refined, and is made wherever it is needed.
+LogicalResult splatToFill(tensor::SplatOp op, PatternRewriter &rewriter) {
+  Value empty = tensor::EmptyOp::create(rewriter, op.getLoc(), op.getType(), op.getDynamicSizes());
+  rewriter.replaceOpWithNewOp<linalg::FillOp>(op, op.getInput(), empty);
+  return success();
+}
+
 LogicalResult bindArguments(func::FuncOp function, ArrayRef<Shape> shapes) {
   IRRewriter rewriter(function.getContext());
   for (auto [argument, shape] : llvm::zip(function.getArguments(), shapes)) {
@@ -143,12 +190,16 @@ LogicalResult reportOpenShape(Value value) {
     Status status = countElements(type.getShape()).status();
     return status.ok() ? success() : emitError(value.getLoc(), status.message());
   }
-  // Casts to an open type and on to a static one stay only if the two ends contradict.
-  if (auto opened = value.getDefiningOp<tensor::CastOp>())
-    for (Operation *user : value.getUsers())
-      if (auto closed = dyn_cast<tensor::CastOp>(user))
-        return closed.emitError() << "a value of type " << opened.getSource().getType()
-                                  << " is used where " << closed.getType() << " is needed";
+  // A cast to an open type stays only if its user cannot take the static one.
+  auto opened = value.getDefiningOp<tensor::CastOp>();
+  if (opened && opened.getSource().getType().hasStaticShape() && !value.use_empty()) {
+    Operation *user = *value.user_begin();
+    if (auto closed = dyn_cast<tensor::CastOp>(user))
+      return closed.emitError() << "a value of type " << opened.getSource().getType()
+                                << " is used where " << closed.getType() << " is needed";
+    return user->emitOpError() << "does not fit an operand that turns out to have type "
+                               << opened.getSource().getType();
+  }
   return emitError(value.getLoc())
          << "the shape of " << type << " does not follow from the arguments, but must be static";
 }
@@ -178,7 +229,8 @@ LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
   bool contradiction = false;
   RewritePatternSet patterns(context);
   patterns.add<RefineShapedOp>(context, contradiction);
-  patterns.add<RefineElementwise, RefineIf>(context);
+  patterns.add<RefineElementwise, RefineFor, RefineIf>(context);
+  patterns.add(refineConcat).add(splatToFill);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   for (Dialect *dialect : context->getLoadedDialects())
     dialect->getCanonicalizationPatterns(patterns);

@@ -94,11 +94,18 @@ LogicalResult verifyIndependentOfData(func::FuncOp function) {
   });
 }
 
+bool isOpen(tensor::DimOp op) {
+  auto type = dyn_cast<RankedTensorType>(op.getSource().getType());
+  std::optional<int64_t> dim = op.getConstantIndex();
+  return !type || (dim && *dim >= 0 && *dim < type.getRank() ? type.isDynamicDim(*dim)
+                                                             : !type.hasStaticShape());
+}
+
 LogicalResult verifySameScheduleOnAllRanks(func::FuncOp function) {
   SmallVector<Value> varying;
   function.walk([&](Operation *op) {
     auto dim = dyn_cast<tensor::DimOp>(op);
-    if (isa<ByRankOp>(op) || (dim && !dim.getSource().getType().hasStaticShape()))
+    if (isa<ByRankOp>(op) || (dim && isOpen(dim)))
       varying.push_back(op->getResult(0));
   });
   return trace(varying, [](OpOperand &use, Value source) -> LogicalResult {

@@ -63,6 +63,7 @@ BAD_TABLES = {
     "ends within the .npy header": saved(TABLE)[:9],
     "has 40 bytes, but its .npy header needs 128": saved(TABLE)[:40],
     "has 165 bytes of data, but float32 of shape [7, 3, 2] needs 168": saved(TABLE)[:-3],
+    "is damaged: it has 169 bytes of data": saved(TABLE).replace(b"\n", b"\r\n"),
     "needs 4000000000000": header("(1000000000000,)"),
     "more than the limit": header(f"({2**62}, {2**62})"),
     "negative extent -7": header("(-7,)"),
@@ -110,13 +111,20 @@ def test_files_per_rank_that_do_not_fit(runner, source, parts, wanted):
     [
         ("missing/b.npy", "missing/b.npy: cannot write: No such file or directory"),
         (".", "is a directory"),
-        ("./out.npy", "is the same file as out.npy"),
+        ("./out.npy", "out.npy: two outputs name this file"),
     ],
 )
 def test_one_bad_output_leaves_the_others(runner, second, wanted):
     program = lookup()
     program.result(program.results[0][0])
     assert wanted in runner.refuse(program, program.inputs, 2, outputs=["out.npy", second])
+
+
+def test_outputs_of_different_ranks_may_not_collide(runner):
+    program = lookup()
+    program.result(program.results[0][0])
+    message = runner.refuse(program, program.inputs, 2, outputs=["o{rank}.npy", "o1.npy"])
+    assert "o1.npy: two outputs name this file" in message
 
 
 def test_an_output_may_replace_its_input_through_a_link(runner):

@@ -183,3 +183,21 @@ def test_a_donated_table_that_is_read_again_keeps_its_value(runner):
     for result in (sums, program.gather(table, index), table, sums, table):
         program.result(result)
     runner.check(program, 2, "--repeat", "2")
+
+
+def test_a_result_follows_its_index_whatever_its_other_users_want(runner):
+    program, table, index = Program(), whole_numbers(6, 4), positions(6, 8)
+    source, asked = program.argument(table, "shard(1)"), program.argument(index, ROWS)
+    rows = program.gather(source, asked)
+    program.result(rows, wanted=split(table[index], ROWS, 2))
+    program.result(program.add(source, asked, rows), "shard(1)")
+    runner.check(program, 2)
+
+
+def test_the_check_allows_for_sums_that_cancel(runner):
+    program = Program()
+    index = program.argument(np.zeros((2, 2), np.int64), "shard(1)")
+    addends = program.argument([[0.1, 0.2], [-0.1, -0.2]], "shard(1)")
+    program.result(program.add(program.argument([0.0, 0.0], ROWS), index, addends))
+    done = runner.launch(2, *runner.write(program, program.inputs), "--check")
+    assert "check passed: float sums differ" in done.stdout

@@ -48,6 +48,14 @@ def test_a_shared_route_blames_only_the_op_that_does_not_wrap(runner):
     assert "p.mlir:4:7: position -2" in runner.refuse(program, program.inputs, 2)
 
 
+def test_a_bad_position_fails_even_if_its_rows_are_not_used(runner):
+    program = Program()
+    table = program.argument(whole_numbers(6), ROWS)
+    program.gather(table, program.argument([1, 6], ROWS))
+    program.result(table)
+    assert "position 6 is out of range" in runner.refuse(program, program.inputs, 2)
+
+
 def test_a_sharded_index_is_not_taken_for_a_replicated_one(runner):
     program, table, index = Program(), whole_numbers(6, 4), np.array([5, 4, 0, 1])
     for source in (ROWS, "shard(1)"):

@@ -110,3 +110,43 @@ def test_arithmetic_on_halves(runner):
 def test_a_program_without_a_mesh(runner):
     program = "func.func @only(%a: tensor<?xi8>) -> tensor<?xi8> { return %a : tensor<?xi8> }"
     runner.expect(program, [np.int8([1, 2])], [np.int8([1, 2])], 3, "--check")
+
+
+def test_open_shapes_through_loops_branches_and_splats(runner):
+    t, i = "tensor<?xf32>", "tensor<?xi64>"
+    program = function(
+        f"(%t: {t} ROWS, %i: {i} ROWS) -> ({t}, {t})",
+        f"""%c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c3 = arith.constant 3 : index
+        %r = scf.for %k = %c0 to %c3 step %c1 iter_args(%a = %t) -> {t} {{
+          %moved = shard.getitem %a[%i] : {t}, {i} -> {t}
+          %skip = arith.cmpi eq, %k, %c1 : index
+          %next = arith.select %skip, %a, %moved : {t}
+          scf.yield %next : {t}
+        }}
+        %n = tensor.dim %t, %c0 : {t}
+        %zero = arith.constant 0.0 : f32
+        %zeros = tensor.splat %zero[%n] : {t}
+        %sums = shard.index_add %zeros[%i], %r dim 0 : {t}, {i}, {t}
+        return %r, %sums : {t}, {t}""",
+    )
+    table, index = whole_numbers(5), np.array([3, 4, 0, 0, 2])
+    moved = table[index][index]
+    runner.expect(
+        program, [table, index], [moved, added(np.zeros_like(table), index, moved)], 2, "--check"
+    )
+
+
+@pytest.mark.usefixtures("needs_generated_loops")
+def test_integer_division_never_traps(runner):
+    t = "tensor<?xi32>"
+    program = function(
+        f"(%a: {t}, %b: {t}) -> {t}",
+        f"""%q = arith.floordivsi %a, %b : {t}
+        %m = arith.remsi %a, %b : {t}
+        %r = tensor.concat dim(0) %q, %m : ({t}, {t}) -> {t}
+        return %r : {t}""",
+    )
+    a, b = np.int32([7, -(2**31), 5, -7]), np.int32([0, -1, -1, 2])
+    runner.expect(program, [a, b], [np.int32([0, -(2**31), -5, -4, 0, 0, 0, -1])], 1)

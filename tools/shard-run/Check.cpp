@@ -70,12 +70,18 @@ long double toleranceOf(ElementType type) {
                                     : 2e-2;
 }
 
-/// The largest difference, relative to the largest finite value. Fails if it is more than allowed.
-Result<double> compare(const WholeTensor &got, const WholeTensor &want, bool reordersSums) {
+long double largestFinite(const WholeTensor &tensor) {
+  long double largest = 0;
+  for (int64_t i = 0, count = product(tensor.shape); i < count; ++i)
+    largest = std::isfinite(tensor.at(i)) ? std::max(largest, std::abs(tensor.at(i))) : largest;
+  return largest;
+}
+
+/// The largest difference, relative to `scale`. Fails if it is more than allowed.
+Result<double> compare(const WholeTensor &got, const WholeTensor &want, long double scale,
+                       bool reordersSums) {
   const int64_t count = product(want.shape), width = byteWidth(want.type);
-  long double scale = 0, worst = 0;
-  for (int64_t i = 0; i < count; ++i)
-    scale = std::isfinite(want.at(i)) ? std::max(scale, std::abs(want.at(i))) : scale;
+  long double worst = 0;
   for (int64_t i = 0; i < count; ++i) {
     if (std::memcmp(&got.bytes[i * width], &want.bytes[i * width], width) == 0)
       continue;
@@ -131,7 +137,12 @@ Result<std::string> judge(const Program &program, int ranks, Accumulator accumul
   for (size_t number = 0; number < results.size(); ++number) {
     if (results[number].bytes == wanted[number].bytes)
       continue;
-    Result<double> error = compare(results[number], wanted[number], reordersSums);
+    // Sums that cancel are small, but their rounding errors are as large as their terms'.
+    long double scale = largestFinite(wanted[number]);
+    for (const WholeTensor &argument : arguments)
+      if (argument.type == wanted[number].type)
+        scale = std::max(scale, largestFinite(argument));
+    Result<double> error = compare(results[number], wanted[number], scale, reordersSums);
     SHARDROUTE_TRY(withContext(concat("check failed: result ", number), error.status()));
     worst = std::max(worst.value_or(0), *error);
   }

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -116,6 +117,8 @@ Result<StagedFile> StagedFile::create(const std::string &name) {
     ::fchmod(descriptor, static_cast<mode_t>(existing.permissions()));
   ::close(descriptor);
   llvm::sys::RemoveFileOnSignal(staging);
+  // That has taken over this signal too, but a write past the size limit should just fail.
+  std::signal(SIGXFSZ, SIG_IGN);
   return StagedFile(name, target, staging);
 }
 

@@ -48,6 +48,9 @@ public:
     }
     for (size_t number = 0; number < options.outputs.size(); ++number)
       SHARDROUTE_TRY(files.writeTensor(number, results[number]));
+    bool printed = rank.rank() != 0 || std::cout.good();
+    SHARDROUTE_TRY(rank.agree(
+        "write", printed ? Status() : invalidArgument("cannot write to standard output")));
     return files.commit();
   }
 

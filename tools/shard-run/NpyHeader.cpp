@@ -157,10 +157,14 @@ Status readInto(const File &file, NpyHeader &header) {
   SHARDROUTE_TRY(DictionaryParser(dictionary).parse(header));
   SHARDROUTE_TRY(parseDescr(header));
   SHARDROUTE_TRY_VALUE(count, countElements(header.shape));
-  if (file.size() - header.dataOffset < count * header.elementBytes)
-    return invalidArgument("is truncated: it has ", file.size() - header.dataOffset,
+  const int64_t found = file.size() - header.dataOffset, needed = count * header.elementBytes;
+  // np.save can append another array. Anything else means that the header does not fit the data.
+  std::string after(std::clamp<int64_t>(found - needed, 0, magic.size()), '\0');
+  SHARDROUTE_TRY(file.read(header.dataOffset + needed, after.data(), std::ssize(after)));
+  if (found != needed && after != magic)
+    return invalidArgument(found < needed ? "is truncated" : "is damaged", ": it has ", found,
                            " bytes of data, but ", header.typeName(), " of shape ",
-                           listToString(header.shape), " needs ", count * header.elementBytes);
+                           listToString(header.shape), " needs ", needed);
   return {};
 }
 

@@ -5,6 +5,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace shardroute::tool {
@@ -46,6 +47,30 @@ private:
   int64_t current = 0;
 };
 
+/// Serves short reads from the page that it read last, since a cut of an inner dimension makes
+/// millions of them.
+class PageReader {
+public:
+  explicit PageReader(const File &file) : file(file) {}
+
+  Status read(int64_t offset, std::byte *out, int64_t bytes) {
+    const int64_t first = offset / pageBytes * pageBytes;
+    if (offset + bytes > first + pageBytes)
+      return file.read(offset, out, bytes);
+    if (std::exchange(start, first) != first)
+      SHARDROUTE_TRY(file.read(first, page.data(), std::min(pageBytes, file.size() - first)));
+    std::memcpy(out, &page[offset - first], bytes);
+    return {};
+  }
+
+private:
+  static constexpr int64_t pageBytes = 4096;
+
+  const File &file;
+  std::array<std::byte, pageBytes> page{};
+  int64_t start = -1;
+};
+
 } // namespace
 
 Result<NpyReader> NpyReader::open(const std::string &path, ElementType type) {
@@ -65,8 +90,9 @@ Status NpyReader::readRaw(Box box, std::byte *out) const {
     for (Shape *list : {&whole, &box.offset, &box.shape})
       std::ranges::reverse(*list);
   const int64_t width = header.elementBytes;
+  PageReader pages(file);
   SHARDROUTE_TRY(forEachRun(whole, box, [&](int64_t inWhole, int64_t inBox, int64_t count) {
-    return file.read(header.dataOffset + inWhole * width, out + inBox * width, count * width);
+    return pages.read(header.dataOffset + inWhole * width, out + inBox * width, count * width);
   }));
   for (int64_t i = 0, count = product(box.shape); header.swapped && i < count; ++i)
     std::reverse(out + i * width, out + (i + 1) * width);

@@ -12,7 +12,7 @@ public:
 
   const Shape &shape() const { return header.shape; }
 
-  /// Touches no byte of the file outside the box. Fails if an integer does not fit.
+  /// Touches no page of the file that holds nothing of the box. Fails if an integer does not fit.
   Status read(const Box &box, std::byte *out) const;
 
 private:

@@ -3,6 +3,7 @@
 #include "Runs.h"
 
 #include <algorithm>
+#include <set>
 
 namespace shardroute::tool {
 namespace {
@@ -14,6 +15,18 @@ Box wholeBox(const Shape &shape) { return {Shape(shape.size(), 0), shape}; }
 bool isReplicated(const LocalTensor &tensor) {
   return tensor.layout() &&
          std::ranges::all_of(tensor.layout()->sharding().placements, &Placement::isReplicate);
+}
+
+/// Each list holds paths that end in a null.
+Status requireDistinct(const std::vector<std::string> &lists) {
+  std::set<std::string> seen;
+  for (const std::string &list : lists) {
+    std::istringstream paths(list);
+    for (std::string path; std::getline(paths, path, '\0');)
+      if (!seen.insert(path).second)
+        return invalidArgument(path, ": two outputs name this file, but each needs its own");
+  }
+  return {};
 }
 
 } // namespace
@@ -65,10 +78,7 @@ Status InputFile::load(runtime::Rank &rank, LocalTensor &tensor) const {
 
 Status OutputFiles::stage(const std::string &name) {
   SHARDROUTE_TRY_VALUE(file, StagedFile::create(name));
-  for (const auto &[otherName, other] : staged)
-    if (other.targetPath() == file.targetPath())
-      return invalidArgument(name, ": is the same file as ", otherName,
-                             ", but each output needs its own");
+  targets += file.targetPath() + '\0';
   staged.emplace(name, std::move(file));
   return {};
 }
@@ -85,7 +95,9 @@ Status OutputFiles::reserve(const std::vector<std::string> &tensorPatterns,
         SHARDROUTE_TRY(stage(name));
     return {};
   };
-  return rank.agree("write", stageAll());
+  SHARDROUTE_TRY(rank.agree("write", stageAll()));
+  SHARDROUTE_TRY_VALUE(all, rank.gather("write", targets));
+  return rank.agree("write", requireDistinct(all));
 }
 
 Status OutputFiles::writePart(const std::string &path, const std::string &name, ElementType type,

@@ -66,6 +66,8 @@ private:
   std::vector<FilePattern> patterns;
   /// The files that this rank made, by name.
   std::map<std::string, StagedFile> staged;
+  /// Where they will go, each path ending in a null.
+  std::string targets;
 };
 
 } // namespace shardroute::tool

@@ -7,8 +7,10 @@
 #include "shardroute/Runtime/Errors.h"
 
 #include <llvm/Support/MemoryBuffer.h>
+#include <sys/resource.h>
 
 #include <algorithm>
+#include <csignal>
 #include <iostream>
 
 namespace shardroute::tool {
@@ -29,11 +31,22 @@ int fewestRanks(const Result<Program> &program) {
   return ranks;
 }
 
+void prepareProcess() {
+  // A reader that has gone away is a failed write, which is reported and cleaned up after.
+  std::signal(SIGPIPE, SIG_IGN);
+  // Each thread rank has each input open.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
 int run(const Options &options) {
   if (options.help || options.version) {
     std::cout << (options.help ? helpText() : "shard-run " SHARDROUTE_VERSION "\n");
     return 0;
   }
+  prepareProcess();
   // A failure here may be one rank's alone, so the job reports it once the ranks have met.
   Result<Program> program = readProgram(options);
   int ranks = options.ranks.value_or(fewestRanks(program));

@@ -14,8 +14,7 @@ def Shard_Dialect : Dialect {
     placed on a mesh of ranks. Placements never change its meaning. Partitioning turns it into a
     per-rank function, whose types are local and which calls collectives.
 
-    Elements are i1, i8, i16, i32, i64, f16, bf16, f32 or f64, and indices are i32 or i64. An index
-    op whose result is never used is dropped, and with it the check of its positions.
+    Elements are i1, i8, i16, i32, i64, f16, bf16, f32 or f64, and indices are i32 or i64.
 
     This dialect is unrelated to MLIR's own `shard` dialect, and cannot be loaded beside it.
 

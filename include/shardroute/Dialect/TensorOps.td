@@ -26,9 +26,12 @@ def Shard_MeshOp : Shard_Op<"mesh", [Symbol, HasParent<"::mlir::ModuleOp">]> {
   let hasVerifier = 1;
 }
 
-// Not speculatable: hoisting one out of a loop that never runs could raise a false fault.
+// An index op may fail the call, so it is neither erased nor hoisted. Lowering splits off the pure
+// part.
+defvar Shard_MayFault = MemoryEffects<[MemWrite<Resource<"::shardroute::RuntimeResource">>]>;
+
 class Shard_IndexOp<string mnemonic> : Shard_Op<mnemonic, [
-    NoMemoryEffect, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>,
+    Shard_MayFault, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>,
     DeclareOpInterfaceMethods<ShardingRuleOpInterface>]> {
   let results = (outs Shard_Tensor:$result);
   let hasFolder = 1;

@@ -117,6 +117,14 @@ def SpecializePass : Shard_Pass<"specialize"> {
   ];
 }
 
+def VerifyBoundsPass : Shard_Pass<"verify-bounds"> {
+  let summary = "Proves that `tensor` ops stay within their tensors";
+  let description = [{
+    Needs static types. Refuses an `extract`, an `insert` or a slice unless the intervals of the
+    constants and loop counters that it depends on keep it in bounds. Changes nothing.
+  }];
+}
+
 def LowerToCallsPass : Shard_Pass<"lower-to-calls"> {
   let summary = "Turns kernels and collectives into calls of the runtime";
   let description = [{
@@ -139,6 +147,14 @@ def BufferizePass : Shard_Pass<"bufferize", ["::mlir::bufferization::Bufferizati
 
     Leaves functions without results, in which no allocation outlives a loop's iteration.
     `shard.donors` names, for each output, the donated argument that it is computed in, or -1.
+  }];
+}
+
+def DefineDivisionPass : Shard_Pass<"define-division"> {
+  let summary = "Keeps integer division from ending the process";
+  let description = [{
+    Needs arithmetic on scalars, as bufferization leaves it. As in numpy, a quotient or remainder by
+    zero becomes 0, and the least integer over -1 wraps.
   }];
 }
 
