@@ -78,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"default: {' '.join(WORKLOADS)}")
     parser.add_argument("--tool", type=Path, default=Path("build/bin/shard-run"))
-    parser.add_argument("--rounds", type=int, default=3, help="each figure is the best of these")
+    parser.add_argument("--rounds", type=int, default=5, help="each figure is the best of these")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads {sorted(unknown)}; choose from {list(WORKLOADS)}")

@@ -79,6 +79,8 @@ def _run_rank(rank: int, ranks: int, folder: Path, calls: int) -> None:
     ctypes.CDLL(None).mallopt(m_trim_threshold, -1)
     ctypes.CDLL(None).mallopt(m_mmap_max, 0)
     torch.set_num_threads(1)
+    # gloo greets on standard output, which belongs to the table.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     store = dist.FileStore(str(folder / "store"), ranks)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks)
 
