@@ -101,8 +101,10 @@ time_kernels() {
 }
 
 check() {
-  # A checkout that has MLIR can prepare for itself.
-  [[ -d $kit ]] || ! command -v llvm-config-22 >/dev/null || prepare
+  # Where the compiler is at hand, the kit is kept up to date with the sources.
+  if [[ -x build/bin/shard-run ]] && command -v llvm-config-22 >/dev/null; then
+    prepare
+  fi
   local probe=0 ctest=(ctest --test-dir "$build" --output-on-failure --no-tests=error)
   export NCCL_SOCKET_IFNAME=lo NCCL_DEBUG=${NCCL_DEBUG:-WARN}
   echo "== building in $build"

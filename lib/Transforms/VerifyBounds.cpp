@@ -57,7 +57,8 @@ private:
 
   void visitLoop(scf::ForOp loop) {
     ConstantIntRanges lower = of(loop.getLowerBound());
-    APInt first = lower.smin(), end = of(loop.getUpperBound()).smax();
+    const APInt &first = lower.smin();
+    APInt end = of(loop.getUpperBound()).smax();
     std::optional<APInt> step = of(loop.getStep()).getConstantValue();
     if (loop.getUnsignedCmp() || !step || !step->isStrictlyPositive() || end.sle(first))
       return;

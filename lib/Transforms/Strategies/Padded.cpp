@@ -78,14 +78,16 @@ double bytesReceived(const Access &access) {
   return most;
 }
 
+Value emitGather(ImplicitLocOpBuilder &builder, const Access &access) {
+  return Padded(builder, access).gather();
+}
+
+Value emitAdd(ImplicitLocOpBuilder &builder, const Access &access) {
+  return Padded(builder, access).add();
+}
+
 } // namespace
 
-constinit const Strategy paddedStrategy = {"padded", bytesReceived,
-                                           [](ImplicitLocOpBuilder &builder, const Access &access) {
-                                             return Padded(builder, access).gather();
-                                           },
-                                           [](ImplicitLocOpBuilder &builder, const Access &access) {
-                                             return Padded(builder, access).add();
-                                           }};
+constinit const Strategy paddedStrategy = {"padded", bytesReceived, emitGather, emitAdd};
 
 } // namespace shardroute

@@ -60,7 +60,8 @@ Result<Backend> findBackend(const Options &options) {
 }
 
 int launchOnThreads(const Launch &launch, Result<std::vector<World>> worlds) {
-  return report(worlds.ok() ? runOnThreads(*std::move(worlds), launch.job) : worlds.status());
+  return report(worlds.ok() ? runOnThreads(std::exchange(*worlds, {}), launch.job)
+                            : worlds.status());
 }
 
 int report(const Status &status) {
