@@ -31,11 +31,12 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
 
   LogicalResult findCandidates() {
     candidates = llvm::filter_to_vector(strategies(), [&](const Strategy &known) {
-      return strategy == "auto" || known.name == strategy;
+      return strategy == "auto" || strategy == known.name;
     });
     if (!candidates.empty())
       return success();
-    auto names = llvm::map_range(strategies(), [](const Strategy &known) { return known.name; });
+    auto names =
+        llvm::map_range(strategies(), [](const Strategy &known) { return StringRef(known.name); });
     return emitError(UnknownLoc::get(&getContext()))
            << "unknown strategy '" << strategy.getValue() << "'; choose from auto, "
            << llvm::join(names, ", ");

@@ -32,7 +32,7 @@ struct Access {
 };
 
 struct Strategy {
-  llvm::StringLiteral name;
+  const char *name;
   /// The most bytes that reach one rank from the others.
   double (*bytesReceived)(const Access &);
   /// These build the op's result. They route the index alike, so that the route can be shared.
