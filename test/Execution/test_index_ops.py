@@ -201,3 +201,13 @@ def test_the_check_allows_for_sums_that_cancel(runner):
     program.result(program.add(program.argument([0.0, 0.0], ROWS), index, addends))
     done = runner.launch(2, *runner.write(program, program.inputs), "--check")
     assert "check passed: float sums differ" in done.stdout
+
+
+def test_the_check_fails_where_results_differ(runner):
+    # Only in the unsharded order do the two large terms meet, and overflow.
+    program = Program()
+    index = program.argument(np.zeros((2, 2), np.int64), "shard(1)")
+    addends = program.argument(np.float32([[3e38, 3e38], [-3e38, -3e38]]), "shard(1)")
+    program.result(program.add(program.argument(np.float32([0, 0]), ROWS), index, addends))
+    message = runner.refuse(program, program.inputs, 2, "--check", "--accumulator", "f32")
+    assert "check failed: result 0: has 0 at [0], but the unsharded program gives inf" in message
