@@ -62,3 +62,11 @@ func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<?xf32> {
   %r = tensor.empty(%n) : tensor<?xf32>
   return %r : tensor<?xf32>
 }
+
+// -----
+
+func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<3xf32> {
+  // expected-error @+1 {{does not fit an operand that turns out to have type 'tensor<4xf32>'}}
+  %r = tensor.extract_slice %a[2] [3] [1] : tensor<?xf32> to tensor<3xf32>
+  return %r : tensor<3xf32>
+}
