@@ -57,15 +57,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(SHARDROUTE_MPI)
-  set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI COMPONENTS C CXX GLOBAL)
-  if(NOT MPI_FOUND)
-    message(FATAL_ERROR
-      "MPI was not found. On Debian, install libopenmpi-dev; or pass -DSHARDROUTE_MPI=OFF.")
-  endif()
-  add_library(ShardRouteMPI STATIC MPI/CApi.cpp MPI/MpiCommunicator.cpp)
-  target_include_directories(ShardRouteMPI PRIVATE .)
-  target_link_libraries(ShardRouteMPI PUBLIC ShardRouteRuntime MPI::MPI_CXX)
+  add_subdirectory(MPI)
 endif()
 
 if(SHARDROUTE_CUDA)
