@@ -40,7 +40,7 @@ public:
     SHARDROUTE_TRY(uploadSlots());
     auto sortSlots = [&] { device.sort(sort, slots.get(), order.get(), scratch.get()); };
     auto addRows = [&] {
-      device.accumulate(sum, list.get(), order.get(), table.get(), scratch.get());
+      device.accumulate(sum, list.get(), {}, order.get(), table.get(), scratch.get());
     };
     SHARDROUTE_TRY(report("take", listBytes, [&] {
       device.take({1, rows, count, shape.rowBytes, slotBytes}, table.get(), slots.get(),

@@ -98,7 +98,7 @@ void shardroute_rt_sort(CallContext *context, const SortParams *params, const vo
 void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *params, void *table,
                               const void *order, const void *list, void *scratch) {
   issue(context, "accumulate",
-        [&](Rank &rank) { rank.device().accumulate(*params, list, order, table, scratch); });
+        [&](Rank &rank) { rank.device().accumulate(*params, list, {}, order, table, scratch); });
 }
 
 void shardroute_rt_move(CallContext *context, const MoveParams *params, const std::byte *input,

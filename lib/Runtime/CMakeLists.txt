@@ -34,11 +34,15 @@ function(add_cpu_kernels isa)
   set(target ShardRouteKernels_${isa})
   add_library(${target} OBJECT
     CPU/Kernels/Accumulate.cpp
+    CPU/Kernels/Bucket.cpp
+    CPU/Kernels/Parts.cpp
     CPU/Kernels/Reduce.cpp
     CPU/Kernels/Route.cpp
     CPU/Kernels/Rows.cpp
     CPU/Kernels/Sort.cpp
-    CPU/Kernels/Table.cpp)
+    CPU/Kernels/Subtotal.cpp
+    CPU/Kernels/Table.cpp
+    CPU/Kernels/Units.cpp)
   target_include_directories(${target} PRIVATE .)
   target_link_libraries(${target} PRIVATE ShardRouteHeaders)
   target_compile_definitions(${target} PRIVATE SHARDROUTE_ISA=${isa})

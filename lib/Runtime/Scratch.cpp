@@ -1,5 +1,6 @@
 #include "shardroute/Runtime/Device.h"
 
+#include "CPU/ScratchLayout.h"
 #include "CUDA/ScratchLayout.h"
 
 namespace shardroute::runtime {
@@ -13,6 +14,14 @@ int64_t scratchBytes(DLDeviceType device, const SortParams &params) {
 
 int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params) {
   return device == kDLCUDA ? cuda::subtotalBytes(params) : 0;
+}
+
+int64_t scratchBytes(DLDeviceType device, const BucketParams &params) {
+  return device == kDLCUDA ? cuda::bucketBytes(params) : cpu::bucketScratch(params).bytes;
+}
+
+int64_t scratchBytes(DLDeviceType device, const ExpandParams &params, int64_t requests) {
+  return device == kDLCUDA ? cuda::expandBytes(params, requests) : 0;
 }
 
 } // namespace shardroute::runtime

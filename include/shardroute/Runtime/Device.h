@@ -1,7 +1,7 @@
 // The seam for memory and kernels.
 #pragma once
 
-#include "shardroute/Runtime/KernelParams.h"
+#include "shardroute/Runtime/BucketParams.h"
 #include "shardroute/Status.h"
 
 #include <dlpack/dlpack.h>
@@ -12,6 +12,10 @@
 #include <span>
 
 namespace shardroute::runtime {
+
+namespace cpu {
+struct Kernels;
+} // namespace cpu
 
 /// Every allocation, and every buffer within a workspace, starts at a multiple of this.
 inline constexpr int64_t bufferAlignment = 256;
@@ -27,6 +31,9 @@ using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte *)>>;
 /// from the parameters alone, and is known in builds that lack that device.
 int64_t scratchBytes(DLDeviceType device, const SortParams &params);
 int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params);
+int64_t scratchBytes(DLDeviceType device, const BucketParams &params);
+/// For a list with room for this many requests.
+int64_t scratchBytes(DLDeviceType device, const ExpandParams &params, int64_t requests);
 
 /// Issues recorded kernels and exchanges again, on the same memory. It must not outlive the device
 /// or the communicators that it uses.
@@ -34,7 +41,7 @@ using Graph = std::function<void()>;
 
 /// One rank's memory and kernels. Kernels run in the order they are issued, and may run after the
 /// call returns. They allocate nothing and do not wait. Pointers name device memory, are aligned
-/// to their element type, and do not overlap; see KernelParams.h for what each kernel computes.
+/// to their element type, and do not overlap; see the parameters for what each kernel computes.
 class Device {
 public:
   virtual ~Device() = default;
@@ -42,6 +49,8 @@ public:
   virtual DLDevice location() const = 0;
   /// The first failure of the device itself. It never clears.
   virtual Status status() const = 0;
+  /// Null unless the host can read the device's memory. Such a device packs buckets.
+  virtual const cpu::Kernels *hostKernels() const { return nullptr; }
 
   virtual Result<Buffer> allocate(int64_t bytes) = 0;
   /// Copies from or to host memory, after all earlier kernels, and returns when it is done.
@@ -63,9 +72,29 @@ public:
   /// `scratch` starts at a multiple of `bufferAlignment`. An `order` serves only the kind of device
   /// that sorted it.
   virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
-  virtual void accumulate(const AccumulateParams &params, const void *list, const void *order,
-                          void *table, void *scratch) = 0;
+  virtual void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received,
+                          const void *order, void *table, void *scratch) = 0;
   virtual void reduce(const ReduceParams &params, const void *terms, void *result) = 0;
+
+  /// `rowBounds` covers the whole table. Both bounds are host memory.
+  virtual void bucket(const BucketParams &params, std::span<const int64_t> rowBounds,
+                      std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs,
+                      void *scratch) = 0;
+  virtual void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak,
+                             Fault *status) = 0;
+  virtual void merge(const MergeParams &params, const void *table, const void *fetched,
+                     const void *places, void *list) = 0;
+  virtual void split(const SplitParams &params, const void *places, void *own, void *remote) = 0;
+  /// `bounds` are those of the requests, and `roomBounds` those of the units, which are sure to
+  /// fit. Both are host memory.
+  virtual void expand(const ExpandParams &params, std::span<const int64_t> bounds,
+                      std::span<const int64_t> roomBounds, const void *requests,
+                      ExpandOutputs outputs, void *scratch) = 0;
+  /// Sums like `accumulate`, with a row for each request, and writes each sum to the request's
+  /// `units` within `output`. A sum starts from the identity, which for floats is -0.0, so that of
+  /// a request which the order does not name changes nothing. Other units are not written.
+  virtual void subtotal(const AccumulateParams &params, const void *list, const void *order,
+                        const void *units, void *output, void *scratch) = 0;
 
   // For devices that have a stream. The defaults suit one that runs its kernels at once.
 

@@ -31,8 +31,11 @@ struct Fault {
   /// Zero until a check fails, and then the host's handle for that place in the program. Negative
   /// for a failure that the host put here.
   int64_t site;
+  /// For a bucket that overflowed, these are the capacity that it needed and the one that it had.
   int64_t position;
   int64_t extent;
+  /// For such a bucket, the positions that its rank asked for. Otherwise zero.
+  int64_t positions;
 };
 
 /// Splits `count` positions among owners, where owner p has the rows [bounds[p], bounds[p + 1]).
@@ -64,11 +67,13 @@ struct RowsParams {
   /// The table lacks this many of the rows at its front and its back. Their slots name nothing.
   int64_t absentFront;
   int64_t absentBack;
+  /// For `take` without `perEntry`: the list is [count, outer, row] instead.
+  int64_t listByEntry;
 };
 
 /// Sorts the `count` slots that name one of `rows` rows by that row, stably. The result is
 /// [2, count], in the slots' type: the rows in order, and the entry that each came from. The
-/// first negative row, if there is one, ends the list.
+/// places after the last pair have the row -1.
 struct SortParams {
   int64_t count;
   int64_t rows;
@@ -88,6 +93,12 @@ struct AccumulateParams {
   ElementType type;
   /// Sum f32 in f64. f16 and bf16 are always summed in f32.
   int64_t widenF32;
+  /// The table is not read. It counts as holding the low bytes of `freshBits` in every element, and
+  /// all of it is written.
+  int64_t fresh;
+  int64_t freshBits;
+  /// The last entries are this many received units, and `list` has only those before them.
+  int64_t units;
 };
 
 /// Reduces [terms, count] to [count], in order. f16 and bf16 are combined in f32.

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -30,6 +31,7 @@ public:
 
   DLDevice location() const override { return {kDLCPU, 0}; }
   Status status() const override { return {}; }
+  const cpu::Kernels *hostKernels() const override { return &kernels; }
 
   Result<Buffer> allocate(int64_t bytes) override {
     // Random rows miss the TLB on small pages, which costs as much as the rows themselves.
@@ -98,13 +100,58 @@ public:
     kernels.sort(params, slots, order, scratch);
   }
 
-  void accumulate(const AccumulateParams &params, const void *list, const void *order, void *table,
-                  void * /*scratch*/) override {
-    kernels.accumulate(params, list, order, table);
+  void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received,
+                  const void *order, void *table, void * /*scratch*/) override {
+    cpu::Addends addends{.order = order, .list = list, .count = params.count};
+    kernels.accumulate(params, &addends, 1, received, 0, table);
   }
 
   void reduce(const ReduceParams &params, const void *terms, void *result) override {
     kernels.reduce(params, terms, result);
+  }
+
+  void bucket(const BucketParams &params, std::span<const int64_t> rowBounds,
+              std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs,
+              void *scratch) override {
+    kernels.bucket(params, rowBounds.data(), roomBounds.data(), index, outputs, scratch);
+  }
+
+  void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak,
+                     Fault *status) override {
+    *peak = std::max(*peak, *needed);
+    if (status->site != 0)
+      return;
+    if (*needed > params.capacity)
+      *status = {status->checksPassed, params.site, *needed, params.capacity, params.positions};
+    else
+      ++status->checksPassed;
+  }
+
+  void merge(const MergeParams &params, const void *table, const void *fetched, const void *places,
+             void *list) override {
+    const int64_t bytes = params.rowBytes;
+    const std::array<cpu::PartedTable::Part, 2> parts = {
+        {{static_cast<const std::byte *>(table), params.rows * bytes, bytes},
+         {static_cast<const std::byte *>(fetched), bytes, params.outer * bytes}}};
+    const std::array<int64_t, 3> bounds = {0, params.rows, params.rows + params.room};
+    kernels.takeFromParts(
+        {params.outer, bounds.back(), params.count, bytes, params.slotBytes, params.wrap},
+        {parts.data(), bounds.data(), 2, 0}, places, list);
+  }
+
+  void split(const SplitParams &params, const void *places, void *own, void *remote) override {
+    kernels.split(params, places, own, remote);
+  }
+
+  void expand(const ExpandParams &params, std::span<const int64_t> bounds,
+              std::span<const int64_t> /*roomBounds*/, const void *requests, ExpandOutputs outputs,
+              void * /*scratch*/) override {
+    kernels.expand(params, bounds.data(), std::ssize(bounds) - 1, requests, outputs);
+  }
+
+  void subtotal(const AccumulateParams &params, const void *list, const void *order,
+                const void *units, void *output, void * /*scratch*/) override {
+    kernels.subtotal(params, list, order, units, output);
   }
 
 private:

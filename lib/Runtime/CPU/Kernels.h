@@ -5,11 +5,39 @@
 // share no inline code with the rest of the program, beyond one-liners that never stay out of line.
 #pragma once
 
-#include "shardroute/Runtime/KernelParams.h"
+#include "shardroute/Runtime/BucketParams.h"
 
+#include <cstddef>
 #include <cstdint>
 
 namespace shardroute::runtime::cpu {
+
+/// A table whose part p has the rows [bounds[p], bounds[p + 1]).
+struct PartedTable {
+  struct Part {
+    const std::byte *data;
+    /// The bytes from one outer index to the next, and from one row to the next.
+    int64_t outerPitch, rowPitch;
+  };
+  const Part *parts;
+  const int64_t *bounds;
+  int64_t count;
+  /// The part whose rows are not traffic.
+  int64_t own;
+};
+
+/// One rank's `count` addends, and their sorted order.
+struct Addends {
+  const void *order;
+  const void *list;
+  int64_t count;
+  int64_t rank;
+  /// `accumulate` sets these to the places in the order that name the table's rows.
+  int64_t begin, end;
+  /// How far it has come.
+  int64_t next;
+  uint64_t head;
+};
 
 /// See `Device` for the arguments.
 struct Kernels {
@@ -18,8 +46,20 @@ struct Kernels {
   void (*take)(const RowsParams &, const void *table, const void *slots, void *list);
   void (*put)(const RowsParams &, const void *list, const void *slots, void *table);
   void (*sort)(const SortParams &, const void *slots, void *order, void *scratch);
-  void (*accumulate)(const AccumulateParams &, const void *list, const void *order, void *table);
+  /// Adds all `count` ranks' addends in the order of their ranks, and permutes `all`. The table's
+  /// first row is `firstRow` in their orders.
+  void (*accumulate)(const AccumulateParams &, Addends *all, int64_t count, ReceivedUnits,
+                     int64_t firstRow, void *table);
   void (*reduce)(const ReduceParams &, const void *terms, void *result);
+  void (*bucket)(const BucketParams &, const int64_t *rowBounds, const int64_t *roomBounds,
+                 const void *index, BucketOutputs, void *scratch);
+  /// A `take` with zeros for filler. Returns the bytes that it read from other parts than the own.
+  int64_t (*takeFromParts)(const RowsParams &, const PartedTable &, const void *slots, void *list);
+  void (*split)(const SplitParams &, const void *places, void *own, void *remote);
+  void (*expand)(const ExpandParams &, const int64_t *bounds, int64_t buckets, const void *requests,
+                 ExpandOutputs);
+  void (*subtotal)(const AccumulateParams &, const void *list, const void *order, const void *units,
+                   void *output);
 };
 
 namespace portable {

@@ -97,7 +97,7 @@ TEST(Rows, AreFoundMoreThan4GiBIntoATable) {
     DeviceArray<uint8_t> list(device, {1, 2, 3});
     DeviceArray<uint8_t> scratch(device, scratchBytes(kind, sort) + scratchBytes(kind, sum));
     device.sort(sort, slots.data(), order.data(), scratch.data());
-    device.accumulate(sum, list.data(), order.data(), table.get(), scratch.data());
+    device.accumulate(sum, list.data(), {}, order.data(), table.get(), scratch.data());
     device.take({1, rows, 1, width, 4, 0, 0, 0}, table.get(), slots.data(), list.data());
     EXPECT_EQ(list.read(), (std::vector<uint8_t>{6, 7, 8}));
   });

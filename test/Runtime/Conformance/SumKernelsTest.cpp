@@ -25,7 +25,8 @@ std::vector<T> added(Device &device, ElementType type, const std::vector<T> &tab
   DeviceArray<uint8_t> sortScratch(device, scratchBytes(kind, sort), 0xff);
   DeviceArray<uint8_t> sumScratch(device, scratchBytes(kind, sum), 0xff);
   device.sort(sort, deviceSlots.data(), order.data(), sortScratch.data());
-  device.accumulate(sum, deviceList.data(), order.data(), deviceTable.data(), sumScratch.data());
+  device.accumulate(sum, deviceList.data(), {}, order.data(), deviceTable.data(),
+                    sumScratch.data());
   return deviceTable.read();
 }
 

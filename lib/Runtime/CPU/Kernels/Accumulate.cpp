@@ -1,111 +1,193 @@
-// Scatter-add as a segmented sum over a sorted order.
+// Scatter-add as a segmented sum over one sorted order, or over a merge of several.
 
-#include "CPU/Kernels/Arithmetic.h"
+#include "CPU/Kernels/RowCopy.h"
+#include "CPU/Kernels/SegmentedSum.h"
 
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 namespace {
 
-/// The sums of one outer index. `Width` is the row's width if it is known here, and otherwise 0.
-template <typename Math, typename Slot, int64_t Width>
-class SegmentedSum {
+/// Takes sums in the order of their rows. A fresh table is written from front to back, once.
+template <typename Math, int64_t Width>
+class TableSink {
 public:
   using Stored = typename Math::Stored;
+  /// Holds a row of a fresh table's initial value, and one on its way to that table.
+  struct Buffers {
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays): see Kernels.h.
+    alignas(cacheLineBytes) Stored blank[Tile<Width>::capacity], staged[Tile<Width>::capacity];
+  };
 
-  SegmentedSum(const AccumulateParams &params, const Stored *list, const Slot *order, Stored *table)
-      : list(list), rows(order), entries(order + params.count), table(table),
-        width(Width ? Width : params.width), ahead(prefetchDistance(width * sizeof(Stored))) {
-    while (live < params.count && rows[live] >= 0)
-      ++live;
+  TableSink(const AccumulateParams &params, Tile<Width> tile, void *whole, Buffers &buffers)
+      : tile(tile), table(static_cast<Stored *>(whole) + tile.offsetIn(params.rows)),
+        buffers(buffers), fresh(params.fresh),
+        streams(Width == 0 && fresh &&
+                StreamedRow::suits(whole, params.width * sizeof(Stored),
+                                   params.outer * params.rows * params.width * sizeof(Stored))),
+        clears(!streams && params.freshBits == 0 && tile.columns() == tile.width()) {
+    for (int64_t c = 0; fresh && c < tile.columns(); ++c)
+      std::memcpy(&buffers.blank[c], &params.freshBits, sizeof(Stored));
   }
 
-  void run() const {
-    for (int64_t begin = 0, end = 0; begin < live; begin = end) {
-      if constexpr (Width > 0) {
-        end = sumColumns(begin, 0, Width);
-      } else {
-        for (int64_t column = 0; column < width; column += tile)
-          end = sumColumns(begin, column, std::min(tile, width - column));
-      }
-    }
+  void prefetch(uint64_t row) const {
+    if (!fresh)
+      prefetchRow(rowAt(row), tile.columns() * sizeof(Stored));
+  }
+
+  [[gnu::always_inline]] void addOnly(uint64_t row, const Stored *__restrict values) {
+    const Stored *before = open(row);
+    Stored *after = streams ? buffers.staged : rowAt(row);
+    // The two are the same row or do not overlap.
+#pragma clang loop vectorize(assume_safety)
+    for (int64_t c = 0; c < tile.columns(); ++c)
+      after[c] = Math::narrow(Math::add(Math::widen(before[c]), Math::widen(values[c])));
+    close(row);
+  }
+
+  [[gnu::always_inline]] void start(uint64_t row, Sums<Math, Width> &sums) {
+    const Stored *before = open(row);
+    for (int64_t c = 0; c < tile.columns(); ++c)
+      sums.values[c] = Math::widen(before[c]);
+  }
+
+  [[gnu::always_inline]] void finish(uint64_t row, const Sums<Math, Width> &sums) {
+    Stored *after = isStreaming() ? buffers.staged : rowAt(row);
+    for (int64_t c = 0; c < tile.columns(); ++c)
+      after[c] = Math::narrow(sums.values[c]);
+    close(row);
+  }
+
+  void end(uint64_t rows) {
+    open(rows);
+    if (streams)
+      StreamedRow::finish();
   }
 
 private:
-  /// The columns whose sums are held at once.
-  static constexpr int64_t tile = Width ? Width : 1024;
+  bool isStreaming() const { return Width == 0 && streams; }
+  Stored *rowAt(uint64_t row) const { return table + row * tile.width(); }
 
-  /// Sums some columns of the segment that starts at `begin`, and returns where it ends.
-  [[gnu::always_inline]] int64_t sumColumns(int64_t begin, int64_t column, int64_t columns) const {
-    const Slot row = rows[begin];
-    Stored *__restrict target = table + row * width + column;
-    auto term = [&](int64_t i) {
-      if (Width == 0 && i + ahead < live) {
-        prefetchRow(list + entries[i + ahead] * width + column, columns * sizeof(Stored));
-        prefetchRow(table + rows[i + ahead] * width + column, columns * sizeof(Stored));
-      }
-      return list + entries[i] * width + column;
-    };
-    auto continues = [&](int64_t i) { return i < live && rows[i] == row; };
-
-    const Stored *__restrict values = term(begin);
-    int64_t next = begin + 1;
-    // Most rows of an embedding table are touched once, and need no buffer.
-    if (Width == 0 && !continues(next)) {
-      for (int64_t c = 0; c < columns; ++c)
-        target[c] = Math::narrow(Math::add(Math::widen(target[c]), Math::widen(values[c])));
-      return next;
-    }
-    typename Math::Wide sums[tile]; // NOLINT(modernize-avoid-c-arrays): see Kernels.h.
-    for (int64_t c = 0; c < columns; ++c)
-      sums[c] = Math::add(Math::widen(target[c]), Math::widen(values[c]));
-    for (; continues(next); ++next) {
-      const Stored *__restrict more = term(next);
-      for (int64_t c = 0; c < columns; ++c)
-        sums[c] = Math::add(sums[c], Math::widen(more[c]));
-    }
-    for (int64_t c = 0; c < columns; ++c)
-      target[c] = Math::narrow(sums[c]);
-    return next;
+  /// Writes the untouched rows before `row`, and returns what it holds so far.
+  [[gnu::always_inline]] const Stored *open(uint64_t row) {
+    if (!fresh)
+      return rowAt(row);
+    if (written < row && clears)
+      std::memset(rowAt(written), 0, (row - written) * tile.width() * sizeof(Stored));
+    else
+      for (uint64_t blank = written; blank < row; ++blank)
+        write(blank, buffers.blank);
+    written = row + 1;
+    return buffers.blank;
   }
 
-  const Stored *list;
-  const Slot *rows;
-  const Slot *entries;
+  void close(uint64_t row) {
+    if (isStreaming())
+      write(row, buffers.staged);
+  }
+
+  void write(uint64_t row, const Stored *values) {
+    const int64_t bytes = tile.columns() * sizeof(Stored);
+    if (isStreaming())
+      StreamedRow::copy(reinterpret_cast<std::byte *>(rowAt(row)),
+                        reinterpret_cast<const std::byte *>(values), bytes);
+    else
+      std::memcpy(rowAt(row), values, bytes);
+  }
+
+  Tile<Width> tile;
   Stored *table;
-  int64_t width;
-  int64_t ahead;
-  int64_t live = 0;
+  Buffers &buffers;
+  bool fresh, streams, clears;
+  uint64_t written = 0;
+};
+
+/// The addends that have the least head come first, and among those, the ones of the lowest rank.
+class Heap {
+public:
+  Heap(Addends *items, int64_t size) : items(items), size(size) {
+    for (int64_t item = size / 2; item-- > 0;)
+      sink(item);
+  }
+
+  Addends &top() const { return items[0]; }
+  /// The least head of all others, or `limit` if that is less.
+  uint64_t runnerUp(uint64_t limit) const {
+    for (int64_t child = 1; child <= 2 && child < size; ++child)
+      limit = std::min(limit, items[child].head);
+    return limit;
+  }
+
+  void advanceTop(int64_t next, uint64_t head) {
+    top().next = next;
+    top().head = head;
+    sink(0);
+  }
+
+private:
+  bool precedes(int64_t a, int64_t b) const {
+    return items[a].head != items[b].head ? items[a].head < items[b].head
+                                          : items[a].rank < items[b].rank;
+  }
+
+  void sink(int64_t item) {
+    for (int64_t child = 2 * item + 1; child < size; item = child, child = 2 * item + 1) {
+      child += child + 1 < size && precedes(child + 1, child);
+      if (!precedes(child, item))
+        return;
+      const Addends moved = items[item];
+      items[item] = items[child];
+      items[child] = moved;
+    }
+  }
+
+  Addends *items;
+  int64_t size;
 };
 
 template <typename Math, typename Slot, int64_t Width>
-void sumAll(const AccumulateParams &params, const void *list, const void *order, void *table) {
-  using Stored = typename Math::Stored;
-  for (int64_t outer = 0; outer < params.outer; ++outer)
-    SegmentedSum<Math, Slot, Width>(
-        params, static_cast<const Stored *>(list) + outer * params.count * params.width,
-        static_cast<const Slot *>(order),
-        static_cast<Stored *>(table) + outer * params.rows * params.width)
-        .run();
+void sumTile(const AccumulateParams &params, Tile<Width> tile, Addends *all, int64_t count,
+             ReceivedUnits received, int64_t firstRow, void *table) {
+  auto segmentsOf = [&](const Addends &addends) {
+    return Segments<Math, Slot, Width>(params, tile, addends, received, firstRow);
+  };
+  for (int64_t item = 0; item < count; ++item) {
+    all[item].next = all[item].begin;
+    all[item].head = segmentsOf(all[item]).head();
+  }
+  typename TableSink<Math, Width>::Buffers buffers;
+  TableSink<Math, Width> sink(params, tile, table, buffers);
+  const auto rows = static_cast<uint64_t>(params.rows);
+  for (Heap heap(all, count); heap.top().head < rows;) {
+    const uint64_t row = heap.top().head;
+    if (const uint64_t limit = heap.runnerUp(rows); row < limit) {
+      auto segments = segmentsOf(heap.top());
+      segments.sumBelow(limit, sink);
+      heap.advanceTop(segments.next(), segments.head());
+      continue;
+    }
+    Sums<Math, Width> sums;
+    sink.start(row, sums);
+    while (heap.top().head == row) {
+      auto segments = segmentsOf(heap.top());
+      segments.addSegment(row, sink, sums);
+      heap.advanceTop(segments.next(), segments.head());
+    }
+    sink.finish(row, sums);
+  }
+  sink.end(rows);
 }
 
 } // namespace
 
-void accumulate(const AccumulateParams &params, const void *list, const void *order, void *table) {
-  if (params.width == 0 || params.count == 0)
-    return;
+void accumulate(const AccumulateParams &params, Addends *all, int64_t count, ReceivedUnits received,
+                int64_t firstRow, void *table) {
   withInteger(params.slotBytes, [&]<typename Slot>(Slot) {
-    withNumber(params.type, params.widenF32, [&]<typename Math>(Math) {
-      // Scalars, and the coordinates of meshes, keep their sums in registers.
-      if constexpr (std::is_floating_point_v<typename Math::Wide> && sizeof(Slot) == 4) {
-        auto fixed = [&]<int64_t... Width>(std::integer_sequence<int64_t, Width...>) {
-          return ((params.width == Width &&
-                   (sumAll<Math, Slot, Width>(params, list, order, table), true)) ||
-                  ...);
-        };
-        if (fixed(std::integer_sequence<int64_t, 1, 2, 3, 4>()))
-          return;
-      }
-      sumAll<Math, Slot, 0>(params, list, order, table);
-    });
+    for (Addends *addends = all; addends < all + count; ++addends) {
+      addends->begin = findRow<Slot>(addends->order, addends->count, firstRow);
+      addends->end = findRow<Slot>(addends->order, addends->count, firstRow + params.rows);
+    }
+  });
+  forEachTypedTile(params, [&]<typename Math, typename Slot>(Math, Slot, auto tile) {
+    sumTile<Math, Slot>(params, tile, all, count, received, firstRow, table);
   });
 }
 

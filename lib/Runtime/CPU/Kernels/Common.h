@@ -16,8 +16,18 @@ void route(const RouteParams &params, const int64_t *bounds, int64_t ownerCount,
 void take(const RowsParams &params, const void *table, const void *slots, void *list);
 void put(const RowsParams &params, const void *list, const void *slots, void *table);
 void sort(const SortParams &params, const void *slots, void *order, void *scratch);
-void accumulate(const AccumulateParams &params, const void *list, const void *order, void *table);
+void accumulate(const AccumulateParams &params, Addends *all, int64_t count, ReceivedUnits received,
+                int64_t firstRow, void *table);
 void reduce(const ReduceParams &params, const void *terms, void *result);
+void bucket(const BucketParams &params, const int64_t *rowBounds, const int64_t *roomBounds,
+            const void *index, BucketOutputs outputs, void *scratch);
+int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots,
+                      void *list);
+void split(const SplitParams &params, const void *places, void *own, void *remote);
+void expand(const ExpandParams &params, const int64_t *bounds, int64_t buckets,
+            const void *requests, ExpandOutputs outputs);
+void subtotal(const AccumulateParams &params, const void *list, const void *order,
+              const void *units, void *output);
 
 inline constexpr int64_t cacheLineBytes = 64;
 
@@ -28,6 +38,29 @@ void withInteger(int64_t bytes, Body body) {
     body(int32_t{});
   else
     body(int64_t{});
+}
+
+/// Notes the first bad positions, unless earlier ones have been noted.
+template <typename Index>
+void recordFaults(const RouteParams &params, const Index *index, int64_t count,
+                  RouteFaults &faults) {
+  for (int64_t entry = 0; entry < count && !faults.wrapped.found; ++entry) {
+    int64_t position = index[entry];
+    if (params.hasIgnore && position == params.ignore)
+      continue;
+    if (!faults.plain.found && (position < 0 || position >= params.extent))
+      faults.plain = {1, position};
+    if (position < -params.extent || position >= params.extent)
+      faults.wrapped = {1, position};
+  }
+}
+
+/// The last of `count` parts that starts at or before `row`, found without a branch.
+inline int64_t partOf(const int64_t *bounds, int64_t count, int64_t row) {
+  int64_t part = 0;
+  for (; count > 1; count -= count / 2)
+    part += __builtin_unpredictable(bounds[part + count / 2] <= row) ? count / 2 : 0;
+  return part;
 }
 
 /// Turns slots into rows without a branch.

@@ -8,20 +8,6 @@ namespace {
 /// Positions are routed in stretches that stay in the first-level cache while each owner sees them.
 constexpr int64_t stretch = 1024;
 
-template <typename Index>
-void recordFaults(const RouteParams &params, const Index *index, int64_t count,
-                  RouteFaults &faults) {
-  for (int64_t entry = 0; entry < count && !faults.wrapped.found; ++entry) {
-    int64_t position = index[entry];
-    if (params.hasIgnore && position == params.ignore)
-      continue;
-    if (!faults.plain.found && (position < 0 || position >= params.extent))
-      faults.plain = {1, position};
-    if (position < -params.extent || position >= params.extent)
-      faults.wrapped = {1, position};
-  }
-}
-
 /// `Position` is wide enough for the whole table. Narrow positions double the work per vector.
 template <typename Index, typename Position, typename Slot>
 class Router {

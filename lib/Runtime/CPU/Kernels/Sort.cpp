@@ -92,8 +92,7 @@ void sort(const SortParams &params, const void *slots, void *order, void *scratc
     int64_t live = params.rows <= params.count
                        ? countingSort(params, typed, pairs, static_cast<Slot *>(scratch))
                        : radixSort(params, typed, pairs, Pairs<Slot>(scratch, params.count));
-    if (live < params.count)
-      pairs.rows[live] = -1;
+    std::memset(pairs.rows + live, 0xff, (params.count - live) * sizeof(Slot));
   });
 }
 

@@ -2,6 +2,7 @@
 
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 
-const Kernels kernels = {route, take, put, sort, accumulate, reduce};
+const Kernels kernels = {route,  take,          put,   sort,   accumulate, reduce,
+                         bucket, takeFromParts, split, expand, subtotal};
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA
