@@ -2,18 +2,23 @@
 set(host_sources CApi.cpp CudaDevice.cpp Nccl.cpp NcclCommunicator.cpp Stream.cpp Worlds.cpp)
 set(kernel_sources
   Kernels/Accumulate.cu
+  Kernels/Bucket.cu
   Kernels/Memory.cu
   Kernels/Reduce.cu
   Kernels/Route.cu
   Kernels/Rows.cu
-  Kernels/Sort.cu)
+  Kernels/SegmentedSum.cu
+  Kernels/Sort.cu
+  Kernels/Subtotal.cu
+  Kernels/Units.cu)
 set_property(DIRECTORY PROPERTY HOST_SOURCES ${host_sources})
 set_property(DIRECTORY PROPERTY KERNEL_SOURCES ${kernel_sources})
 if(NOT CMAKE_CUDA_COMPILER_LOADED)
   return()
 endif()
 
-add_library(ShardRouteCUDAKernels OBJECT ${kernel_sources} Kernels/StableSort.cu)
+add_library(ShardRouteCUDAKernels OBJECT
+  ${kernel_sources} Kernels/PrefixSum.cu Kernels/StableSort.cu)
 target_include_directories(ShardRouteCUDAKernels PRIVATE ..)
 target_link_libraries(ShardRouteCUDAKernels PRIVATE ShardRouteHeaders)
 target_compile_options(ShardRouteCUDAKernels PRIVATE

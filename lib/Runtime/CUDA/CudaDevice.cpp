@@ -88,24 +88,66 @@ void CudaDevice::put(const RowsParams &params, const void *list, const void *slo
   enqueue("put", cuda::put, params, list, slots, table);
 }
 
-void CudaDevice::sort(const SortParams &params, const void *slots, void *order, void *scratch) {
-  if (params.count == 0)
+template <typename Query>
+void CudaDevice::requireWork(const char *name, int64_t count, int64_t planned, Query query) {
+  if (count == 0)
     return;
   size_t needed = 0;
-  stream_->enqueue("sort", [&](cudaStream_t) { return sortWorkBytes(params, needed); });
-  if (int64_t planned = SortScratch(params).workBytes; needed > static_cast<size_t>(planned))
-    stream_->fail(aborted("CUB needs ", needed, " bytes to sort ", params.count,
-                          " slots, but only ", planned, " were planned"));
+  stream_->enqueue(name, [&](cudaStream_t) { return query(needed); });
+  if (needed > static_cast<size_t>(planned))
+    stream_->fail(aborted("CUB needs ", needed, " bytes to ", name, " ", count, " slots, but only ",
+                          planned, " were planned"));
+}
+
+void CudaDevice::sort(const SortParams &params, const void *slots, void *order, void *scratch) {
+  requireWork("sort", params.count, SortScratch(params).workBytes,
+              [&](size_t &bytes) { return sortWorkBytes(params, bytes); });
   enqueue("sort", cuda::sort, params, slots, order, scratch);
 }
 
-void CudaDevice::accumulate(const AccumulateParams &params, const void *list, const void *order,
-                            void *table, void *scratch) {
-  enqueue("accumulate", cuda::accumulate, params, list, order, table, scratch);
+void CudaDevice::accumulate(const AccumulateParams &params, const void *list,
+                            ReceivedUnits received, const void *order, void *table, void *scratch) {
+  enqueue("accumulate", cuda::accumulate, params, list, received, order, table, scratch);
 }
 
 void CudaDevice::reduce(const ReduceParams &params, const void *terms, void *result) {
   enqueue("reduce", cuda::reduce, params, terms, result);
+}
+
+void CudaDevice::bucket(const BucketParams &params, std::span<const int64_t> rowBounds,
+                        std::span<const int64_t> roomBounds, const void *index,
+                        BucketOutputs outputs, void *scratch) {
+  requireWork("bucket", params.route.count, BucketScratch(params).workBytes,
+              [&](size_t &bytes) { return bucketWorkBytes(params, bytes); });
+  enqueue("bucket", cuda::bucket, params, rowBounds, roomBounds, index, outputs, scratch);
+}
+
+void CudaDevice::checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak,
+                               Fault *status) {
+  enqueue("checkCapacity", cuda::checkCapacity, params, needed, peak, status);
+}
+
+void CudaDevice::merge(const MergeParams &params, const void *table, const void *fetched,
+                       const void *places, void *list) {
+  enqueue("merge", cuda::merge, params, table, fetched, places, list);
+}
+
+void CudaDevice::split(const SplitParams &params, const void *places, void *own, void *remote) {
+  enqueue("split", cuda::split, params, places, own, remote);
+}
+
+void CudaDevice::expand(const ExpandParams &params, std::span<const int64_t> bounds,
+                        std::span<const int64_t> roomBounds, const void *requests,
+                        ExpandOutputs outputs, void *scratch) {
+  const int64_t count = bounds.back();
+  requireWork("expand", count, ExpandScratch(count).workBytes,
+              [&](size_t &bytes) { return expandWorkBytes(count, bytes); });
+  enqueue("expand", cuda::expand, params, bounds, roomBounds, requests, outputs, scratch);
+}
+
+void CudaDevice::subtotal(const AccumulateParams &params, const void *list, const void *order,
+                          const void *units, void *output, void *scratch) {
+  enqueue("subtotal", cuda::subtotal, params, list, order, units, output, scratch);
 }
 
 Result<Graph> CudaDevice::capture(const std::function<void()> &issue) {

@@ -31,9 +31,22 @@ public:
   void take(const RowsParams &params, const void *table, const void *slots, void *list) override;
   void put(const RowsParams &params, const void *list, const void *slots, void *table) override;
   void sort(const SortParams &params, const void *slots, void *order, void *scratch) override;
-  void accumulate(const AccumulateParams &params, const void *list, const void *order, void *table,
-                  void *scratch) override;
+  void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received,
+                  const void *order, void *table, void *scratch) override;
   void reduce(const ReduceParams &params, const void *terms, void *result) override;
+  void bucket(const BucketParams &params, std::span<const int64_t> rowBounds,
+              std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs,
+              void *scratch) override;
+  void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak,
+                     Fault *status) override;
+  void merge(const MergeParams &params, const void *table, const void *fetched, const void *places,
+             void *list) override;
+  void split(const SplitParams &params, const void *places, void *own, void *remote) override;
+  void expand(const ExpandParams &params, std::span<const int64_t> bounds,
+              std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs,
+              void *scratch) override;
+  void subtotal(const AccumulateParams &params, const void *list, const void *order,
+                const void *units, void *output, void *scratch) override;
 
   void beginCall() override { call_.emplace(stream_->gpu()); }
   void endCall() override { call_.reset(); }
@@ -53,6 +66,9 @@ private:
   void enqueue(const char *name, Kernel kernel, const Args &...args) {
     stream_->enqueue(name, [&](cudaStream_t stream) { return kernel(stream, args...); });
   }
+  /// Fails the stream if CUB, asked through `query`, needs more for `count` slots than was planned.
+  template <typename Query>
+  void requireWork(const char *name, int64_t count, int64_t planned, Query query);
   Status copyAndWait(void *to, const void *from, int64_t bytes, cudaMemcpyKind kind);
 
   std::shared_ptr<Stream> stream_;

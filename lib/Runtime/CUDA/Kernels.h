@@ -2,7 +2,7 @@
 // nothing else. See `Device` for the arguments.
 #pragma once
 
-#include "shardroute/Runtime/KernelParams.h"
+#include "shardroute/Runtime/BucketParams.h"
 
 #include <cuda_runtime_api.h>
 
@@ -30,8 +30,27 @@ cudaError_t sortWorkBytes(const SortParams &params, size_t &bytes);
 cudaError_t sort(cudaStream_t stream, const SortParams &params, const void *slots, void *order,
                  void *scratch);
 cudaError_t accumulate(cudaStream_t stream, const AccumulateParams &params, const void *list,
-                       const void *order, void *table, void *scratch);
+                       ReceivedUnits received, const void *order, void *table, void *scratch);
 cudaError_t reduce(cudaStream_t stream, const ReduceParams &params, const void *terms,
                    void *result);
+
+/// As `sortWorkBytes`, for `BucketScratch` and `ExpandScratch`.
+cudaError_t bucketWorkBytes(const BucketParams &params, size_t &bytes);
+cudaError_t expandWorkBytes(int64_t requests, size_t &bytes);
+
+cudaError_t bucket(cudaStream_t stream, const BucketParams &params,
+                   std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds,
+                   const void *index, BucketOutputs outputs, void *scratch);
+cudaError_t checkCapacity(cudaStream_t stream, const CapacityParams &params, const int64_t *needed,
+                          int64_t *peak, Fault *status);
+cudaError_t merge(cudaStream_t stream, const MergeParams &params, const void *table,
+                  const void *fetched, const void *places, void *list);
+cudaError_t split(cudaStream_t stream, const SplitParams &params, const void *places, void *own,
+                  void *remote);
+cudaError_t expand(cudaStream_t stream, const ExpandParams &params, std::span<const int64_t> bounds,
+                   std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs,
+                   void *scratch);
+cudaError_t subtotal(cudaStream_t stream, const AccumulateParams &params, const void *list,
+                     const void *order, const void *units, void *output, void *scratch);
 
 } // namespace shardroute::runtime::cuda

@@ -6,6 +6,8 @@
 
 namespace shardroute::runtime::cuda {
 
+inline constexpr int64_t wordBytes = sizeof(int64_t);
+
 /// The unsorted rows, the unsorted entries, and then what CUB works in.
 struct SortScratch {
   explicit SortScratch(const SortParams &params)
@@ -21,8 +23,46 @@ struct SortScratch {
   int64_t workBytes;
 };
 
-/// `accumulate` keeps a tree of subtotals over the sorted entries. A node of level k covers
-/// `subtotalFanIn`^k entries, and only whole nodes exist.
+/// The remote rows and their entries, unsorted and then sorted; a word for each owner; and what CUB
+/// works in. After the sort, a word for each entry takes the place of the first two arrays.
+struct BucketScratch {
+  explicit BucketScratch(const BucketParams &params)
+      : sort{params.route.count, params.route.extent,
+             params.route.count <= INT32_MAX && params.route.extent <= INT32_MAX ? 4 : 8, 0},
+        arrayBytes(SortScratch(sort).arrayBytes),
+        ownerBytes(alignBuffer(params.owners * wordBytes)), workBytes(SortScratch(sort).workBytes) {
+  }
+
+  /// Its keys are rows of the whole table, which a slot may be too narrow for.
+  SortParams sort;
+  int64_t arrayBytes, ownerBytes;
+  /// The prefix sum needs less than the sort.
+  int64_t workBytes;
+};
+
+inline int64_t bucketBytes(const BucketParams &params) {
+  const BucketScratch layout(params);
+  return params.route.count == 0 ? 0 : 4 * layout.arrayBytes + layout.ownerBytes + layout.workBytes;
+}
+
+/// A word for each request, and then what CUB works in.
+struct ExpandScratch {
+  explicit ExpandScratch(int64_t requests)
+      : arrayBytes(alignBuffer(requests * wordBytes)), workBytes(requests / 16 + 4096) {}
+
+  int64_t arrayBytes;
+  /// CUB's scan wants 16 bytes for each tile, and for 32 more. This allows it tiles of 256 numbers,
+  /// which is far below their size, and `expand` compares it with what CUB asks for.
+  int64_t workBytes;
+};
+
+inline int64_t expandBytes(const ExpandParams & /*params*/, int64_t requests) {
+  const ExpandScratch layout(requests);
+  return requests == 0 ? 0 : layout.arrayBytes + layout.workBytes;
+}
+
+/// `accumulate` and `subtotal` keep a tree of subtotals over the sorted entries. A node of level k
+/// covers `subtotalFanIn`^k entries, and only whole nodes exist.
 inline constexpr int subtotalFanInBits = 4;
 inline constexpr int subtotalFanIn = 1 << subtotalFanInBits;
 

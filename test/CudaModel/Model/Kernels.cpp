@@ -1,5 +1,6 @@
-// Running kernels, and the double of CUB's sort.
+// Running kernels, and the doubles of CUB's sort and scan.
 
+#include "CUDA/Kernels/PrefixSum.h"
 #include "CUDA/Kernels/StableSort.h"
 #include "CudaModel/Model/DeviceCode.h"
 #include "CudaModel/Model/Memory.h"
@@ -7,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <thread>
 
 constinit thread_local uint3 threadIdx{}, blockIdx{};
@@ -97,6 +99,27 @@ cudaError_t shardroute::runtime::cuda::stableSort(cudaStream_t stream, const Pai
             // First, so that memory which overlaps the keys or the values shows in the result.
             std::memset(storageOf("CUB", gpu, work, workBytes), 0x5a, workBytes);
             pairs.bytes == 4 ? sortPairs<uint32_t>(gpu, pairs) : sortPairs<uint64_t>(gpu, pairs);
+          }});
+  return cudaSuccess;
+}
+
+cudaError_t shardroute::runtime::cuda::prefixSum(cudaStream_t stream, int64_t count,
+                                                 int64_t *numbers, void *work, size_t &workBytes) {
+  using namespace cudamodel;
+  ApiCall call(__func__);
+  // As in CUB 3.0: a state for each tile and for a warp of padding, and slack to align them.
+  const size_t needed = 16 * (count / machine().settings.scanTileNumbers + 33) + 511;
+  if (!work) {
+    workBytes = needed;
+    return cudaSuccess;
+  }
+  if (workBytes < needed)
+    return cudaErrorInvalidValue;
+  enqueue(call, stream, {[=](int gpu) {
+            std::memset(storageOf("CUB", gpu, work, workBytes), 0x5a, workBytes);
+            auto *sums = reinterpret_cast<int64_t *>(
+                storageOf("CUB", gpu, numbers, count * sizeof(int64_t)));
+            std::partial_sum(sums, sums + count, sums);
           }});
   return cudaSuccess;
 }

@@ -27,6 +27,8 @@ struct Settings {
   /// The pairs in a tile of CUB's sort, on which its need for memory depends. The real tiles are
   /// larger.
   int64_t sortTilePairs = 2048;
+  /// Likewise for its scan.
+  int64_t scanTileNumbers = 256;
 };
 
 /// Puts settings in force for its lifetime.

@@ -6,6 +6,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cstring>
 #include <type_traits>
 
 namespace shardroute::runtime::cuda {
@@ -50,7 +51,43 @@ struct Packed {
     return a;
   }
 
+  /// What changes no sum, not even -0.0.
+  __device__ static Wide identity() {
+    Wide zeros;
+    for (int lane = 0; lane < Lanes; ++lane)
+      zeros.lanes[lane] = static_cast<typename Math::Wide>(-0.0);
+    return zeros;
+  }
+
+  /// The low bytes of `bits` in every lane.
+  __device__ static Stored repeat(int64_t bits) {
+    Stored packet;
+    for (int lane = 0; lane < Lanes; ++lane)
+      packet.lanes[lane] = fromBytes<typename Math::Stored>(bits);
+    return packet;
+  }
+
+  /// These access packet `i` of a wide row that is aligned only like a stored one.
+  __device__ static Wide loadWide(const Stored *row, int64_t i) {
+    return fromBytes<Wide>(reinterpret_cast<const Pieces *>(row)[i]);
+  }
+  __device__ static void storeWide(Stored *row, int64_t i, Wide wide) {
+    reinterpret_cast<Pieces *>(row)[i] = fromBytes<Pieces>(wide);
+  }
+
 private:
+  struct Pieces {
+    Stored pieces[sizeof(Wide) / sizeof(Stored)]; // NOLINT(modernize-avoid-c-arrays)
+  };
+
+  /// By value, since nvcc copies single bytes unless both sides are in registers.
+  template <typename To, typename From>
+  __device__ static To fromBytes(From from) {
+    To to;
+    std::memcpy(static_cast<void *>(&to), &from, sizeof(To));
+    return to;
+  }
+
   template <typename To, typename From>
   __device__ static Packet<To, Lanes> convert(Packet<From, Lanes> from) {
     Packet<To, Lanes> to;

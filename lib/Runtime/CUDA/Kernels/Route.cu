@@ -1,4 +1,4 @@
-// Routing: from positions to the slots of their owners, and from bad positions to the status word.
+// Routing: from positions to the slots of their owners, and from faults to the status word.
 
 #include "CUDA/Kernels/Common.cuh"
 
@@ -44,7 +44,7 @@ __global__ void routeToChunk(RouteParams params, const __grid_constant__ OwnerCh
       markFault(faults->wrapped, params.count - entry);
   }
 
-  const int64_t filler = params.slotBytes == 4 ? INT32_MIN : INT64_MIN;
+  const int64_t filler = fillerOf(params.slotBytes);
   int32_t ownerSlot = INT32_MIN;
   for (int32_t i = 0; i < chunk.count; ++i) {
     const int32_t owner = chunk.first + i;
@@ -73,7 +73,21 @@ __global__ void recordFault(CheckParams params, const RouteFaults *faults, Fault
     return;
   const RouteFaults::First &first = params.wrap ? faults->wrapped : faults->plain;
   if (first.found)
-    *status = {status->checksPassed, params.site, first.position, params.extent};
+    *status = {status->checksPassed, params.site, first.position, params.extent, 0};
+  else
+    ++status->checksPassed;
+}
+
+__global__ void recordOverflow(CapacityParams params, const int64_t *needed, int64_t *peak,
+                               Fault *status) {
+  if (threadNumber() != 0)
+    return;
+  if (*needed > *peak)
+    *peak = *needed;
+  if (status->site != 0)
+    return;
+  if (*needed > params.capacity)
+    *status = {status->checksPassed, params.site, *needed, params.capacity, params.positions};
   else
     ++status->checksPassed;
 }
@@ -99,6 +113,11 @@ cudaError_t route(cudaStream_t stream, const RouteParams &params, std::span<cons
 cudaError_t check(cudaStream_t stream, const CheckParams &params, const RouteFaults *faults,
                   Fault *status) {
   return launch(stream, 1, recordFault, params, faults, status);
+}
+
+cudaError_t checkCapacity(cudaStream_t stream, const CapacityParams &params, const int64_t *needed,
+                          int64_t *peak, Fault *status) {
+  return launch(stream, 1, recordOverflow, params, needed, peak, status);
 }
 
 } // namespace shardroute::runtime::cuda

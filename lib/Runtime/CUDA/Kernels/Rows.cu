@@ -1,5 +1,5 @@
-// Moving rows between a table and a list: `take` and its inverse `put`. Rows move as bits, in the
-// widest unit that their size and addresses allow.
+// Moving rows between a table and a list: `take`, its inverse `put`, and `merge`. Rows move as
+// bits, in the widest unit that their size and addresses allow.
 
 #include "CUDA/Kernels/Common.cuh"
 
@@ -28,6 +28,8 @@ __device__ void findPlaces(const RowsParams &params, const Space &units, const S
 #pragma unroll
   for (int step = 0; step < unitsPerThread; ++step) {
     points[step] = units.at(unitNumber(step) < units.size ? unitNumber(step) : 0);
+    if (params.listByEntry)
+      points[step] = {points[step].line, points[step].outer, points[step].column};
     named[step] = slots[points[step].line];
   }
 #pragma unroll
@@ -72,18 +74,51 @@ __global__ void putRows(RowsParams params, Space units, const Unit *__restrict__
       table[places[step]] = values[step];
 }
 
+template <typename Unit>
+__global__ void mergeRows(MergeParams params, Space units, const Unit *__restrict__ table,
+                          const Unit *__restrict__ fetched, const void *__restrict__ places,
+                          Unit *__restrict__ list) {
+  Space::Point points[unitsPerThread];
+  int64_t named[unitsPerThread];
+  Unit values[unitsPerThread];
+#pragma unroll
+  for (int step = 0; step < unitsPerThread; ++step) {
+    points[step] = units.at(unitNumber(step) < units.size ? unitNumber(step) : 0);
+    named[step] = loadInteger(places, params.slotBytes, points[step].line);
+  }
+#pragma unroll
+  for (int step = 0; step < unitsPerThread; ++step) {
+    const Space::Point at = points[step];
+    const int64_t thing = rowOfSlot(named[step], params.rows + params.room, params.wrap);
+    const bool isOwn = thing < params.rows;
+    const int64_t line =
+        isOwn ? at.outer * params.rows + thing : (thing - params.rows) * params.outer + at.outer;
+    values[step] =
+        thing >= 0 ? (isOwn ? table : fetched)[line * units.columns + at.column] : Unit{};
+  }
+#pragma unroll
+  for (int step = 0; step < unitsPerThread; ++step)
+    if (unitNumber(step) < units.size)
+      list[unitNumber(step)] = values[step];
+}
+
 // NOLINTEND(modernize-avoid-c-arrays)
+
+int64_t threadsFor(const Space &units) {
+  return (units.size + unitsPerThread - 1) / unitsPerThread;
+}
 
 /// `kernelFor(unit, slot)` is the kernel for those two types.
 template <typename KernelFor>
 cudaError_t moveRows(cudaStream_t stream, const RowsParams &params, const void *from,
                      const void *slots, void *to, KernelFor kernelFor) {
   int64_t bytes = commonAlignment(from, to, params.rowBytes);
-  Space units(params.outer, params.count, params.rowBytes / bytes);
-  int64_t threads = (units.size + unitsPerThread - 1) / unitsPerThread;
+  Space units = params.listByEntry ? Space(params.count, params.outer, params.rowBytes / bytes)
+                                   : Space(params.outer, params.count, params.rowBytes / bytes);
   return withUnit(bytes, [&](auto unit) {
     auto launchFor = [&](auto slot) {
-      return launch(stream, threads, kernelFor(unit, slot), params, units, from, slots, to);
+      return launch(stream, threadsFor(units), kernelFor(unit, slot), params, units, from, slots,
+                    to);
     };
     return params.slotBytes == 4 ? launchFor(int32_t{}) : launchFor(int64_t{});
   });
@@ -101,6 +136,16 @@ cudaError_t put(cudaStream_t stream, const RowsParams &params, const void *list,
                 void *table) {
   return moveRows(stream, params, list, slots, table,
                   [](auto unit, auto slot) { return &putRows<decltype(unit), decltype(slot)>; });
+}
+
+cudaError_t merge(cudaStream_t stream, const MergeParams &params, const void *table,
+                  const void *fetched, const void *places, void *list) {
+  int64_t bytes = commonAlignment(table, fetched, list, params.rowBytes);
+  Space units(params.outer, params.count, params.rowBytes / bytes);
+  return withUnit(bytes, [&](auto unit) {
+    return launch(stream, threadsFor(units), mergeRows<decltype(unit)>, params, units, table,
+                  fetched, places, list);
+  });
 }
 
 } // namespace shardroute::runtime::cuda

@@ -17,15 +17,11 @@ __global__ void pairRowsWithEntries(SortParams params, const void *__restrict__ 
   storeInteger(entries, params.slotBytes, entry, entry);
 }
 
-/// Enough bits for the number of rows itself, so that filler, which is all ones, sorts last.
-int keyBits(const SortParams &params) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(params.rows) | 1));
-}
-
 } // namespace
 
 cudaError_t sortWorkBytes(const SortParams &params, size_t &bytes) {
-  return stableSort(nullptr, {params.count, params.slotBytes, keyBits(params)}, nullptr, bytes);
+  return stableSort(nullptr, {params.count, params.slotBytes, keyBitsOf(params.rows)}, nullptr,
+                    bytes);
 }
 
 cudaError_t sort(cudaStream_t stream, const SortParams &params, const void *slots, void *order,
@@ -42,8 +38,8 @@ cudaError_t sort(cudaStream_t stream, const SortParams &params, const void *slot
   auto workBytes = static_cast<size_t>(layout.workBytes);
   return stableSort(
       stream,
-      {params.count, params.slotBytes, keyBits(params), rows, entries, order, sortedEntries}, work,
-      workBytes);
+      {params.count, params.slotBytes, keyBitsOf(params.rows), rows, entries, order, sortedEntries},
+      work, workBytes);
 }
 
 } // namespace shardroute::runtime::cuda

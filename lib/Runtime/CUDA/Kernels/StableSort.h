@@ -1,8 +1,9 @@
-// The one use of CUB, which the CUDA model replaces.
+// CUB's sort, which the CUDA model replaces.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -17,6 +18,11 @@ struct PairsToSort {
   const void *keys, *values;
   void *sortedKeys, *sortedValues;
 };
+
+/// Enough bits for the number of rows itself, so that the key -1, which is all ones, sorts last.
+inline int keyBitsOf(int64_t rows) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(rows) | 1));
+}
 
 /// If `work` is null, only sets `workBytes` to the memory that the sort needs there.
 cudaError_t stableSort(cudaStream_t stream, const PairsToSort &pairs, void *work,

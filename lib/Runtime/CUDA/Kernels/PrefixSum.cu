@@ -1,0 +1,16 @@
+#include "CUDA/Kernels/PrefixSum.h"
+
+#include <cub/device/device_scan.cuh>
+#include <cub/version.cuh>
+
+namespace shardroute::runtime::cuda {
+
+cudaError_t prefixSum(cudaStream_t stream, int64_t count, int64_t *numbers, void *work,
+                      size_t &workBytes) {
+  // Older versions may take the count as an int.
+  if (CUB_VERSION < 200800 && count > INT32_MAX)
+    return cudaErrorInvalidValue;
+  return cub::DeviceScan::InclusiveSum(work, workBytes, numbers, numbers, count, stream);
+}
+
+} // namespace shardroute::runtime::cuda
