@@ -1,6 +1,7 @@
 // What the backend does on machines, and in mishaps, that only the model can arrange.
 
 #include "CudaModel/Model/Model.h"
+#include "Runtime/Conformance/KernelData.h"
 #include "Runtime/Conformance/Lookup.h"
 #include "shardroute/CUDA.h"
 
@@ -182,6 +183,39 @@ TEST(Mishaps, ASortThatNeedsMoreThanWasPlannedFailsInsteadOfOverflowing) {
     DeviceArray<uint8_t> scratch(rank.device(), scratchBytes(kDLCUDA, params));
     rank.device().sort(params, slots.data(), order.data(), scratch.data());
     EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "to sort 1000 slots, but only"));
+  });
+}
+
+TEST(Mishaps, ABucketWhoseSortOrScanNeedsMoreThanWasPlannedFails) {
+  for (cudamodel::Settings settings :
+       {cudamodel::Settings{.sortTilePairs = 1}, {.scanTileNumbers = 1}}) {
+    WithSettings machine(settings);
+    onRanks(1, [](Rank &rank) {
+      const BucketParams params{{20000, 4, 4, 2}, 2, 0};
+      const Integers rowBounds = {0, 1, 2}, roomBounds = {0, 0, 1};
+      rank.device().bucket(params, rowBounds, roomBounds, nullptr, {}, nullptr);
+      EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "to bucket 20000 slots, but only"));
+    });
+  }
+}
+
+TEST(Mishaps, AnExpansionWhoseScanNeedsMoreThanWasPlannedFails) {
+  WithSettings machine({.scanTileNumbers = 1});
+  onRanks(1, [](Rank &rank) {
+    const Integers bounds = {0, 1000};
+    rank.device().expand({4, 0}, bounds, bounds, nullptr, {}, nullptr);
+    EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "to expand 1000 slots, but only"));
+  });
+}
+
+TEST(Mishaps, RequestsThatTakeMoreUnitsThanPromisedStayWithinTheirRoom) {
+  onDevices([](Device &device) {
+    const Integers bounds = {0, 2, 4}, roomBounds = {0, 3, 5};
+    const DeviceSlots requests(device, 4, {-1, -2, -3, 4}), terms(device, 4, Integers(5));
+    const DeviceBytes scratch = scratchFor(device, ExpandParams{4, 1}, 4);
+    device.expand({4, 1}, bounds, roomBounds, requests.data(), {.terms = terms.data()},
+                  scratch.data());
+    EXPECT_EQ(terms.read(), (Integers{-1, filler, filler, -3, filler}));
   });
 }
 

@@ -7,21 +7,32 @@ add_library(LookupProgram STATIC Conformance/Lookup.cpp)
 target_include_directories(LookupProgram PUBLIC ..)
 target_link_libraries(LookupProgram PUBLIC ShardRouteRuntime GTest::gmock)
 
+add_library(KernelData STATIC Conformance/KernelData.cpp)
+target_include_directories(KernelData PUBLIC ..)
+target_link_libraries(KernelData PUBLIC ShardRouteRuntime GTest::gmock)
+
 # One suite for every backend. Each links it with a file that implements Conformance/Backend.h.
 add_library(ConformanceSuite OBJECT
+  Conformance/BucketKernelsTest.cpp
   Conformance/CollectivesTest.cpp
   Conformance/CommunicatorTest.cpp
   Conformance/PlanTest.cpp
   Conformance/RoutingKernelsTest.cpp
   Conformance/RowKernelsTest.cpp
-  Conformance/SumKernelsTest.cpp)
-target_link_libraries(ConformanceSuite PUBLIC LookupProgram)
+  Conformance/SumKernelsTest.cpp
+  Conformance/UnitKernelsTest.cpp)
+target_link_libraries(ConformanceSuite PUBLIC KernelData LookupProgram)
 
 add_library(ThreadsBackend OBJECT Conformance/ThreadsBackend.cpp)
 target_link_libraries(ThreadsBackend PUBLIC LookupProgram)
 add_executable(conformance-threads)
 target_link_libraries(conformance-threads PRIVATE ConformanceSuite ThreadsBackend GTest::gtest_main)
 add_test(NAME conformance-threads COMMAND conformance-threads)
+
+add_executable(cpu-kernels-test CpuKernelsTest.cpp)
+target_include_directories(cpu-kernels-test PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_link_libraries(cpu-kernels-test PRIVATE KernelData ThreadsBackend GTest::gtest_main)
+add_test(NAME cpu-kernels COMMAND cpu-kernels-test)
 
 if(SHARDROUTE_MPI)
   add_library(MpiBackend OBJECT Conformance/MpiBackend.cpp)

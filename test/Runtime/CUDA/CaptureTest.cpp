@@ -107,5 +107,36 @@ TEST(CudaStream, OnlyACudaWorldHasOne) {
               failsWith(StatusCode::InvalidArgument, "DLPack device type 1"));
 }
 
+TEST(CallersCapture, ReplaysBucketsWithTheBoundsThatTheyHadAtCapture) {
+  onWorlds(1, [](World &world) {
+    constexpr int32_t filler = INT32_MIN;
+    Device &device = world.impl()->device();
+    const BucketParams bucket{{3, 4, 4, 8}, 2, 0};
+    const ExpandParams expand{4, 1};
+    DeviceArray<int32_t> index(device, 3), places(device, 3), requests(device, 2), units(device, 2);
+    DeviceArray<int64_t> needed(device, 1);
+    DeviceArray<RouteFaults> faults(device, 1);
+    DeviceArray<uint8_t> scratch(device,
+                                 scratchBytes(kDLCUDA, bucket) + scratchBytes(kDLCUDA, expand, 2));
+    auto issue = [&] {
+      const std::vector<int64_t> rows = {0, 4, 8}, room = {0, 0, 2}, unitRoom = {0, 0, 3};
+      device.bucket(bucket, rows, room, index.data(),
+                    {places.data(), requests.data(), nullptr, needed.data(), faults.data()},
+                    scratch.data());
+      device.expand(expand, room, unitRoom, requests.data(), {.units = units.data()},
+                    scratch.data());
+    };
+    issue();
+    CallersGraph graph(world, issue);
+    index.write({7, 5, 5});
+    graph.launch();
+    EXPECT_THAT(units.read(), testing::ElementsAre(~0, 2));
+    index.write({1, 6, 2});
+    graph.launch();
+    EXPECT_THAT(units.read(), testing::ElementsAre(0, filler));
+    EXPECT_THAT(needed.read(), testing::ElementsAre(1));
+  });
+}
+
 } // namespace
 } // namespace shardroute::runtime

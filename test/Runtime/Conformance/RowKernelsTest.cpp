@@ -1,4 +1,4 @@
-#include "Runtime/Conformance/Backend.h"
+#include "Runtime/Conformance/KernelData.h"
 
 #include <algorithm>
 
@@ -25,7 +25,8 @@ void expectRowsMove(Device &device, RowsParams params, int64_t skew = 0) {
       int64_t row = rowOf(slots[i], params.rows, params.wrap) - params.absentFront;
       int64_t place =
           skew + (outer * places + (params.perEntry ? row * params.count + i : row)) * bytes;
-      auto entry = list.begin() + skew + (outer * params.count + i) * bytes;
+      int64_t line = params.listByEntry ? i * params.outer + outer : outer * params.count + i;
+      auto entry = list.begin() + skew + line * bytes;
       if (row >= 0 && row < present) {
         std::copy_n(table.begin() + place, bytes, entry);
         std::copy_n(entry, bytes, putBack.begin() + place);
@@ -60,6 +61,18 @@ TEST(Rows, HonourEveryCombinationOfOptions) {
         expectRowsMove<int64_t>(device, params);
       }
     }
+  });
+}
+
+TEST(Rows, CanBeListedByEntry) {
+  onDevices([](Device &device) {
+    for (int64_t outer : {0, 1, 3})
+      for (int64_t bytes : {3, 12, 64})
+        for (int64_t zeroFiller : {0, 1}) {
+          expectRowsMove<int32_t>(device, {outer, 5, 1100, bytes, 0, 1, 0, zeroFiller, 0, 0, 1});
+          expectRowsMove<int64_t>(device, {outer, 5, 70, bytes, 0, 0, 0, zeroFiller, 1, 1, 1});
+        }
+    expectRowsMove<int32_t>(device, {2, 50, 2100, 4096, 0, 1, 0, 1, 0, 0, 1});
   });
 }
 
@@ -100,6 +113,53 @@ TEST(Rows, AreFoundMoreThan4GiBIntoATable) {
     device.accumulate(sum, list.data(), {}, order.data(), table.get(), scratch.data());
     device.take({1, rows, 1, width, 4, 0, 0, 0}, table.get(), slots.data(), list.data());
     EXPECT_EQ(list.read(), (std::vector<uint8_t>{6, 7, 8}));
+  });
+}
+
+/// Only the first `requests` of the room are named, and `fetched` ends after them.
+void expectMerged(Device &device, const MergeParams &params, int64_t requests, int64_t skew = 0) {
+  const int64_t things = params.rows + params.room, bytes = params.rowBytes;
+  const Bytes table = randomValues<uint8_t>(params.outer * params.rows * bytes, 1, 255);
+  const Bytes fetched = randomValues<uint8_t>(requests * params.outer * bytes, 1, 254);
+  Integers places = randomValues<int64_t>(params.count, -things - 1, things);
+  Bytes wanted(params.outer * params.count * bytes);
+  for (int64_t i = 0; i < params.count; ++i) {
+    if (rowOf(places[i], things, true) >= params.rows + requests)
+      places[i] = filler;
+    const int64_t thing = rowOf(places[i], things, params.wrap), request = thing - params.rows;
+    for (int64_t outer = 0; thing >= 0 && outer < params.outer; ++outer)
+      std::copy_n(request < 0 ? table.begin() + (outer * params.rows + thing) * bytes
+                              : fetched.begin() + (request * params.outer + outer) * bytes,
+                  bytes, wanted.begin() + (outer * params.count + i) * bytes);
+  }
+  const DeviceBytes deviceTable(device, table), deviceFetched(device, fetched, skew);
+  const DeviceBytes list(device, std::ssize(wanted));
+  const DeviceSlots devicePlaces(device, params.slotBytes, places);
+  device.merge(params, deviceTable.data(), deviceFetched.data(), devicePlaces.data(), list.data());
+  EXPECT_TRUE(sameBytes(list.read(), wanted))
+      << bytes << "-byte rows, " << params.rows << " own and " << requests << " fetched";
+}
+
+TEST(Merge, TakesOwnRowsAndFetchedOnesOfEveryWidth) {
+  onDevices([](Device &device) {
+    for (int64_t bytes : {0, 1, 2, 3, 4, 8, 12, 16, 64, 528})
+      for (int64_t outer : {1, 3})
+        expectMerged(device, {outer, 5, 9, 70, bytes, 4, 1}, 7);
+    for (int64_t skew : {1, 4, 8})
+      expectMerged(device, {2, 5, 9, 70, 64, 4, 1}, 9, skew);
+    expectMerged(device, {1, 20, 30, 4200, 4096, 4, 1}, 25);
+  });
+}
+
+TEST(Merge, NeedsNeitherOwnRowsNorRequests) {
+  onDevices([](Device &device) {
+    for (int64_t options = 0; options < 16; ++options)
+      for (int64_t count : {0, 1, 2100}) {
+        const int64_t rows = options & 1 ? 6 : 0, room = options & 2 ? 4 : 0;
+        const MergeParams params{2, rows, room, count, 12, options & 4 ? 8 : 4, options >> 3};
+        expectMerged(device, params, 0);
+        expectMerged(device, params, room);
+      }
   });
 }
 

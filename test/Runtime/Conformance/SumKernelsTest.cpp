@@ -1,9 +1,10 @@
-#include "Runtime/Conformance/Backend.h"
+#include "Runtime/Conformance/KernelData.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 namespace shardroute::runtime {
 namespace {
@@ -127,6 +128,131 @@ TEST(Accumulate, SkipsFillerAndLeavesOtherRowsTheirBits) {
                               {-1, 2, 4, 3},
                               {bits(notANumber), bits(5), bits(infinity), negativeZero}),
               (std::vector<uint32_t>{signalling, negativeZero, bits(5), negativeZero}));
+  });
+}
+
+/// What an owner adds: its own addends, and then a row for each request that it has received.
+struct Addends {
+  Integers slots;
+  Numbers list;
+  Integers requests;
+  /// [request, outer, width]
+  Numbers received;
+};
+
+Addends randomAddends(const AccumulateParams &params, int64_t listed, int64_t requests) {
+  const int64_t size = params.outer * params.width;
+  return {randomValues<int64_t>(listed, -params.rows - 1, params.rows),
+          randomNumbers(params.type, listed * size),
+          randomValues<int64_t>(requests, -params.rows, params.rows),
+          randomNumbers(params.type, requests * size)};
+}
+
+/// The table is fresh if there is a value for that. The units start `skew` bytes off alignment.
+void expectAdded(Device &device, AccumulateParams params, const Addends &addends,
+                 std::optional<double> fresh = {}, int64_t skew = 0) {
+  const int64_t unitSize = params.outer * params.width, size = params.rows * unitSize;
+  const int64_t unitBytes = unitSize * byteWidth(params.type);
+  Numbers sums = fresh ? Numbers(size, *fresh) : randomNumbers(params.type, size);
+  const DeviceBytes table(device, fresh ? Bytes(params.rows * unitBytes, stale)
+                                        : encode(params.type, sums));
+  if (fresh)
+    makeFresh(params, *fresh);
+  addByHand(params, addends.slots, addends.list, sums);
+
+  Integers terms;
+  Bytes units;
+  for (int64_t k = 0; k < std::ssize(addends.requests); ++k) {
+    const int64_t request = addends.requests[k];
+    const auto row = std::span(addends.received).subspan(k * unitSize, unitSize);
+    addByHand(params, {request}, {row.begin(), row.end()}, sums);
+    const Bytes bytes = encode(request < 0 ? accumulatorOf(params) : params.type, row);
+    units.insert(units.end(), bytes.begin(), bytes.end());
+    if (k % 5 == 4)
+      units.insert(units.end(), unitBytes, stale);
+    terms.push_back(request);
+    terms.resize(units.size() / unitBytes, filler);
+  }
+  Integers slots = addends.slots;
+  slots.insert(slots.end(), terms.begin(), terms.end());
+  params.count = std::ssize(slots);
+  params.units = std::ssize(terms);
+
+  const DeviceBytes list(device, encode(params.type, addends.list)),
+      deviceUnits(device, units, skew);
+  const DeviceBytes order = sortedOrder(device, params.slotBytes, params.rows, slots);
+  const DeviceBytes scratch = scratchFor(device, params);
+  const DeviceSlots deviceTerms(device, params.slotBytes, terms);
+  device.accumulate(params, list.data(), {deviceUnits.data(), deviceTerms.data()}, order.data(),
+                    table.data(), scratch.data());
+  EXPECT_TRUE(sameBytes(table.read(), encode(params.type, sums)))
+      << params.rows << " rows, " << params.count << " entries, " << params.units << " units";
+}
+
+TEST(Accumulate, AddsReceivedAddendsAndSubtotalsAfterTheList) {
+  onDevices([](Device &device) {
+    forEachKindOfSum([&](AccumulateParams params) {
+      params.rows = 14;
+      for (int64_t listed : {0, 11})
+        expectAdded(device, params, randomAddends(params, listed, 13));
+    });
+  });
+}
+
+TEST(Accumulate, AddsUnitsToHotRowsAtAnyAlignment) {
+  onDevices([](Device &device) {
+    for (ElementType type : {ElementType::F16, ElementType::F32, ElementType::I32})
+      for (int64_t width : {3, 8})
+        for (int64_t skew : {int64_t{0}, byteWidth(type)}) {
+          const AccumulateParams params{2, 2, 0, width, 4, type, 1};
+          expectAdded(device, params, randomAddends(params, 700, 1500), {}, skew);
+        }
+  });
+}
+
+TEST(Accumulate, KeepsAllTheBitsOfAReceivedSubtotal) {
+  onDevices([](Device &device) {
+    for (auto [type, large] : {std::pair(ElementType::F32, 0x1p30),
+                               {ElementType::F16, 0x1p13},
+                               {ElementType::BF16, 0x1p13}})
+      for (int64_t width : {1, 8})
+        expectAdded(device, {1, 1, 0, width, 4, type, 1},
+                    {{0}, Numbers(width, -large), {-1}, Numbers(width, large + 1)});
+  });
+}
+
+TEST(Accumulate, WritesAllOfAFreshTableAndReadsNone) {
+  onDevices([](Device &device) {
+    forEachKindOfSum([&](AccumulateParams params) {
+      for (double value : {0, 3}) {
+        expectAdded(device, params, randomAddends(params, 2, 0), value);
+        AccumulateParams some = params;
+        some.rows = 19;
+        expectAdded(device, some, {}, value);
+        expectAdded(device, some, randomAddends(some, 12, 4), value);
+      }
+    });
+  });
+}
+
+TEST(Accumulate, KeepsTheSignOfZeroInAFreshTable) {
+  onDevices([](Device &device) {
+    for (ElementType type :
+         {ElementType::F16, ElementType::BF16, ElementType::F32, ElementType::F64})
+      for (int64_t width : {1, 8})
+        for (double zero : {0.0, -0.0})
+          expectAdded(device, {1, 5, 0, width, 4, type, 1},
+                      {{0, 1, 1}, Numbers(3 * width, -0.0), {-2}, Numbers(width, -0.0)}, zero);
+  });
+}
+
+TEST(Accumulate, LargeFreshTablesAreRightWhetherOrNotTheyCanStream) {
+  onDevices([](Device &device) {
+    // Just above 16 MiB: rows of one tile, of two, and of no whole number of cache lines.
+    for (auto [width, value] : {std::pair(16, 0), {1040, 3}, {1041, 0}}) {
+      const AccumulateParams params{2, (1 << 20) / width + 1, 0, width, 4, ElementType::F64};
+      expectAdded(device, params, randomAddends(params, 300, 40), value);
+    }
   });
 }
 
