@@ -6,6 +6,7 @@
 #include <dlpack/dlpack.h>
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -23,6 +24,9 @@ struct WorldOptions {
   /// on the plan's own copy of each input and output, so this suits calls on small tensors. The
   /// same on all ranks. The CPU ignores it.
   bool captureGraphs = false;
+  /// Lets MPI ranks on one node read what their peers got from `World::allocate` in place. If any
+  /// rank says no, or cannot, none does. Other backends ignore it.
+  bool shareMemory = true;
 };
 
 /// One rank's handle on its world. Copies name the same rank, which serves one thread at a time.
@@ -35,6 +39,10 @@ public:
   int size() const;
   /// Where this rank's tensors must live.
   DLDevice device() const;
+
+  /// Uninitialized memory on `device()`, aligned to 256 bytes, that peers can read in place where
+  /// the backend allows. Not collective. It may outlive the world, and any thread may drop it.
+  Result<std::shared_ptr<void>> allocate(int64_t bytes) const;
 
   /// Collective. Waits for this rank's calls, then gives every rank the earliest fault that any
   /// of them met since the last `wait`.

@@ -2,6 +2,10 @@
 
 #include "shardroute/Runtime/CApiSupport.h"
 
+struct shardroute_memory { // NOLINT(readability-identifier-naming): a C name.
+  std::shared_ptr<void> data;
+};
+
 struct shardroute_plan { // NOLINT(readability-identifier-naming): a C name.
   shardroute::Plan plan;
 };
@@ -50,7 +54,8 @@ Status requireNonNull(std::initializer_list<Required> pointers) {
 
 Result<WorldOptions> readWorldOptions(const shardroute_world_options *given) {
   SHARDROUTE_TRY_VALUE(read, readOptions(given));
-  WorldOptions options{.captureGraphs = read.capture_graphs != 0};
+  WorldOptions options{.captureGraphs = read.capture_graphs != 0,
+                       .shareMemory = read.private_memory == 0};
   if (read.timeout_ms != 0)
     options.timeout = std::chrono::milliseconds(read.timeout_ms);
   return options;
@@ -99,6 +104,19 @@ shardroute_error *shardroute_wait(shardroute_world *world) {
 }
 
 void shardroute_world_free(shardroute_world *world) { delete world; }
+
+shardroute_error *shardroute_allocate(const shardroute_world *world, int64_t bytes,
+                                      shardroute_memory **memory, void **data) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"world", world}, {"memory", memory}, {"data", data}}));
+    SHARDROUTE_TRY_VALUE(allocated, world->world.allocate(bytes));
+    *memory = new shardroute_memory{std::move(allocated)};
+    *data = (*memory)->data.get();
+    return {};
+  });
+}
+
+void shardroute_memory_free(shardroute_memory *memory) { delete memory; }
 
 shardroute_error *shardroute_load(shardroute_world *world, const shardroute_compiled *compiled,
                                   shardroute_executable **executable) {

@@ -2,16 +2,59 @@
 
 #include "shardroute/Runtime/Errors.h"
 
+#include <algorithm>
+
 namespace shardroute::runtime {
 
 void Communicator::exchange(const Exchange &exchange) {
+  if (status().ok()) {
+    Traffic traffic{exchange.continues ? 0 : 1, 0};
+    for (int peer = 0; peer < size_; ++peer)
+      traffic.bytesSent += peer == rank_ ? 0 : exchange.sends[peer].bytes;
+    count(traffic);
+    abort(doExchange(exchange));
+  }
+  if (!status().ok())
+    std::ranges::fill(exchange.arrived, 0);
+}
+
+Result<Buffer> Communicator::allocateShared(int64_t /*bytes*/) {
+  return Status(StatusCode::Unavailable, "this world has no shared memory to allocate");
+}
+
+bool Communicator::isShared(const void *data, int64_t bytes) const {
+  if (sharing() == Sharing::None || bytes < 0)
+    return false;
+  if (sharing() == Sharing::Everything || bytes == 0)
+    return true;
+  std::span<const std::byte> range = sharedRange();
+  // An address below the range wraps around to a large offset.
+  size_t offset = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(range.data());
+  return offset < range.size() && static_cast<size_t>(bytes) <= range.size() - offset;
+}
+
+void Communicator::expose(const char *name, const Exposure &mine, std::span<Exposure> all) {
+  // `mine` may be an entry of `all`.
+  const Exposure own = mine;
+  if (status().ok()) {
+    count({1, 0});
+    abort(doExpose(name, own, all));
+  }
+  if (!status().ok())
+    std::ranges::fill(all, Exposure{});
+  all[rank_] = own;
+}
+
+Status Communicator::doExpose(const char *name, const Exposure & /*mine*/,
+                              std::span<Exposure> /*all*/) {
+  return aborted(name, ": the ranks of this backend cannot read each other's memory");
+}
+
+void Communicator::conceal(const char *name, int64_t bytesRead) {
   if (!status().ok())
     return;
-  Traffic traffic{exchange.continues ? 0 : 1, 0};
-  for (int peer = 0; peer < size_; ++peer)
-    traffic.bytesSent += peer == rank_ ? 0 : exchange.sends[peer].bytes;
-  count(traffic);
-  abort(doExchange(exchange));
+  count({0, bytesRead});
+  abort(doConceal(name));
 }
 
 void Communicator::countReplay(Traffic traffic) { count(traffic); }
@@ -58,6 +101,16 @@ void Communicator::abort(Status reason) {
   world_->doAbort(status());
   for (const std::unique_ptr<Communicator> &part : world_->parts_)
     part->doAbort(status());
+  world_->outlastReaders();
+  for (const std::unique_ptr<Communicator> &part : world_->parts_)
+    part->outlastReaders();
+}
+
+Result<Buffer> allocateReadable(Communicator &communicator, Device &device, int64_t bytes) {
+  if (bytes < 0)
+    return invalidArgument("the size to allocate must be at least 0 bytes, but got ", bytes);
+  return communicator.sharing() == Sharing::Allocated ? communicator.allocateShared(bytes)
+                                                      : device.allocate(bytes);
 }
 
 } // namespace shardroute::runtime

@@ -15,6 +15,12 @@ int World::size() const { return rank_->size(); }
 
 DLDevice World::device() const { return rank_->device().location(); }
 
+Result<std::shared_ptr<void>> World::allocate(int64_t bytes) const {
+  SHARDROUTE_TRY_VALUE(buffer,
+                       runtime::allocateReadable(rank_->communicator(), rank_->device(), bytes));
+  return std::shared_ptr<void>(std::move(buffer));
+}
+
 Status World::wait() { return rank_->wait(); }
 
 Status runOnThreads(std::vector<World> worlds, const std::function<Status(World &)> &body) {

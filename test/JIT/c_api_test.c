@@ -53,6 +53,18 @@ static shardroute_executable *compileOn(shardroute_world *world) {
   return executable;
 }
 
+static shardroute_memory *allocatePair(const shardroute_world *world, int32_t **pair) {
+  shardroute_memory *memory = NULL;
+  void *data = NULL;
+  EXPECT_ERROR(shardroute_allocate(world, -8, &memory, &data), SHARDROUTE_INVALID_ARGUMENT,
+               "but got -8");
+  EXPECT_ERROR(shardroute_allocate(world, 8, &memory, NULL), SHARDROUTE_INVALID_ARGUMENT,
+               "data is null");
+  EXPECT_OK(shardroute_allocate(world, 2 * sizeof(int32_t), &memory, &data));
+  *pair = data;
+  return memory;
+}
+
 static void *runRank(void *world) {
   const int rank = shardroute_world_rank(world);
   shardroute_executable *executable = compileOn(world);
@@ -68,7 +80,11 @@ static void *runRank(void *world) {
   shardroute_plan *plan = NULL;
   EXPECT_OK(shardroute_prepare(executable, NULL, 0, &plan));
   shardroute_executable_free(executable);
-  int32_t table[] = {20 * rank, 20 * rank + 10}, index[] = {-1, 1 - rank}, rows[2];
+  int32_t *table = NULL;
+  shardroute_memory *memory = allocatePair(world, &table);
+  table[0] = 20 * rank;
+  table[1] = 20 * rank + 10;
+  int32_t index[] = {-1, 1 - rank}, rows[2];
   DLTensor inputs[] = {pairAt(table), pairAt(index)}, output = pairAt(rows);
   EXPECT_OK(shardroute_run(plan, inputs, 2, &output, 1));
   EXPECT_OK(shardroute_wait(world));
@@ -82,6 +98,8 @@ static void *runRank(void *world) {
   EXPECT_ERROR(shardroute_wait(world), SHARDROUTE_OUT_OF_RANGE, "c.mlir:5:8: position 4");
   shardroute_world_free(world);
   shardroute_plan_free(plan);
+  EXPECT(table[0] == 20 * rank);
+  shardroute_memory_free(memory);
   return NULL;
 }
 

@@ -15,6 +15,7 @@ extern "C" {
  * Handles may be freed in any order, and freeing null does nothing. */
 typedef struct shardroute_error shardroute_error;
 typedef struct shardroute_world shardroute_world;
+typedef struct shardroute_memory shardroute_memory;
 typedef struct shardroute_program shardroute_program;
 typedef struct shardroute_compiled shardroute_compiled;
 typedef struct shardroute_executable shardroute_executable;
@@ -40,6 +41,8 @@ typedef struct {
   size_t struct_size;
   int64_t timeout_ms;
   int64_t capture_graphs;
+  /* Nonzero keeps MPI ranks from sharing memory. */
+  int64_t private_memory;
 } shardroute_world_options;
 
 /* Writes one world for each of `ranks` threads to `worlds`. */
@@ -52,6 +55,12 @@ int shardroute_world_size(const shardroute_world *world);
 /* Collective. */
 shardroute_error *shardroute_wait(shardroute_world *world);
 void shardroute_world_free(shardroute_world *world);
+
+/* Writes to `data` the address of memory on the world's device, which peers can read in place where
+ * the backend allows. It is valid until `memory` is freed. Neither call is collective. */
+shardroute_error *shardroute_allocate(const shardroute_world *world, int64_t bytes,
+                                      shardroute_memory **memory, void **data);
+void shardroute_memory_free(shardroute_memory *memory);
 
 /* `name` and `entry` may be null. */
 shardroute_error *shardroute_program_parse(const char *text, size_t length, const char *name,

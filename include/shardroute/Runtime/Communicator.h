@@ -2,8 +2,10 @@
 #pragma once
 
 #include "shardroute/Executable.h"
+#include "shardroute/Runtime/Device.h"
 #include "shardroute/Status.h"
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -30,7 +32,19 @@ struct Exchange {
   std::span<const Block> receives;
   /// A later round of a collective that has been counted already.
   bool continues = false;
+  /// Empty on all ranks, or an entry for every rank, which makes the exchange ragged: `receives[p]`
+  /// is only the room, rank p may send fewer bytes or none, and `arrived[p]` gets their number, or
+  /// zero after a failure. NCCL needs its sizes beforehand, so it is never asked for this.
+  std::span<int64_t> arrived;
+
+  bool isRagged() const { return !arrived.empty(); }
 };
+
+/// Which of a rank's memory all of its peers can read in place.
+enum class Sharing : uint8_t { None, Allocated, Everything };
+
+/// The buffers that a rank lets its peers read.
+using Exposure = std::array<const std::byte *, 2>;
 
 /// Every collective is built from one primitive, so a backend is small and all behave alike.
 class Communicator {
@@ -47,6 +61,26 @@ public:
   /// memory, and the exchange is ordered with the device's kernels. Allocates nothing. A failure
   /// is kept in `status`, and makes later exchanges do nothing.
   void exchange(const Exchange &exchange);
+
+  /// The same on all ranks.
+  virtual Sharing sharing() const { return Sharing::None; }
+  /// Memory that peers can read, only under `Sharing::Allocated`. Not collective, nor is freeing.
+  /// It starts at a multiple of `bufferAlignment`, may outlive the communicator, and may be freed
+  /// by any thread.
+  virtual Result<Buffer> allocateShared(int64_t bytes);
+  /// Whether peers can read this range. They can read an empty one, unless nothing is shared.
+  bool isShared(const void *data, int64_t bytes) const;
+
+  /// A collective barrier, after which `all[p]` holds rank p's buffers as addresses in this
+  /// process, for reading only. Null stays null, and a pointer that is not shared arrives as null
+  /// on peers. Counts as one collective, and allocates nothing. A failure is kept in `status`, and
+  /// leaves the peers' entries null. The addresses hold until `conceal`, or until `status` fails.
+  /// Backends that never share fail.
+  void expose(const char *name, const Exposure &mine, std::span<Exposure> all);
+  /// A collective barrier that must follow each successful `expose`. Afterwards the rank may change
+  /// or free its buffers, even if this fails. Threads therefore wait for a peer that still reads,
+  /// however long, so nothing between the two may block. Adds `bytesRead` to the bytes sent.
+  void conceal(const char *name, int64_t bytesRead);
 
   /// Collective; may allocate and synchronize. Ranks with the same `color` form a communicator, in
   /// which they are ordered by `key`, then by their rank here. A negative color joins none, and
@@ -82,6 +116,11 @@ protected:
 
 private:
   virtual Status doExchange(const Exchange &exchange) = 0;
+  /// Fills the peers' entries of `all`.
+  virtual Status doExpose(const char *name, const Exposure &mine, std::span<Exposure> all);
+  virtual Status doConceal(const char * /*name*/) { return {}; }
+  /// Where all that `allocateShared` gives lies.
+  virtual std::span<const std::byte> sharedRange() const { return {}; }
   /// Null for a negative color.
   virtual Result<std::unique_ptr<Communicator>> doSplit(int color, int key) = 0;
   /// Called on the world's communicator only. Backends whose exchanges are done when they return
@@ -89,6 +128,8 @@ private:
   virtual Status doDrain() { return {}; }
   /// Called once, on the world's first failure, to release peers or resources.
   virtual void doAbort(const Status & /*reason*/) {}
+  /// Called once every part has been aborted, since a reader may be waiting in any of them.
+  virtual void outlastReaders() {}
 
   void count(Traffic traffic);
   Status shareBytes(const char *name, const void *mine, void *all, int64_t bytes);
@@ -103,5 +144,9 @@ private:
   /// Last, so that the parts can read the status while they are destroyed.
   std::vector<std::unique_ptr<Communicator>> parts_;
 };
+
+/// Memory on `device` that peers can read in place, if they can read any. Not collective. It may
+/// outlive both arguments.
+Result<Buffer> allocateReadable(Communicator &communicator, Device &device, int64_t bytes);
 
 } // namespace shardroute::runtime

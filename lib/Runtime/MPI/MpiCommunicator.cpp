@@ -4,11 +4,13 @@
 #include "shardroute/MPI.h"
 
 #include "Spin.h"
+#include "Step.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Runtime/Rank.h"
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <string_view>
 #include <thread>
@@ -36,7 +38,8 @@ Status checked(int code, const char *call) {
 class MpiCommunicator final : public Communicator {
 public:
   MpiCommunicator(MPI_Comm comm, int rank, int size, std::chrono::milliseconds timeout)
-      : Communicator(rank, size), comm(comm), timeout(timeout) {
+      : Communicator(rank, size), comm(comm), timeout(timeout), offsets(size), sends(size),
+        receives(size) {
     requests.reserve(2 * static_cast<size_t>(size));
     transfers.reserve(requests.capacity());
   }
@@ -53,57 +56,110 @@ public:
 private:
   struct Transfer {
     int peer;
+    /// The bytes of the block that earlier rounds have moved.
+    int64_t before;
     int bytes;
     bool isReceive;
+
+    /// Whether the block may go on in the next round.
+    bool isFull() const { return bytes == maxMessageBytes; }
   };
 
-  Status doExchange(const Exchange &exchange) override {
-    int64_t longest = 0;
-    for (int peer = 0; peer < size(); ++peer)
-      longest = std::max({longest, exchange.sends[peer].bytes, exchange.receives[peer].bytes});
-    // Ranks that have fallen out of step time out, instead of mistaking each other's messages.
-    unsigned tag = ++exchangesBegun;
-    for (char letter : std::string_view(exchange.name))
-      tag = tag * 31 + letter;
-    for (int64_t done = 0; done < longest; done += maxMessageBytes)
-      if (Status round = runRound(exchange, done, static_cast<int>(tag % tagCount)); !round.ok())
-        return withContext(exchange.name, round);
+  /// An exposure as places in its rank's arena, with -1 for null.
+  using Offsets = std::array<int64_t, std::tuple_size_v<Exposure>>;
+
+  Status doExchange(const Exchange &exchange) override { return run(exchange, stepOf(exchange)); }
+
+  Status doExpose(const char *name, const Exposure &mine, std::span<Exposure> all) override {
+    for (size_t i = 0; i < mine.size(); ++i)
+      ownOffsets[i] = isShared(mine[i], 1) ? mine[i] - sharedRange().data() : -1;
+    SHARDROUTE_TRY(meet(name, Step::Expose));
+    std::ranges::fill(all, Exposure{});
     return {};
   }
 
-  /// Moves the part of each block that starts `done` bytes into it.
+  Status doConceal(const char *name) override { return meet(name, Step::Conceal); }
+
+  std::span<const std::byte> sharedRange() const override { return {}; }
+
+  /// Gives every rank's offsets to all. That is a barrier, which orders their memory too.
+  Status meet(const char *name, Step step) {
+    constexpr int64_t bytes = sizeof(Offsets);
+    for (int peer = 0; peer < size(); ++peer) {
+      sends[peer] = {0, bytes};
+      receives[peer] = {peer * bytes, bytes};
+    }
+    std::atomic_thread_fence(std::memory_order_release);
+    Status met = run({name, reinterpret_cast<const std::byte *>(&ownOffsets), sends,
+                      reinterpret_cast<std::byte *>(offsets.data()), receives},
+                     step);
+    std::atomic_thread_fence(std::memory_order_acquire);
+    return met;
+  }
+
+  Status run(const Exchange &exchange, Step step) {
+    // Ranks that have fallen out of step time out, instead of mistaking each other's messages.
+    unsigned tag = ++stepsBegun;
+    for (char letter : std::string_view(exchange.name))
+      tag = tag * 31 + letter;
+    tag = tag * 31 + static_cast<unsigned>(step);
+
+    std::ranges::fill(exchange.arrived, 0);
+    for (int64_t done = 0;; done += maxMessageBytes) {
+      if (Status round = runRound(exchange, done, static_cast<int>(tag % tagCount)); !round.ok())
+        return withContext(exchange.name, round);
+      if (std::ranges::none_of(transfers, &Transfer::isFull))
+        return {};
+    }
+  }
+
+  /// Moves the part of each block that starts `done` bytes into it. A ragged block ends with its
+  /// first message that is not full, which may be an empty one.
   Status runRound(const Exchange &exchange, int64_t done, int tag) {
     auto bytesOf = [&](Block block) {
       return static_cast<int>(std::clamp<int64_t>(block.bytes - done, 0, maxMessageBytes));
     };
+    // The offset of an empty block need not lie in the buffer.
+    auto startOf = [&](Block block) { return bytesOf(block) > 0 ? block.offset + done : 0; };
+    const bool ragged = exchange.isRagged();
     requests.clear();
     transfers.clear();
     for (int step = 1; step < size(); ++step) {
       int peer = (rank() + size() - step) % size();
-      if (Block block = exchange.receives[peer]; bytesOf(block) > 0)
+      Block block = exchange.receives[peer];
+      if (ragged ? exchange.arrived[peer] == done : block.bytes > done)
         SHARDROUTE_TRY(
-            checked(MPI_Irecv(exchange.receiveBuffer + block.offset + done, bytesOf(block),
-                              MPI_BYTE, peer, tag, comm, track({peer, bytesOf(block), true})),
+            checked(MPI_Irecv(exchange.receiveBuffer + startOf(block), bytesOf(block), MPI_BYTE,
+                              peer, tag, comm, track({peer, done, bytesOf(block), true})),
                     "MPI_Irecv"));
     }
     for (int step = 1; step < size(); ++step) {
       int peer = (rank() + step) % size();
-      if (Block block = exchange.sends[peer]; bytesOf(block) > 0)
+      Block block = exchange.sends[peer];
+      if (ragged ? block.bytes >= done : block.bytes > done)
         SHARDROUTE_TRY(
-            checked(MPI_Isend(exchange.sendBuffer + block.offset + done, bytesOf(block), MPI_BYTE,
-                              peer, tag, comm, track({peer, bytesOf(block), false})),
+            checked(MPI_Isend(exchange.sendBuffer + startOf(block), bytesOf(block), MPI_BYTE, peer,
+                              tag, comm, track({peer, done, bytesOf(block), false})),
                     "MPI_Isend"));
     }
-    Block sent = exchange.sends[rank()], wanted = exchange.receives[rank()];
-    if (sent.bytes != wanted.bytes)
-      return wrongSize(rank(), concat(sent.bytes), wanted.bytes);
-    if (bytesOf(sent) > 0)
-      std::memcpy(exchange.receiveBuffer + wanted.offset + done,
-                  exchange.sendBuffer + sent.offset + done, bytesOf(sent));
+    if (done == 0)
+      SHARDROUTE_TRY(copyOwnBlock(exchange));
 
     Clock::time_point start = Clock::now();
     for (size_t request = 0; request < requests.size(); ++request)
-      SHARDROUTE_TRY(complete(requests[request], transfers[request], start));
+      SHARDROUTE_TRY(complete(exchange, requests[request], transfers[request], start));
+    return {};
+  }
+
+  Status copyOwnBlock(const Exchange &exchange) const {
+    Block sent = exchange.sends[rank()], wanted = exchange.receives[rank()];
+    if (exchange.isRagged() ? sent.bytes > wanted.bytes : sent.bytes != wanted.bytes)
+      return wrongSize(exchange, rank(), concat(sent.bytes));
+    if (exchange.isRagged())
+      exchange.arrived[rank()] = sent.bytes;
+    if (sent.bytes > 0)
+      std::memcpy(exchange.receiveBuffer + wanted.offset, exchange.sendBuffer + sent.offset,
+                  sent.bytes);
     return {};
   }
 
@@ -112,13 +168,14 @@ private:
     return &requests.emplace_back(MPI_REQUEST_NULL);
   }
 
-  Status complete(MPI_Request &request, Transfer transfer, Clock::time_point start) {
+  Status complete(const Exchange &exchange, MPI_Request &request, Transfer transfer,
+                  Clock::time_point start) {
     MPI_Status outcome;
     for (int done = 0;;) {
       int code = MPI_Test(&request, &done, &outcome), kind = MPI_SUCCESS;
       if (code != MPI_SUCCESS && MPI_Error_class(code, &kind) == MPI_SUCCESS &&
           kind == MPI_ERR_TRUNCATE)
-        return wrongSize(transfer.peer, "more", transfer.bytes);
+        return wrongSize(exchange, transfer.peer, "more");
       SHARDROUTE_TRY(checked(code, "MPI_Test"));
       if (done)
         break;
@@ -132,16 +189,20 @@ private:
       else if (waited > 50us)
         std::this_thread::yield();
     }
-    int received = transfer.bytes;
-    if (transfer.isReceive)
-      SHARDROUTE_TRY(checked(MPI_Get_count(&outcome, MPI_BYTE, &received), "MPI_Get_count"));
-    return received == transfer.bytes ? Status()
-                                      : wrongSize(transfer.peer, concat(received), transfer.bytes);
+    if (!transfer.isReceive)
+      return {};
+    int received = 0;
+    SHARDROUTE_TRY(checked(MPI_Get_count(&outcome, MPI_BYTE, &received), "MPI_Get_count"));
+    if (exchange.isRagged())
+      exchange.arrived[transfer.peer] += received;
+    else if (received != transfer.bytes)
+      return wrongSize(exchange, transfer.peer, concat(transfer.before + received));
+    return {};
   }
 
-  Status wrongSize(int peer, const std::string &sent, int64_t wanted) const {
+  Status wrongSize(const Exchange &exchange, int peer, const std::string &sent) const {
     return aborted("rank ", peer, " sent ", sent, " bytes, but rank ", rank(), " expected ",
-                   wanted);
+                   exchange.isRagged() ? "at most " : "", exchange.receives[peer].bytes);
   }
 
   Result<std::unique_ptr<Communicator>> doSplit(int color, int key) override {
@@ -171,9 +232,12 @@ private:
 
   MPI_Comm comm;
   std::chrono::milliseconds timeout;
-  unsigned exchangesBegun = 0;
+  unsigned stepsBegun = 0;
   std::vector<MPI_Request> requests;
   std::vector<Transfer> transfers;
+  Offsets ownOffsets{};
+  std::vector<Offsets> offsets;
+  std::vector<Block> sends, receives;
 };
 
 } // namespace

@@ -1,22 +1,54 @@
-// Ranks in one process. Each posts its exchange, and its peers copy straight out of its buffer.
+// Ranks in one process. Each posts what it is doing, and they meet at a barrier. Peers then copy
+// straight out of its buffer, or out of the post itself if that holds all it sends.
 
+#include "Step.h"
 #include "Threads/Barrier.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Runtime/Rank.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <string_view>
+#include <thread>
+#include <utility>
 
 namespace shardroute {
 namespace runtime {
 namespace {
 
+/// What a rank tells its peers in one step, within one cache line.
+struct alignas(64) Post {
+  const char *name;
+  Step step;
+  /// Whether every peer is sent the first `valueBytes` of `value`.
+  bool byValue;
+  uint8_t valueBytes;
+  union {
+    const Exchange *exchange;
+    Exposure exposure;
+    std::array<std::byte, 48> value;
+  };
+};
+static_assert(sizeof(Post) == 64);
+
+std::string describe(const Post &post) {
+  constexpr std::array details = {"", " (ragged)", " (exposing)", " (concealing)"};
+  return concat(post.name, details[static_cast<int>(post.step)]);
+}
+
 /// What the ranks of one world share.
 struct Meeting {
-  struct alignas(64) Seat {
-    const Exchange *posted = nullptr;
-    std::atomic<int64_t> exchangesBegun = 0;
+  /// Processors fetch cache lines in pairs, so each member has a pair of its own.
+  struct Seat {
+    struct alignas(128) Slot {
+      Post post;
+    };
+    /// Steps take turns, so a rank can post its next while peers still read its last.
+    std::array<Slot, 2> slots;
+    /// Peers look at these two only after a failure.
+    alignas(128) std::atomic<int64_t> stepsBegun = 0;
+    std::atomic<bool> reading = false;
   };
 
   Meeting(int size, Clock::duration timeout) : barrier(size), seats(size), timeout(timeout) {}
@@ -41,7 +73,7 @@ struct Meeting {
   Barrier barrier;
   std::vector<Seat> seats;
   Clock::duration timeout;
-  /// Set between the two barriers of an exchange, and read after the second.
+  /// Set after the first barrier of an exchange, and read after the second.
   std::atomic<bool> mismatched = false;
   std::mutex mutex;
   Status failure;
@@ -54,23 +86,63 @@ public:
       : Communicator(rank, static_cast<int>(meeting->seats.size())), meeting(std::move(meeting)) {}
   ThreadCommunicator(const ThreadCommunicator &) = delete;
   ThreadCommunicator &operator=(const ThreadCommunicator &) = delete;
-  ~ThreadCommunicator() override { leave(aborted("rank ", rank(), " has left the world")); }
+  ~ThreadCommunicator() override {
+    leave(aborted("rank ", rank(), " has left the world"));
+    outlastReaders();
+  }
+
+  Sharing sharing() const override { return Sharing::Everything; }
 
 private:
   Status doExchange(const Exchange &exchange) override {
-    Meeting::Seat &seat = meeting->seats[rank()];
-    seat.posted = &exchange;
-    seat.exchangesBegun.store(++exchangesBegun, std::memory_order_relaxed);
-    if (meeting->barrier.arriveAndWait(meeting->timeout) != Barrier::Outcome::Passed)
-      return withContext(exchange.name, meeting->recordFailure(describeTimeout()));
+    Post &mine = beginStep(exchange.name, stepOf(exchange));
+    const Block first = exchange.sends[0];
+    mine.byValue = first.bytes <= std::ssize(mine.value) &&
+                   std::ranges::all_of(exchange.sends, [&](Block block) {
+                     return block.offset == first.offset && block.bytes == first.bytes;
+                   });
+    if (mine.byValue) {
+      mine.valueBytes = static_cast<uint8_t>(first.bytes);
+      mine.value = {};
+      if (first.bytes > 0)
+        std::memcpy(mine.value.data(), exchange.sendBuffer + first.offset, first.bytes);
+    } else {
+      mine.exchange = &exchange;
+    }
+    SHARDROUTE_TRY(meet());
 
+    bool allByValue = true, fits = true;
     // Starting at different peers spreads the readers over the buffers.
-    for (int step = 0; step < size(); ++step)
-      receive(exchange, (rank() + step) % size());
+    for (int step = 0; step < size(); ++step) {
+      int peer = (rank() + step) % size();
+      allByValue &= postOf(peer).byValue;
+      fits &= receive(exchange, peer);
+    }
+    if (!allByValue) {
+      // No time-out: all ranks are copying, and none may free a buffer that a peer still reads.
+      meeting->barrier.arriveAndWait(std::nullopt);
+      fits = !meeting->mismatched;
+    }
+    return fits ? Status() : meeting->recordFailure({});
+  }
 
-    // No time-out: all ranks are copying, and none may free a buffer that a peer still reads.
-    meeting->barrier.arriveAndWait(std::nullopt);
-    return meeting->mismatched ? meeting->recordFailure({}) : Status();
+  Status doExpose(const char *name, const Exposure &mine, std::span<Exposure> all) override {
+    beginStep(name, Step::Expose).exposure = mine;
+    // Before the barrier, so that every rank that passes it knows.
+    seat().reading.store(true, std::memory_order_relaxed);
+    SHARDROUTE_TRY(meet());
+    exposed = true;
+    for (int peer = 0; peer < size(); ++peer)
+      all[peer] = postOf(peer).exposure;
+    return {};
+  }
+
+  Status doConceal(const char *name) override {
+    beginStep(name, Step::Conceal);
+    seat().reading.store(false, std::memory_order_release);
+    SHARDROUTE_TRY(meet());
+    exposed = false;
+    return {};
   }
 
   Result<std::unique_ptr<Communicator>> doSplit(int color, int key) override {
@@ -92,33 +164,71 @@ private:
 
   void doAbort(const Status &reason) override { leave(reason); }
 
+  /// A broken barrier says nothing about who still reads, and the caller may free its buffers next.
+  void outlastReaders() override {
+    if (!std::exchange(exposed, false))
+      return;
+    for (const Meeting::Seat &peer : meeting->seats)
+      while (peer.reading.load(std::memory_order_acquire))
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+
   void leave(const Status &reason) {
     static_cast<void>(meeting->recordFailure(reason));
+    seat().reading.store(false, std::memory_order_release);
     meeting->barrier.breakDown();
   }
 
-  void receive(const Exchange &mine, int peer) {
-    const Exchange &theirs = *meeting->seats[peer].posted;
-    Block sent = theirs.sends[rank()], wanted = mine.receives[peer];
-    if (std::string_view(mine.name) != theirs.name)
-      mismatch(aborted("rank ", rank(), " is in ", mine.name, ", but rank ", peer, " is in ",
-                       theirs.name));
-    else if (sent.bytes != wanted.bytes)
-      mismatch(aborted(mine.name, ": rank ", peer, " sent ", sent.bytes, " bytes, but rank ",
-                       rank(), " expected ", wanted.bytes));
-    else if (sent.bytes > 0)
-      std::memcpy(mine.receiveBuffer + wanted.offset, theirs.sendBuffer + sent.offset, sent.bytes);
+  Meeting::Seat &seat() { return meeting->seats[rank()]; }
+  Post &postOf(int peer) { return meeting->seats[peer].slots[stepsBegun % 2].post; }
+
+  Post &beginStep(const char *name, Step step) {
+    seat().stepsBegun.store(++stepsBegun, std::memory_order_relaxed);
+    Post &post = postOf(rank());
+    post.name = name;
+    post.step = step;
+    return post;
   }
 
-  void mismatch(const Status &reason) {
-    static_cast<void>(meeting->recordFailure(reason));
-    meeting->mismatched = true;
+  /// Waits for all posts. If any two differ, every rank fails, and none follows a peer's pointer.
+  Status meet() {
+    const Post &mine = postOf(rank());
+    if (meeting->barrier.arriveAndWait(meeting->timeout) != Barrier::Outcome::Passed)
+      return withContext(mine.name, meeting->recordFailure(describeTimeout()));
+    for (int peer = 0; peer < size(); ++peer) {
+      const Post &theirs = postOf(peer);
+      if (theirs.step != mine.step ||
+          (theirs.name != mine.name && std::string_view(theirs.name) != mine.name))
+        return meeting->recordFailure(aborted("rank ", rank(), " is in ", describe(mine),
+                                              ", but rank ", peer, " is in ", describe(theirs)));
+    }
+    return {};
+  }
+
+  /// Says whether the block fits.
+  bool receive(const Exchange &mine, int peer) {
+    const Post &post = postOf(peer);
+    Block sent = post.byValue ? Block{0, post.valueBytes} : post.exchange->sends[rank()];
+    Block wanted = mine.receives[peer];
+    if (mine.isRagged() ? sent.bytes > wanted.bytes : sent.bytes != wanted.bytes) {
+      static_cast<void>(meeting->recordFailure(
+          aborted(mine.name, ": rank ", peer, " sent ", sent.bytes, " bytes, but rank ", rank(),
+                  " expected ", mine.isRagged() ? "at most " : "", wanted.bytes)));
+      meeting->mismatched = true;
+      return false;
+    }
+    if (mine.isRagged())
+      mine.arrived[peer] = sent.bytes;
+    const std::byte *from = post.byValue ? post.value.data() : post.exchange->sendBuffer;
+    if (sent.bytes > 0)
+      std::memcpy(mine.receiveBuffer + wanted.offset, from + sent.offset, sent.bytes);
+    return true;
   }
 
   Status describeTimeout() const {
     std::string missing;
     for (int peer = 0; peer < size() && missing.empty(); ++peer)
-      if (meeting->seats[peer].exchangesBegun < exchangesBegun)
+      if (meeting->seats[peer].stepsBegun < stepsBegun)
         missing = concat(" for rank ", peer);
     return aborted("timed out after ",
                    std::chrono::duration_cast<std::chrono::milliseconds>(meeting->timeout).count(),
@@ -126,7 +236,9 @@ private:
   }
 
   std::shared_ptr<Meeting> meeting;
-  int64_t exchangesBegun = 0;
+  int64_t stepsBegun = 0;
+  /// Whether peers may be reading this rank's buffers.
+  bool exposed = false;
 };
 
 } // namespace

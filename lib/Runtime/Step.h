@@ -1,0 +1,15 @@
+// The kinds of step that ranks take together.
+#pragma once
+
+#include "shardroute/Runtime/Communicator.h"
+
+namespace shardroute::runtime {
+
+/// Ranks in step agree on this, as they do on the name.
+enum class Step : uint8_t { Exchange, RaggedExchange, Expose, Conceal };
+
+inline Step stepOf(const Exchange &exchange) {
+  return exchange.isRagged() ? Step::RaggedExchange : Step::Exchange;
+}
+
+} // namespace shardroute::runtime
