@@ -10,6 +10,9 @@ namespace shardroute {
 /// Collective over `comm`, which is duplicated, so the caller's own messages are never disturbed.
 /// The caller initializes and finalizes MPI. After `StatusCode::Aborted`, end the job with
 /// `MPI_Abort`: `MPI_Finalize` would wait for the missing rank.
+///
+/// If all ranks are on one node, each reserves address space for the others' memory, so that what
+/// `World::allocate` gives can be read in place. See `WorldOptions::shareMemory`.
 Result<World> makeMpiWorld(MPI_Comm comm, const WorldOptions &options = {});
 
 } // namespace shardroute

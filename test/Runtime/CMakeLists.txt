@@ -22,6 +22,7 @@ add_library(ConformanceSuite OBJECT
   Conformance/SumKernelsTest.cpp
   Conformance/UnitKernelsTest.cpp)
 target_link_libraries(ConformanceSuite PUBLIC KernelData LookupProgram)
+  Conformance/SharingTest.cpp
 
 add_library(ThreadsBackend OBJECT Conformance/ThreadsBackend.cpp)
 target_link_libraries(ThreadsBackend PUBLIC LookupProgram)
@@ -37,7 +38,7 @@ add_test(NAME cpu-kernels COMMAND cpu-kernels-test)
 if(SHARDROUTE_MPI)
   add_library(MpiBackend OBJECT Conformance/MpiBackend.cpp)
   target_link_libraries(MpiBackend PUBLIC LookupProgram ShardRouteMPI)
-  add_executable(conformance-mpi)
+  add_executable(conformance-mpi MpiSharingTest.cpp)
   target_link_libraries(conformance-mpi PRIVATE ConformanceSuite MpiBackend)
   add_test(NAME conformance-mpi COMMAND ${SHARDROUTE_MPIRUN} 5 $<TARGET_FILE:conformance-mpi>)
 endif()

@@ -3,8 +3,16 @@
 #include "Support/StatusMatchers.h"
 #include "shardroute/Runtime/Rank.h"
 
+#include <array>
+#include <atomic>
+#include <thread>
+
 namespace shardroute {
 namespace {
+
+using namespace std::chrono_literals;
+using runtime::Communicator;
+using runtime::Exposure;
 
 TEST(Threads, ManyMoreRanksThanCoresKeepInStep) {
   auto body = [](World &world) {
@@ -38,6 +46,74 @@ TEST(Threads, RanksInDifferentStepsAreToldSo) {
   Status status = runOnThreads(valueOf(makeThreadWorlds(2)), body);
   EXPECT_THAT(status, failsWith(StatusCode::Aborted, "rank 0 is in wait"));
   EXPECT_THAT(status, failsWith(StatusCode::Aborted, "rank 1 is in prepare"));
+}
+
+TEST(Threads, ManyMoreRanksThanCoresReadEachOthersStacks) {
+  auto body = [](World &world) {
+    Communicator &among = world.impl()->communicator();
+    EXPECT_EQ(among.sharing(), runtime::Sharing::Everything);
+    std::vector<Exposure> all(among.size());
+    for (int round = 0; round < 50; ++round) {
+      auto mine = static_cast<std::byte>(round + among.rank());
+      among.expose("test", {&mine}, all);
+      for (int peer = 0; peer < among.size(); ++peer)
+        EXPECT_EQ(*all[peer][0], static_cast<std::byte>(round + peer));
+      among.conceal("test", 0);
+      EXPECT_THAT(world.wait(), isOk());
+    }
+    return Status();
+  };
+  EXPECT_THAT(runOnThreads(valueOf(makeThreadWorlds(64)), body), isOk());
+}
+
+TEST(Threads, ARankThatLeavesReleasesPeersThatExpose) {
+  auto body = [](World &world) {
+    std::array<Exposure, 3> all{};
+    if (world.rank() != 1)
+      world.impl()->communicator().expose("test", {}, all);
+    return world.impl()->health();
+  };
+  EXPECT_THAT(runOnThreads(valueOf(makeThreadWorlds(3)), body),
+              failsWith(StatusCode::Aborted, "test: rank 1 has left the world"));
+}
+
+TEST(Threads, NoRankGetsAwayWhileAPeerStillReads) {
+  std::atomic<bool> read = false;
+  auto body = [&](World &world) {
+    Communicator &among = world.impl()->communicator();
+    const int rank = world.rank();
+    auto mine = std::make_unique<std::byte>(std::byte{7});
+    std::array<Exposure, 4> all{};
+    among.expose("test", {mine.get()}, all);
+    if (rank == 0) {
+      std::this_thread::sleep_for(100ms);
+      for (const Exposure &theirs : all)
+        EXPECT_EQ(*theirs[0], std::byte{7});
+      read = true;
+    }
+    if (rank == 1)
+      world = World(nullptr);
+    else if (rank == 2)
+      among.abort({StatusCode::Aborted, "giving up"});
+    else
+      among.conceal("test", 0);
+    EXPECT_TRUE(read) << "on rank " << rank;
+    return rank == 0 ? among.status() : Status();
+  };
+  EXPECT_EQ(runOnThreads(valueOf(makeThreadWorlds(4)), body).code(), StatusCode::Aborted);
+}
+
+TEST(Threads, MemoryDoesNotKeepItsRankInTheWorld) {
+  std::shared_ptr<void> kept;
+  auto body = [&](World &world) {
+    if (world.rank() == 0)
+      return world.wait();
+    kept = valueOf(world.allocate(8));
+    return Status();
+  };
+  EXPECT_THAT(runOnThreads(valueOf(makeThreadWorlds(2)), body),
+              failsWith(StatusCode::Aborted, "rank 1 has left the world"));
+  *static_cast<int64_t *>(kept.get()) = 1;
 }
 
 TEST(Threads, BadSizesAndTimeoutsAreRefused) {

@@ -3,6 +3,7 @@
 
 #include "shardroute/MPI.h"
 
+#include "MPI/Arena.h"
 #include "Spin.h"
 #include "Step.h"
 #include "shardroute/Runtime/Errors.h"
@@ -35,6 +36,47 @@ Status checked(int code, const char *call) {
   return aborted(call, " failed: ", text.data());
 }
 
+/// This rank's arena and those of its peers, or nothing on any rank.
+struct Windows {
+  std::shared_ptr<Arena> own;
+  /// By rank, with none for this one.
+  std::vector<std::optional<ArenaMapping>> peers;
+};
+
+/// Collective. Not being able to share is no error. MPI_Comm_split_type has no time-out, but
+/// neither has the MPI_Comm_dup that all ranks have just come through.
+Result<Windows> openWindows(MPI_Comm comm, int rank, int size, bool wanted) {
+  MPI_Comm node = MPI_COMM_NULL;
+  SHARDROUTE_TRY(checked(MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node),
+                         "MPI_Comm_split_type"));
+  int neighbours = 0;
+  MPI_Comm_size(node, &neighbours);
+  MPI_Comm_free(&node);
+  if (neighbours < size)
+    return Windows();
+
+  Windows windows{wanted ? Arena::create(size) : nullptr};
+  ArenaTicket mine = windows.own ? windows.own->ticket() : ArenaTicket();
+  std::vector<ArenaTicket> tickets(size);
+  SHARDROUTE_TRY(checked(
+      MPI_Allgather(&mine, sizeof(mine), MPI_BYTE, tickets.data(), sizeof(mine), MPI_BYTE, comm),
+      "MPI_Allgather"));
+  if (std::ranges::count(tickets, 0, &ArenaTicket::bytes) > 0)
+    return Windows();
+
+  windows.peers.resize(size);
+  int mapped = 1;
+  for (int peer = 0; peer < size && mapped; ++peer) {
+    if (peer == rank)
+      continue;
+    windows.peers[peer] = ArenaMapping::open(tickets[peer]);
+    mapped = windows.peers[peer].has_value();
+  }
+  SHARDROUTE_TRY(
+      checked(MPI_Allreduce(MPI_IN_PLACE, &mapped, 1, MPI_INT, MPI_MIN, comm), "MPI_Allreduce"));
+  return mapped ? std::move(windows) : Windows();
+}
+
 class MpiCommunicator final : public Communicator {
 public:
   MpiCommunicator(MPI_Comm comm, int rank, int size, std::chrono::milliseconds timeout)
@@ -51,6 +93,19 @@ public:
     MPI_Finalized(&finalized);
     if (!finalized && status().ok())
       MPI_Comm_free(&comm);
+  }
+
+  /// Collective, and for a new world only.
+  Status shareMemory(bool wanted) {
+    SHARDROUTE_TRY_VALUE(opened, openWindows(comm, rank(), size(), wanted));
+    windows = std::move(opened);
+    return {};
+  }
+
+  Sharing sharing() const override { return windows.own ? Sharing::Allocated : Sharing::None; }
+
+  Result<Buffer> allocateShared(int64_t bytes) override {
+    return windows.own ? windows.own->allocate(bytes) : Communicator::allocateShared(bytes);
   }
 
 private:
@@ -74,13 +129,25 @@ private:
     for (size_t i = 0; i < mine.size(); ++i)
       ownOffsets[i] = isShared(mine[i], 1) ? mine[i] - sharedRange().data() : -1;
     SHARDROUTE_TRY(meet(name, Step::Expose));
-    std::ranges::fill(all, Exposure{});
+    for (int peer = 0; peer < size(); ++peer)
+      for (size_t i = 0; i < mine.size() && peer != rank(); ++i)
+        all[peer][i] =
+            offsets[peer][i] < 0 ? nullptr : windows.peers[peer]->range().data() + offsets[peer][i];
     return {};
   }
 
-  Status doConceal(const char *name) override { return meet(name, Step::Conceal); }
+  Status doConceal(const char *name) override {
+    SHARDROUTE_TRY(meet(name, Step::Conceal));
+    // A peer that timed out here has sent its message, but may have reused its buffers since.
+    for (int peer = 0; peer < std::ssize(windows.peers); ++peer)
+      if (peer != rank() && windows.peers[peer]->isWithdrawn())
+        return aborted(name, ": rank ", peer, " gave up while rank ", rank(), " was reading");
+    return {};
+  }
 
-  std::span<const std::byte> sharedRange() const override { return {}; }
+  std::span<const std::byte> sharedRange() const override {
+    return windows.own ? windows.own->range() : std::span<const std::byte>();
+  }
 
   /// Gives every rank's offsets to all. That is a barrier, which orders their memory too.
   Status meet(const char *name, Step step) {
@@ -219,8 +286,10 @@ private:
     return {std::make_unique<MpiCommunicator>(part, partRank, partSize, timeout)};
   }
 
-  /// A late message must not land in a buffer that has been freed.
   void doAbort(const Status & /*reason*/) override {
+    if (windows.own)
+      windows.own->withdraw();
+    // A late message must not land in a buffer that has been freed.
     for (size_t request = 0; request < requests.size(); ++request) {
       if (requests[request] == MPI_REQUEST_NULL)
         continue;
@@ -235,6 +304,7 @@ private:
   unsigned stepsBegun = 0;
   std::vector<MPI_Request> requests;
   std::vector<Transfer> transfers;
+  Windows windows;
   Offsets ownOffsets{};
   std::vector<Offsets> offsets;
   std::vector<Block> sends, receives;
@@ -260,6 +330,8 @@ Result<World> makeMpiWorld(MPI_Comm comm, const WorldOptions &options) {
   MPI_Comm_rank(own, &rank);
   MPI_Comm_size(own, &size);
   auto communicator = std::make_unique<MpiCommunicator>(own, rank, size, options.timeout);
+  // First, so that a rank with bad options leaves no peer waiting for it.
+  SHARDROUTE_TRY(communicator->shareMemory(options.shareMemory));
   SHARDROUTE_TRY(verifyWorld(size, options));
   return Rank::makeWorld(makeCpuDevice(), std::move(communicator));
 }

@@ -1,6 +1,8 @@
 #include "Runtime/Conformance/Backend.h"
 #include "shardroute/Runtime/Errors.h"
 
+#include <sys/mman.h>
+
 #include <array>
 
 namespace shardroute::runtime {
@@ -105,6 +107,135 @@ TEST(Communicator, AStalledRankTimesOutAndAbortsTheWorld) {
     EXPECT_THAT(rank.agree("later", Status()), timedOut);
   };
   onRanks(2, body, {200ms});
+}
+
+TEST(Communicator, OneSmallBlockForAllMixesWithLargerOnes) {
+  onRanks(3, [](Rank &rank) {
+    for (int round = 0; round < 60; ++round) {
+      // Around the size that threads pass by value.
+      auto bytes = [=](int from) { return int64_t{round + from * (round % 3)}; };
+      auto value = [=](int from) { return static_cast<uint8_t>(round * 3 + from); };
+      std::vector<uint8_t> outgoing(1 + bytes(rank.rank()), value(rank.rank())), expected;
+      outgoing[0] = 255;
+      std::vector<Block> sends(3, {1, bytes(rank.rank())}), receives;
+      for (int peer = 0; peer < 3; ++peer) {
+        receives.push_back({std::ssize(expected), bytes(peer)});
+        expected.insert(expected.end(), bytes(peer), value(peer));
+      }
+      DeviceArray<uint8_t> from(rank.device(), outgoing), to(rank.device(), std::ssize(expected));
+      rank.communicator().exchange({"test", from.raw(), sends, to.raw(), receives});
+      ASSERT_THAT(rank.communicator().drain(), isOk());
+      EXPECT_EQ(to.read(), expected);
+    }
+  });
+}
+
+/// Runs `body` on backends that have ragged exchanges, whose memory is the host's.
+void onRaggedRanks(int ranks, const std::function<void(Communicator &)> &body,
+                   const WorldOptions &options = {}) {
+  auto runRank = [&](Rank &rank) {
+    if (rank.device().location().device_type == kDLCUDA)
+      GTEST_SKIP() << "NCCL needs all sizes beforehand";
+    body(rank.communicator());
+  };
+  onRanks(ranks, runRank, options);
+}
+
+/// Sends `bytes(from, to)` bytes into `room`, and checks all of the room unless that fails.
+void exchangeRagged(Communicator &among, int64_t room,
+                    const std::function<int64_t(int, int)> &bytes) {
+  const int me = among.rank();
+  std::vector<std::byte> from, to(room * among.size()), expected = to;
+  std::vector<Block> sends, receives;
+  std::vector<int64_t> arrived(among.size(), -1), sizes;
+  for (int peer = 0; peer < among.size(); ++peer) {
+    sends.push_back({0, bytes(me, peer)});
+    from.resize(std::max(std::ssize(from), bytes(me, peer)), static_cast<std::byte>(me + 1));
+    receives.push_back({peer * room, room});
+    sizes.push_back(bytes(peer, me));
+    std::fill_n(expected.begin() + peer * room, std::min(room, sizes.back()),
+                static_cast<std::byte>(peer + 1));
+  }
+  among.exchange({"test", from.data(), sends, to.data(), receives, false, arrived});
+  if (!among.status().ok()) {
+    EXPECT_THAT(arrived, testing::Each(0));
+    return;
+  }
+  EXPECT_EQ(arrived, sizes);
+  EXPECT_EQ(to, expected);
+}
+
+TEST(Ragged, ReportsWhatArrivedAndLeavesTheRestOfTheRoom) {
+  for (int ranks : {1, 2, 3, 5}) {
+    onRaggedRanks(ranks, [](Communicator &among) {
+      for (int64_t unit : {0, 3, 50'000}) {
+        exchangeRagged(among, 3 * unit,
+                       [=](int from, int to) { return (from + 3 * to) % 4 * unit; });
+        exchangeRagged(among, 4 * unit + 1, [=](int from, int) { return from * unit; });
+      }
+      EXPECT_THAT(among.status(), isOk());
+    });
+  }
+}
+
+TEST(Ragged, CountsTheBytesSentAndNotTheRoom) {
+  onRaggedRanks(3, [](Communicator &among) {
+    exchangeRagged(among, 100, [](int, int) { return 7; });
+    EXPECT_EQ(among.traffic().collectives, 1);
+    EXPECT_EQ(among.traffic().bytesSent, 14);
+  });
+}
+
+TEST(Ragged, MoreThanTheRoomFailsTheReceiver) {
+  for (int sender : {0, 1}) {
+    for (int64_t room : {0, 8}) {
+      onRaggedRanks(2, [=](Communicator &among) {
+        exchangeRagged(among, room, [=](int from, int to) { return from == sender && to ? 9 : 0; });
+        if (among.rank() == 1) {
+          EXPECT_THAT(among.status(),
+                      failsWith(StatusCode::Aborted, concat("rank 1 expected at most ", room)));
+        }
+      });
+    }
+  }
+}
+
+TEST(Ragged, AStalledRankTimesOutThoughNothingIsSent) {
+  auto body = [](Communicator &among) {
+    if (among.rank() == 1)
+      return;
+    exchangeRagged(among, 8, [](int, int) { return 0; });
+    EXPECT_THAT(among.status(), failsWith(StatusCode::Aborted, "timed out after 200 ms"));
+  };
+  onRaggedRanks(2, body, {200ms});
+}
+
+TEST(Ragged, BlocksMayBeLongerThanOneMessage) {
+  onRaggedRanks(2, [](Communicator &among) {
+    if (among.sharing() == Sharing::Everything)
+      GTEST_SKIP() << "threads send no messages";
+    constexpr int64_t message = int64_t{1} << 30, room = message + 4096;
+    // Pages that are only read take no memory.
+    auto *data = static_cast<std::byte *>(
+        mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    ASSERT_NE(data, MAP_FAILED);
+    madvise(data, room, MADV_HUGEPAGE);
+    for (int64_t bytes : {int64_t{5}, message, message + 5}) {
+      std::vector<Block> sends(2), receives(2);
+      std::vector<int64_t> arrived(2);
+      if (among.rank() == 0) {
+        sends[1].bytes = bytes;
+        data[bytes - 1] = std::byte{7};
+      } else {
+        receives[0].bytes = room;
+      }
+      among.exchange({"test", data, sends, data, receives, false, arrived});
+      EXPECT_THAT(among.status(), isOk());
+      EXPECT_THAT(arrived, testing::ElementsAre(among.rank() * bytes, 0));
+      EXPECT_EQ(data[bytes - 1], std::byte{7});
+    }
+    munmap(data, room);
+  });
 }
 
 TEST(Split, GroupsByColorAndOrdersByKeyThenRank) {

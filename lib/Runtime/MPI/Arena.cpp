@@ -1,0 +1,203 @@
+#include "MPI/Arena.h"
+
+#include "shardroute/Runtime/Errors.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <filesystem>
+#include <new>
+#include <system_error>
+
+namespace shardroute::runtime {
+namespace {
+
+constexpr int64_t hugePage = int64_t{2} << 20;
+/// MADV_COLLAPSE, from Linux 6.1, which older C libraries do not name.
+constexpr int collapseAdvice = 25;
+
+/// The first page of an arena.
+struct Header {
+  uint64_t token;
+  std::atomic<bool> withdrawn;
+};
+
+int64_t pageBytes() { return sysconf(_SC_PAGESIZE); }
+
+int64_t roundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
+
+bool limitAllows(int resource, int64_t bytes) {
+  rlimit limit{};
+  return getrlimit(resource, &limit) == 0 && limit.rlim_cur >= static_cast<rlim_t>(bytes);
+}
+
+/// Zero if there should be no arena.
+int64_t arenaBytes(int ranks) {
+  // An eighth of a 47-bit address space, which leaves room for more worlds.
+  constexpr int64_t addressBudget = int64_t{1} << 44;
+  int64_t bytes = std::min(sysconf(_SC_PHYS_PAGES) * pageBytes(), addressBudget / ranks);
+  bytes = bytes / hugePage * hugePage;
+  // A file above its limit raises SIGXFSZ, and mappings that barely fit theirs would starve malloc.
+  bool allowed = limitAllows(RLIMIT_FSIZE, bytes) && limitAllows(RLIMIT_AS, 2 * bytes * ranks);
+  return allowed ? bytes : 0;
+}
+
+std::string fileName(uint64_t token) { return concat("shardroute-", token); }
+
+/// Returns an `errno`.
+int changeFile(int descriptor, int mode, int64_t offset, int64_t bytes) {
+  while (fallocate(descriptor, mode, offset, bytes) != 0)
+    if (errno != EINTR)
+      return errno;
+  return 0;
+}
+
+template <typename... Parts>
+Status outOfMemory(int64_t bytes, const Parts &...reason) {
+  return {StatusCode::OutOfMemory,
+          concat("cannot allocate ", bytes, " bytes of shared memory: ", reason...)};
+}
+
+} // namespace
+
+void ArenaMapping::Unmap::operator()(std::byte *base) const { munmap(base, bytes); }
+
+std::optional<ArenaMapping> ArenaMapping::map(int descriptor, int64_t bytes, int protection) {
+  // A huge page is mapped as one only where its address is aligned, as its offset is.
+  void *room = mmap(nullptr, bytes + hugePage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED)
+    return std::nullopt;
+  auto address = reinterpret_cast<intptr_t>(room);
+  int64_t lead = roundUp(address, hugePage) - address;
+  std::byte *base = static_cast<std::byte *>(room) + lead;
+  if (lead > 0)
+    munmap(room, lead);
+  munmap(base + bytes, hugePage - lead);
+  ArenaMapping mapping(base, bytes);
+
+  // Both mlockall and a core dump would fill every hole, so access comes last.
+  if (mmap(base, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED ||
+      munlock(base, bytes) != 0 || madvise(base, bytes, MADV_DONTDUMP) != 0 ||
+      mprotect(base, bytes, protection) != 0)
+    return std::nullopt;
+  return mapping;
+}
+
+std::optional<ArenaMapping> ArenaMapping::open(const ArenaTicket &ticket) {
+  // Opening a stranger's pipe or device could block or disturb it, so look at the name first.
+  std::string path = concat("/proc/", ticket.process, "/fd/", ticket.descriptor);
+  std::error_code unreadable;
+  if (!std::filesystem::read_symlink(path, unreadable)
+           .native()
+           .starts_with("/memfd:" + fileName(ticket.token)))
+    return std::nullopt;
+  int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0)
+    return std::nullopt;
+  uint64_t token = 0;
+  std::optional<ArenaMapping> mapping;
+  if (pread(descriptor, &token, sizeof(token), 0) == sizeof(token) && token == ticket.token)
+    mapping = map(descriptor, ticket.bytes, PROT_READ);
+  close(descriptor);
+  return mapping;
+}
+
+bool ArenaMapping::isWithdrawn() const {
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return reinterpret_cast<const Header *>(base_.get())->withdrawn;
+}
+
+std::shared_ptr<Arena> Arena::create(int ranks) {
+  ArenaTicket ticket{.bytes = arenaBytes(ranks), .process = getpid()};
+  if (ticket.bytes <= 0 || getentropy(&ticket.token, sizeof(ticket.token)) != 0)
+    return nullptr;
+  ticket.descriptor = memfd_create(fileName(ticket.token).c_str(), MFD_CLOEXEC);
+  if (ticket.descriptor < 0)
+    return nullptr;
+  std::optional<ArenaMapping> mapping;
+  if (ftruncate(ticket.descriptor, ticket.bytes) == 0 &&
+      changeFile(ticket.descriptor, 0, 0, pageBytes()) == 0)
+    mapping = ArenaMapping::map(ticket.descriptor, ticket.bytes, PROT_READ | PROT_WRITE);
+  if (!mapping) {
+    close(ticket.descriptor);
+    return nullptr;
+  }
+  return std::shared_ptr<Arena>(new Arena(ticket, std::move(*mapping)));
+}
+
+Arena::Arena(ArenaTicket ticket, ArenaMapping mapping)
+    : ticket_(ticket), mapping_(std::move(mapping)) {
+  new (base()) Header{ticket.token, false};
+}
+
+Arena::~Arena() { close(ticket_.descriptor); }
+
+void Arena::withdraw() {
+  reinterpret_cast<Header *>(base())->withdrawn = true;
+  std::atomic_thread_fence(std::memory_order_release);
+}
+
+Result<Buffer> Arena::allocate(int64_t bytes) {
+  if (bytes < 0)
+    return invalidArgument("the size to allocate must be at least 0 bytes, but got ", bytes);
+  if (bytes > ticket_.bytes)
+    return outOfMemory(bytes, "a rank has room for ", ticket_.bytes);
+  // Whole pages, so that freeing returns all of a block.
+  const int64_t length = roundUp(std::max<int64_t>(bytes, 1), pageBytes());
+  std::optional<int64_t> offset = reserve(length);
+  if (!offset)
+    return outOfMemory(bytes, "no such range is free among this rank's ", ticket_.bytes);
+  Buffer buffer(base() + *offset, [arena = shared_from_this(), length](std::byte *data) {
+    arena->release(data - arena->base(), length);
+  });
+  if (int error = back(*offset, length))
+    return outOfMemory(bytes, std::generic_category().message(error));
+  return buffer;
+}
+
+std::optional<int64_t> Arena::reserve(int64_t bytes) {
+  const int64_t alignment = bytes >= hugePage ? hugePage : pageBytes();
+  int64_t offset = roundUp(sizeof(Header), alignment);
+  std::scoped_lock lock(mutex_);
+  for (auto [start, end] : blocks_) {
+    if (offset + bytes <= start)
+      break;
+    offset = roundUp(end, alignment);
+  }
+  if (offset + bytes > ticket_.bytes)
+    return std::nullopt;
+  blocks_.emplace(offset, offset + bytes);
+  return offset;
+}
+
+int Arena::back(int64_t offset, int64_t bytes) {
+  for (int64_t end = offset + bytes; offset < end; offset += hugePage) {
+    // Huge pages spare every reader a fault for each small page, and many TLB misses. Collapsing
+    // gives them even where shared memory gets none by itself. It needs one page to start from,
+    // and would have to copy any more.
+    if (end - offset >= hugePage && changeFile(ticket_.descriptor, 0, offset, 1) == 0) {
+      base()[offset] = {};
+      madvise(base() + offset, hugePage, collapseAdvice);
+    }
+    if (int error = changeFile(ticket_.descriptor, 0, offset, std::min(hugePage, end - offset)))
+      return error;
+  }
+  return 0;
+}
+
+void Arena::release(int64_t offset, int64_t bytes) {
+  // A forked child shares the file, and must not erase what its parent still uses.
+  if (getpid() != ticket_.process)
+    return;
+  changeFile(ticket_.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
+  std::scoped_lock lock(mutex_);
+  blocks_.erase(offset);
+}
+
+} // namespace shardroute::runtime
