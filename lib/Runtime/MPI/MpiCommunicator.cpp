@@ -188,18 +188,18 @@ private:
     };
     // The offset of an empty block need not lie in the buffer.
     auto startOf = [&](Block block) { return bytesOf(block) > 0 ? block.offset + done : 0; };
+    auto receive = [&](int peer) {
+      Block block = exchange.receives[peer];
+      return checked(MPI_Irecv(exchange.receiveBuffer + startOf(block), bytesOf(block), MPI_BYTE,
+                               peer, tag, comm, track({peer, done, bytesOf(block), true})),
+                     "MPI_Irecv");
+    };
     const bool ragged = exchange.isRagged();
     requests.clear();
     transfers.clear();
-    for (int step = 1; step < size(); ++step) {
-      int peer = (rank() + size() - step) % size();
-      Block block = exchange.receives[peer];
-      if (ragged ? exchange.arrived[peer] == done : block.bytes > done)
-        SHARDROUTE_TRY(
-            checked(MPI_Irecv(exchange.receiveBuffer + startOf(block), bytesOf(block), MPI_BYTE,
-                              peer, tag, comm, track({peer, done, bytesOf(block), true})),
-                    "MPI_Irecv"));
-    }
+    for (int step = 1; step < size() && !ragged; ++step)
+      if (int peer = (rank() + size() - step) % size(); exchange.receives[peer].bytes > done)
+        SHARDROUTE_TRY(receive(peer));
     for (int step = 1; step < size(); ++step) {
       int peer = (rank() + step) % size();
       Block block = exchange.sends[peer];
@@ -213,6 +213,18 @@ private:
       SHARDROUTE_TRY(copyOwnBlock(exchange));
 
     Clock::time_point start = Clock::now();
+    for (int step = 1; step < size() && ragged; ++step) {
+      int peer = (rank() + size() - step) % size();
+      if (exchange.arrived[peer] < done)
+        continue;
+      // Open MPI writes all of a large message before it reports that it did not fit, so look
+      // first.
+      SHARDROUTE_TRY_VALUE(bytes, probe(peer, tag, start));
+      if (bytes > bytesOf(exchange.receives[peer]))
+        return wrongSize(exchange, peer, bytes < maxMessageBytes ? concat(done + bytes) : "more");
+      exchange.arrived[peer] += bytes;
+      SHARDROUTE_TRY(receive(peer));
+    }
     for (size_t request = 0; request < requests.size(); ++request)
       SHARDROUTE_TRY(complete(exchange, requests[request], transfers[request], start));
     return {};
@@ -246,24 +258,41 @@ private:
       SHARDROUTE_TRY(checked(code, "MPI_Test"));
       if (done)
         break;
-      Clock::duration waited = Clock::now() - start;
-      if (waited > timeout)
-        return aborted("timed out after ", timeout.count(), " ms of waiting for rank ",
-                       transfer.peer);
-      // MPI moves data only while it is polled, so sleep only once a peer is clearly late.
-      if (waited > 50ms)
-        std::this_thread::sleep_for(50us);
-      else if (waited > 50us)
-        std::this_thread::yield();
+      SHARDROUTE_TRY(pause(transfer.peer, start));
     }
-    if (!transfer.isReceive)
+    if (!transfer.isReceive || exchange.isRagged())
       return {};
     int received = 0;
     SHARDROUTE_TRY(checked(MPI_Get_count(&outcome, MPI_BYTE, &received), "MPI_Get_count"));
-    if (exchange.isRagged())
-      exchange.arrived[transfer.peer] += received;
-    else if (received != transfer.bytes)
+    if (received != transfer.bytes)
       return wrongSize(exchange, transfer.peer, concat(transfer.before + received));
+    return {};
+  }
+
+  /// The size of the next message from `peer`.
+  Result<int> probe(int peer, int tag, Clock::time_point start) const {
+    MPI_Status message;
+    for (int found = 0;;) {
+      SHARDROUTE_TRY(checked(MPI_Iprobe(peer, tag, comm, &found, &message), "MPI_Iprobe"));
+      if (found)
+        break;
+      SHARDROUTE_TRY(pause(peer, start));
+    }
+    int bytes = 0;
+    SHARDROUTE_TRY(checked(MPI_Get_count(&message, MPI_BYTE, &bytes), "MPI_Get_count"));
+    return bytes;
+  }
+
+  /// Comes between two polls for `peer`, and fails once the time is up.
+  Status pause(int peer, Clock::time_point start) const {
+    Clock::duration waited = Clock::now() - start;
+    if (waited > timeout)
+      return aborted("timed out after ", timeout.count(), " ms of waiting for rank ", peer);
+    // MPI moves data only while it is polled, so sleep only once a peer is clearly late.
+    if (waited > 50ms)
+      std::this_thread::sleep_for(50us);
+    else if (waited > 50us)
+      std::this_thread::yield();
     return {};
   }
 

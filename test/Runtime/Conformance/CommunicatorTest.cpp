@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 
 namespace shardroute::runtime {
@@ -198,6 +199,24 @@ TEST(Ragged, MoreThanTheRoomFailsTheReceiver) {
       });
     }
   }
+}
+
+TEST(Ragged, ALargeBlockThatDoesNotFitWritesNothing) {
+  auto body = [](Communicator &among) {
+    constexpr int64_t bytes = 200'000;
+    // MPI may still look at the buffer of a send that was given up.
+    static const std::vector<std::byte> from(bytes, std::byte{1});
+    std::vector<std::byte> to(bytes);
+    std::vector<Block> sends(2), receives(2);
+    std::vector<int64_t> arrived(2);
+    (among.rank() == 0 ? sends[1] : receives[0]).bytes = bytes / (1 + among.rank());
+    among.exchange({"test", from.data(), sends, to.data(), receives, false, arrived});
+    if (among.rank() == 1) {
+      EXPECT_THAT(among.status(), failsWith(StatusCode::Aborted, "rank 0 sent 200000 bytes"));
+    }
+    EXPECT_EQ(std::ranges::count(to, std::byte{1}), 0);
+  };
+  onRaggedRanks(2, body, {1s});
 }
 
 TEST(Ragged, AStalledRankTimesOutThoughNothingIsSent) {
