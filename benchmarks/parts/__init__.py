@@ -1,0 +1,1 @@
+"""The parts of the benchmark. Each has a `run` that measures, and prints its tables."""
