@@ -41,6 +41,16 @@ struct Traffic {
   int64_t bytesSent = 0;
 };
 
+/// How full one rank's buckets got, in the op that needed the largest capacity factor.
+struct BucketUse {
+  /// The most distinct rows that it asked of one owner.
+  int64_t needed = 0;
+  /// What a bucket could hold. Zero if the program has none.
+  int64_t capacity = 0;
+  /// The capacity factor that gives `needed`. The largest over all ranks serves the whole program.
+  double factor = 0;
+};
+
 /// An executable with its workspace and its invariants.
 class Plan {
 public:
@@ -59,6 +69,10 @@ public:
 
   /// The traffic of the latest `run`.
   Traffic traffic() const;
+  /// Over all calls so far, those that overflowed included. Waits for the device.
+  Result<BucketUse> bucketUse() const;
+  /// The memory that this holds, planned routes included.
+  int64_t workspaceBytes() const;
 
 private:
   std::unique_ptr<runtime::PreparedProgram> prepared_;
@@ -72,7 +86,8 @@ public:
 
   const std::vector<TensorInfo> &arguments() const;
   const std::vector<TensorInfo> &results() const;
-  /// The memory that a plan holds on this rank, copies of invariants included.
+  /// The memory that a plan holds on this rank, copies of invariants included. The size of
+  /// planned routes depends on the index, so only `Plan::workspaceBytes` counts them.
   int64_t workspaceBytes() const;
   /// Each value's placement, and each exchange's strategy, bytes and reason.
   const std::string &explain() const;

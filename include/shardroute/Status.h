@@ -18,6 +18,8 @@ enum class StatusCode {
   Unavailable = 4,
   /// A time-out or a transport error. Every later call on the world fails too.
   Aborted = 5,
+  /// A bucket that a capacity factor had shrunk overflowed. The world stays usable.
+  CapacityExceeded = 6,
 };
 
 class [[nodiscard]] Status {

@@ -1,29 +1,8 @@
-#include "shardroute/Runtime/ABI.h"
-
-#include "shardroute/Runtime/Rank.h"
-#include "shardroute/Runtime/Trace.h"
+#include "Issue.h"
 
 #include <array>
 
 namespace shardroute::runtime {
-namespace {
-
-/// The tables that follow a call's parameters.
-template <typename Params>
-const int64_t *tablesOf(const Params *params) {
-  return reinterpret_cast<const int64_t *>(params + 1);
-}
-
-/// Once an exchange has failed, buffers hold stale data, which must not reach a donated table.
-template <typename Work>
-void issue(CallContext *context, const char *name, Work work) {
-  if (!context->rank.communicator().status().ok())
-    return;
-  Trace::Span span(name);
-  work(context->rank);
-}
-
-} // namespace
 
 void shardroute_rt_copy(CallContext *context, const CopyParams *params, const void *from,
                         void *to) {
@@ -139,14 +118,21 @@ std::span<const RuntimeFunction> runtimeFunctions() {
 #define FUNCTION(name)                                                                             \
   RuntimeFunction { #name, reinterpret_cast<void *>(&(name)) }
   static const std::array functions = {
-      FUNCTION(shardroute_rt_copy),       FUNCTION(shardroute_rt_fill),
-      FUNCTION(shardroute_rt_slice),      FUNCTION(shardroute_rt_route),
-      FUNCTION(shardroute_rt_locate),     FUNCTION(shardroute_rt_check),
-      FUNCTION(shardroute_rt_take),       FUNCTION(shardroute_rt_put),
-      FUNCTION(shardroute_rt_sort),       FUNCTION(shardroute_rt_accumulate),
-      FUNCTION(shardroute_rt_move),       FUNCTION(shardroute_rt_reduce_scatter),
-      FUNCTION(shardroute_rt_all_reduce), FUNCTION(shardroute_rt_upload),
-      FUNCTION(shardroute_rt_serve),      FUNCTION(shardroute_rt_deliver),
+      FUNCTION(shardroute_rt_copy),         FUNCTION(shardroute_rt_fill),
+      FUNCTION(shardroute_rt_slice),        FUNCTION(shardroute_rt_route),
+      FUNCTION(shardroute_rt_locate),       FUNCTION(shardroute_rt_check),
+      FUNCTION(shardroute_rt_take),         FUNCTION(shardroute_rt_put),
+      FUNCTION(shardroute_rt_sort),         FUNCTION(shardroute_rt_accumulate),
+      FUNCTION(shardroute_rt_move),         FUNCTION(shardroute_rt_reduce_scatter),
+      FUNCTION(shardroute_rt_all_reduce),   FUNCTION(shardroute_rt_upload),
+      FUNCTION(shardroute_rt_serve),        FUNCTION(shardroute_rt_deliver),
+      FUNCTION(shardroute_rt_bucket),       FUNCTION(shardroute_rt_check_capacity),
+      FUNCTION(shardroute_rt_ask),          FUNCTION(shardroute_rt_fetch),
+      FUNCTION(shardroute_rt_arrange),      FUNCTION(shardroute_rt_push),
+      FUNCTION(shardroute_rt_plan),         FUNCTION(shardroute_rt_reserve_fetch),
+      FUNCTION(shardroute_rt_reserve_push), FUNCTION(shardroute_rt_planned_fetch),
+      FUNCTION(shardroute_rt_planned_push), FUNCTION(shardroute_rt_peer_take),
+      FUNCTION(shardroute_rt_peer_add),
   };
 #undef FUNCTION
   return functions;

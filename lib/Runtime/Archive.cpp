@@ -24,7 +24,8 @@ void visitFields(Stream &stream, Value &value) {
     visit(value.dtype.code, value.dtype.bits, value.dtype.lanes, value.shape, value.wholeShape,
           value.offset, value.invariant, value.donated, value.donor);
   else if constexpr (std::is_same_v<Type, Code>)
-    visit(value.stateBytes, value.workspaceBytes, value.sites, value.schedule);
+    visit(value.stateBytes, value.workspaceBytes, value.workspaceLimit, value.sharing, value.sites,
+          value.schedule);
   else if constexpr (std::is_same_v<Type, Archive::Rank>)
     visit(value.code, value.arguments, value.results);
   else

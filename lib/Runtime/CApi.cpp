@@ -192,6 +192,15 @@ shardroute_error *shardroute_plan_traffic(const shardroute_plan *plan, int64_t *
   });
 }
 
+shardroute_error *shardroute_plan_describe(const shardroute_plan *plan,
+                                           shardroute_plan_info *info) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"plan", plan}, {"info", info}}));
+    SHARDROUTE_TRY_VALUE(use, plan->plan.bucketUse());
+    return writeInfo(info, {0, plan->plan.workspaceBytes(), use.needed, use.capacity, use.factor});
+  });
+}
+
 void shardroute_plan_free(shardroute_plan *plan) { delete plan; }
 
 // NOLINTEND(readability-identifier-naming)

@@ -11,6 +11,7 @@ target_include_directories(ShardRouteHeaders SYSTEM INTERFACE ${DLPACK_INCLUDE_D
 add_library(ShardRouteRuntime STATIC
   ABI.cpp
   Archive.cpp
+  BucketGauges.cpp
   CApi.cpp
   Collectives.cpp
   Communicator.cpp
@@ -18,12 +19,19 @@ add_library(ShardRouteRuntime STATIC
   Executable.cpp
   Layout.cpp
   PreparedProgram.cpp
+  Program.cpp
   Rank.cpp
   Scratch.cpp
   TensorChecks.cpp
   Trace.cpp
   World.cpp
   CPU/CpuDevice.cpp
+  Routes/ABI.cpp
+  Routes/BucketSizes.cpp
+  Routes/BucketedRoute.cpp
+  Routes/Flow.cpp
+  Routes/Peers.cpp
+  Routes/PlannedRoutes.cpp
   Threads/Barrier.cpp
   Threads/ThreadCommunicator.cpp)
 target_include_directories(ShardRouteRuntime PRIVATE .)

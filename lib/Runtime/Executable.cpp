@@ -36,4 +36,8 @@ Status Plan::run(std::span<const DLTensor> inputs, std::span<const DLTensor> out
 
 Traffic Plan::traffic() const { return prepared_->traffic(); }
 
+Result<BucketUse> Plan::bucketUse() const { return prepared_->bucketUse(); }
+
+int64_t Plan::workspaceBytes() const { return prepared_->workspaceBytes(); }
+
 } // namespace shardroute

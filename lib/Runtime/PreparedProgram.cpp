@@ -11,14 +11,6 @@
 namespace shardroute::runtime {
 namespace {
 
-/// The size of the one allocation that holds the workspace and the state.
-int64_t codeBytes(const Code &code) {
-  int64_t bytes = alignBuffer(code.workspaceBytes);
-  for (int64_t stateBytes : code.stateBytes)
-    bytes += alignBuffer(stateBytes);
-  return bytes;
-}
-
 /// Where a plan keeps its own inputs and outputs within one allocation.
 struct OwnTensorLayout {
   explicit OwnTensorLayout(const RankProgram &program) {
@@ -68,11 +60,22 @@ Status agreeOnSchedule(Rank &rank, const std::vector<std::string> &schedule) {
                          steps[peer]);
 }
 
+/// Code that was compiled ahead of time meets its world only here.
+Status verifyWorldSuits(Rank &rank, const Code &code, int64_t memoryBytes) {
+  SHARDROUTE_TRY(verifyWithinLimit(code, memoryBytes));
+  if (rank.communicator().sharing() >= code.sharing)
+    return {};
+  return invalidArgument("the program reads other ranks' memory, and was compiled for ",
+                         code.sharing == Sharing::Everything ? "threads" : "ranks on one node",
+                         ", but this world's ranks are not; compile it with another strategy");
+}
+
 } // namespace
 
 PreparedProgram::PreparedProgram(std::shared_ptr<Rank> rank,
                                  std::shared_ptr<const RankProgram> program)
-    : rank_(std::move(rank)), program_(std::move(program)) {
+    : rank_(std::move(rank)), program_(std::move(program)),
+      kept_{{*rank_, memoryBytes(*program_, rank_->device()), program_->code->workspaceLimit}} {
   for (size_t number = 0; number < program_->arguments.size(); ++number)
     (program_->arguments[number].invariant ? invariants_ : inputs_).push_back(number);
   for (const std::string &place : program_->code->sites)
@@ -82,17 +85,33 @@ PreparedProgram::PreparedProgram(std::shared_ptr<Rank> rank,
 PreparedProgram::~PreparedProgram() { rank_->settle(); }
 
 int64_t PreparedProgram::memoryBytes(const RankProgram &program, const Device &device) {
-  return codeBytes(*program.code) + (device.prefersGraphs() ? OwnTensorLayout(program).bytes : 0);
+  return program.code->memoryBytes() +
+         (device.prefersGraphs() ? OwnTensorLayout(program).bytes : 0);
+}
+
+Result<BucketUse> PreparedProgram::bucketUse() const {
+  // A download waits for earlier exchanges too, but without a time-out.
+  if (!rank_->device().isCapturing())
+    SHARDROUTE_TRY(rank_->communicator().drain());
+  return kept_.gauges.fullest(rank_->device(), rank_->size());
+}
+
+Result<Buffer> PreparedProgram::allocateForCode(int64_t bytes) {
+  if (program_->code->sharing == Sharing::None)
+    return rank_->device().allocate(bytes);
+  return allocateReadable(rank_->communicator(), rank_->device(), bytes);
 }
 
 Status PreparedProgram::allocate() {
   const Code &code = *program_->code;
-  Result<Buffer> memory = rank_->device().allocate(codeBytes(code));
+  SHARDROUTE_TRY(verifyWorldSuits(*rank_, code, workspaceBytes()));
+  SHARDROUTE_TRY(kept_.gauges.allocate(rank_->device(), code.sites.size()));
+  Result<Buffer> memory = allocateForCode(code.memoryBytes());
   SHARDROUTE_TRY(withContext("workspace", memory.status()));
   memory_ = std::move(*memory);
   // This maps the pages before the first call. The pattern is a NaN in every float type, so
   // filler that leaks into a result cannot pass for data.
-  rank_->device().fill({codeBytes(code), 1, 0xff}, memory_.get());
+  rank_->device().fill({code.memoryBytes(), 1, 0xff}, memory_.get());
 
   std::byte *next = memory_.get() + alignBuffer(code.workspaceBytes);
   for (int64_t bytes : code.stateBytes)
@@ -106,7 +125,7 @@ Status PreparedProgram::allocate() {
 
 Status PreparedProgram::allocateOwnTensors() {
   OwnTensorLayout layout(*program_);
-  Result<Buffer> memory = rank_->device().allocate(layout.bytes);
+  Result<Buffer> memory = allocateForCode(layout.bytes);
   SHARDROUTE_TRY(withContext("copies of the inputs and outputs", memory.status()));
   ownTensors_ = std::move(*memory);
   ownBuffers_ = buffers_;
@@ -160,7 +179,9 @@ Status PreparedProgram::routeInvariants(std::span<const DLTensor> invariants) {
     buffers.push_back(memory_.get());
     call(program_->code->prepare, buffers);
   }
-  return rank_->wait();
+  Status outcome = rank_->wait();
+  // Without its routes, the rest of the preparation ran on filler.
+  return kept_.routes.status().ok() ? outcome : kept_.routes.status();
 }
 
 // Ranks must capture together and replay together, and one whose tensors have moved has no way to
@@ -220,7 +241,7 @@ Status PreparedProgram::bind(std::span<const DLTensor> inputs, std::span<const D
 
 Traffic PreparedProgram::call(EntryPoint entry, std::span<void *const> buffers) {
   Traffic before = rank_->communicator().traffic();
-  CallContext context{*rank_, sites_};
+  CallContext context{*rank_, sites_, kept_};
   entry(&context, buffers.data());
   Traffic after = rank_->communicator().traffic();
   return {after.collectives - before.collectives, after.bytesSent - before.bytesSent};

@@ -1,6 +1,7 @@
 // What stands behind a `Plan`: a program's memory on one rank, and the calls into its code.
 #pragma once
 
+#include "PlanState.h"
 #include "shardroute/Runtime/Program.h"
 #include "shardroute/Runtime/Rank.h"
 
@@ -24,9 +25,13 @@ public:
   /// Collective; see `Plan::run`.
   Status run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs);
   Traffic traffic() const { return traffic_; }
+  Result<BucketUse> bucketUse() const;
+  int64_t workspaceBytes() const { return kept_.routes.heldBytes(); }
 
 private:
   Status allocate();
+  /// Memory that peers can read, if the code has them do so.
+  Result<Buffer> allocateForCode(int64_t bytes);
   Status allocateOwnTensors();
   void zeroOwnTensors();
   Status routeInvariants(std::span<const DLTensor> invariants);
@@ -52,6 +57,7 @@ private:
   /// The workspace, followed by the state.
   Buffer memory_;
   std::vector<void *> state_;
+  PlanState kept_;
   /// What `Code::run` is called with.
   std::vector<void *> buffers_;
   /// Inputs and outputs of the plan's own, for a graph or a stand-in, and `buffers_` with those.

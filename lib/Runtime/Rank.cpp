@@ -1,11 +1,13 @@
 #include "shardroute/Runtime/Rank.h"
 
+#include "shardroute/Runtime/BucketSizes.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Runtime/Layout.h"
 #include "shardroute/Runtime/Trace.h"
 
 #include <algorithm>
 #include <cstring>
+#include <iomanip>
 
 namespace shardroute::runtime {
 namespace {
@@ -31,7 +33,9 @@ Status verifyWorld(int ranks, const WorldOptions &options) {
 
 Rank::Rank(std::unique_ptr<Device> device, std::unique_ptr<Communicator> communicator)
     : device_(std::move(device)), communicator_(std::move(communicator)), hostWords_(size()),
-      sends_(size()), receives_(size()) {}
+      sends_(size()), receives_(size()) {
+  spareBounds_.fill(std::vector<int64_t>(size() + 1));
+}
 
 Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
                               std::unique_ptr<Communicator> communicator) {
@@ -84,6 +88,12 @@ Status Rank::describe(const Fault &fault) const {
   const Status &site = sites_[std::abs(fault.site) - 1];
   if (fault.site < 0)
     return site;
+  if (fault.positions > 0)
+    return {StatusCode::CapacityExceeded,
+            concat(site.message(), ": a bucket needed a capacity of ", fault.position,
+                   " rows, but had ", fault.extent, "; a capacity factor of ",
+                   std::setprecision(10), factorFor(fault.position, fault.positions, size()),
+                   " would have been enough")};
   bool wouldWrap = fault.position < 0 && fault.position >= -fault.extent;
   return {site.code(),
           concat(site.message(), ": position ", fault.position, " is out of range for extent ",
@@ -103,8 +113,10 @@ Status Rank::wait() {
   SHARDROUTE_TRY(communicator_->drain());
   SHARDROUTE_TRY(device_->download(hostWords_.data(), gathered, size() * wordBytes));
 
-  auto earliest = std::ranges::min_element(hostWords_, {}, [](const Fault &fault) {
-    return std::tuple(fault.site == 0, fault.checksPassed, fault.site > 0);
+  auto earliest = std::ranges::min_element(hostWords_, {}, [&](const Fault &fault) {
+    // Of buckets that overflow together, the fullest tells what would serve them all.
+    const double factor = fault.positions ? factorFor(fault.position, fault.positions, size()) : 0;
+    return std::tuple(fault.site == 0, fault.checksPassed, fault.site > 0, -factor);
   });
   if (earliest->site == 0)
     return {};
@@ -112,28 +124,45 @@ Status Rank::wait() {
   return agree("wait", earliest - hostWords_.begin() == rank() ? describe(*earliest) : Status());
 }
 
-Result<std::vector<std::string>> Rank::sendMessages(const char *name, std::string_view message,
-                                                    int receivers, std::span<const int64_t> sizes) {
+Result<std::string> Rank::exchangeFromHost(const char *name, std::string_view message,
+                                           int64_t incoming) {
   SHARDROUTE_TRY(refuseCapture(name));
   // An allocation may wait for earlier exchanges too, but without a time-out.
   SHARDROUTE_TRY(communicator_->drain());
-  int64_t sent = std::ssize(message), total = 0;
-  for (int peer = 0; peer < size(); ++peer) {
-    sends_[peer] = {0, peer < receivers ? sent : 0};
-    receives_[peer] = {total, rank() < receivers ? sizes[peer] : 0};
-    total += receives_[peer].bytes;
-  }
-  Result<Buffer> staging = device_->allocate(sent + total);
+  const int64_t sent = std::ssize(message);
+  Result<Buffer> staging = device_->allocate(sent + incoming);
   // There is no way left to tell the peers, so they must not be kept waiting.
   communicator_->abort(staging.ok() ? Status() : aborted(name, ": ", staging.status().message()));
   SHARDROUTE_TRY(communicator_->status());
-  std::byte *outgoing = staging->get(), *incoming = outgoing + sent;
-  SHARDROUTE_TRY(device_->upload(outgoing, message.data(), sent));
-  communicator_->exchange({name, outgoing, sends_, incoming, receives_});
+  SHARDROUTE_TRY(device_->upload(staging->get(), message.data(), sent));
+  communicator_->exchange({name, staging->get(), sends_, staging->get() + sent, receives_});
   SHARDROUTE_TRY(communicator_->drain());
 
-  std::string received(total, '\0');
-  SHARDROUTE_TRY(device_->download(received.data(), incoming, total));
+  std::string received(incoming, '\0');
+  SHARDROUTE_TRY(device_->download(received.data(), staging->get() + sent, incoming));
+  return received;
+}
+
+Result<std::vector<int64_t>> Rank::tradeWords(const char *name, std::span<const int64_t> words) {
+  constexpr int64_t bytes = sizeof(int64_t);
+  for (int peer = 0; peer < size(); ++peer)
+    sends_[peer] = receives_[peer] = {peer * bytes, bytes};
+  const std::string_view message(reinterpret_cast<const char *>(words.data()), words.size_bytes());
+  SHARDROUTE_TRY_VALUE(received, exchangeFromHost(name, message, size() * bytes));
+  std::vector<int64_t> theirs(size());
+  std::memcpy(theirs.data(), received.data(), received.size());
+  return theirs;
+}
+
+Result<std::vector<std::string>> Rank::sendMessages(const char *name, std::string_view message,
+                                                    int receivers, std::span<const int64_t> sizes) {
+  int64_t total = 0;
+  for (int peer = 0; peer < size(); ++peer) {
+    sends_[peer] = {0, peer < receivers ? std::ssize(message) : 0};
+    receives_[peer] = {total, rank() < receivers ? sizes[peer] : 0};
+    total += receives_[peer].bytes;
+  }
+  SHARDROUTE_TRY_VALUE(received, exchangeFromHost(name, message, total));
   std::vector<std::string> messages;
   messages.reserve(size());
   for (Block block : receives_)

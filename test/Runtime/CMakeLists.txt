@@ -19,10 +19,10 @@ add_library(ConformanceSuite OBJECT
   Conformance/PlanTest.cpp
   Conformance/RoutingKernelsTest.cpp
   Conformance/RowKernelsTest.cpp
+  Conformance/SharingTest.cpp
   Conformance/SumKernelsTest.cpp
   Conformance/UnitKernelsTest.cpp)
 target_link_libraries(ConformanceSuite PUBLIC KernelData LookupProgram)
-  Conformance/SharingTest.cpp
 
 add_library(ThreadsBackend OBJECT Conformance/ThreadsBackend.cpp)
 target_link_libraries(ThreadsBackend PUBLIC LookupProgram)

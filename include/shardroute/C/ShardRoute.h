@@ -27,7 +27,8 @@ typedef enum {
   SHARDROUTE_OUT_OF_RANGE = 2,
   SHARDROUTE_OUT_OF_MEMORY = 3,
   SHARDROUTE_UNAVAILABLE = 4,
-  SHARDROUTE_ABORTED = 5
+  SHARDROUTE_ABORTED = 5,
+  SHARDROUTE_CAPACITY_EXCEEDED = 6
 } shardroute_code;
 
 shardroute_code shardroute_error_code(const shardroute_error *error);
@@ -80,6 +81,11 @@ typedef struct {
   const char *strategy;
   /* 64 or 32: the float type in which f32 is summed. */
   int64_t accumulator_bits;
+  double capacity_factor;
+  /* In bytes. */
+  int64_t workspace_limit;
+  /* Nonzero promises that all tensors given to `shardroute_run` come from `shardroute_allocate`. */
+  int64_t shared_tensors;
 } shardroute_compile_options;
 
 /* Collective. */
@@ -131,6 +137,19 @@ shardroute_error *shardroute_run(shardroute_plan *plan, const DLTensor *inputs, 
 /* What this rank moved in the latest run. */
 shardroute_error *shardroute_plan_traffic(const shardroute_plan *plan, int64_t *collectives,
                                           int64_t *bytes_sent);
+
+typedef struct {
+  size_t struct_size;
+  /* With planned routes. */
+  int64_t workspace_bytes;
+  /* How full this rank's buckets have been; see `BucketUse`. */
+  int64_t fullest_bucket;
+  int64_t bucket_capacity;
+  double capacity_factor_needed;
+} shardroute_plan_info;
+
+/* Waits for the device. */
+shardroute_error *shardroute_plan_describe(const shardroute_plan *plan, shardroute_plan_info *info);
 void shardroute_plan_free(shardroute_plan *plan);
 
 #ifdef __cplusplus

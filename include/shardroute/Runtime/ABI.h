@@ -2,18 +2,22 @@
 // its parameters followed by its tables of bounds, then its buffers.
 #pragma once
 
+#include "shardroute/Runtime/BucketSizes.h"
 #include "shardroute/Runtime/Collectives.h"
-#include "shardroute/Runtime/KernelParams.h"
+#include "shardroute/Runtime/Peers.h"
 
 #include <cstddef>
 #include <span>
 
 namespace shardroute::runtime {
 
+struct PlanState;
+
 struct CallContext {
   Rank &rank;
   /// The rank's handle for each of the code's sites.
   std::span<const int64_t> sites;
+  PlanState &state;
 };
 
 /// `RouteParams`, and which owners the bounds that follow describe.
@@ -21,6 +25,27 @@ struct RouteCall {
   RouteParams params;
   /// 1 for a local table, and otherwise the number of ranks.
   int64_t owners;
+};
+
+struct AskCall {
+  int64_t slotBytes;
+};
+
+/// Planned routes are numbered within their program.
+struct PlanCall {
+  RouteParams params;
+  int64_t route;
+};
+
+struct PlannedFetchCall {
+  MergeParams params;
+  int64_t route;
+};
+
+struct PlannedPushCall {
+  AccumulateParams params;
+  int64_t wrap;
+  int64_t route;
 };
 
 struct RuntimeFunction {
@@ -64,6 +89,35 @@ void shardroute_rt_reduce_scatter(CallContext *, const CombineParams *, const st
                                   std::byte *output, std::byte *scratch);
 void shardroute_rt_all_reduce(CallContext *, const CombineParams *, const std::byte *input,
                               std::byte *output, std::byte *scratch);
+
+// The tables of these, but for `check_capacity`, are those of `BucketSizes`.
+void shardroute_rt_bucket(CallContext *, const RouteParams *, const void *index, void *places,
+                          std::byte *buckets, RouteFaults *faults, void *scratch);
+void shardroute_rt_check_capacity(CallContext *, const CapacityParams *, const std::byte *buckets);
+void shardroute_rt_ask(CallContext *, const AskCall *, std::byte *buckets, std::byte *asks);
+void shardroute_rt_fetch(CallContext *, const MergeParams *, const void *table, const void *places,
+                         std::byte *buckets, std::byte *asks, void *list, std::byte *scratch);
+void shardroute_rt_arrange(CallContext *, const ArrangeParams *, const void *places,
+                           std::byte *buckets, std::byte *asks, std::byte *arranged,
+                           std::byte *scratch);
+void shardroute_rt_push(CallContext *, const AccumulateParams *, void *table, std::byte *buckets,
+                        std::byte *arranged, const void *addends, std::byte *scratch);
+
+// The first three are only for the function that prepares. Each fetch and push has been reserved
+// there, with the same parameters.
+void shardroute_rt_plan(CallContext *, const PlanCall *, const void *index, void *places,
+                        RouteFaults *faults);
+void shardroute_rt_reserve_fetch(CallContext *, const PlannedFetchCall *, const void *places);
+void shardroute_rt_reserve_push(CallContext *, const PlannedPushCall *, const void *places);
+void shardroute_rt_planned_fetch(CallContext *, const PlannedFetchCall *, const void *table,
+                                 const void *places, void *list);
+void shardroute_rt_planned_push(CallContext *, const PlannedPushCall *, void *table,
+                                const void *places, const void *addends);
+
+void shardroute_rt_peer_take(CallContext *, const PeerTakeParams *, const std::byte *table,
+                             const void *slots, void *list, std::byte *scratch);
+void shardroute_rt_peer_add(CallContext *, const PeerAddParams *, void *table,
+                            const std::byte *order, const std::byte *addends, std::byte *scratch);
 }
 
 } // namespace shardroute::runtime

@@ -24,7 +24,7 @@ constexpr int64_t alignBuffer(int64_t bytes) {
   return (bytes + bufferAlignment - 1) / bufferAlignment * bufferAlignment;
 }
 
-/// Device memory, freed when dropped. It must not outlive its device.
+/// Device memory, freed when dropped. It may outlive its device.
 using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte *)>>;
 
 /// The scratch memory that kernels need on a kind of device. The compiler plans it, so it follows

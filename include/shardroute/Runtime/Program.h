@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shardroute/Executable.h"
+#include "shardroute/Runtime/Communicator.h"
 #include "shardroute/Runtime/Layout.h"
 
 #include <cstdint>
@@ -26,13 +27,23 @@ struct Code {
   std::vector<int64_t> stateBytes;
   /// The temporaries of either function.
   int64_t workspaceBytes = 0;
-  /// The places in the program where a position is checked, by `CheckParams::site`.
+  /// The most that a plan may hold, with what its planned routes turn out to need.
+  int64_t workspaceLimit = INT64_MAX;
+  /// What the ranks must be able to read of each other's memory.
+  Sharing sharing = Sharing::None;
+  /// The places in the program where a position or a capacity is checked, by their `site`.
   std::vector<std::string> sites;
   /// The collectives in order, described in terms that are the same on every rank.
   std::vector<std::string> schedule;
   /// Keeps the functions loaded.
   std::shared_ptr<void> owner;
+
+  /// The size of the one allocation that holds the workspace and the state.
+  int64_t memoryBytes() const;
 };
+
+/// Refuses a plan of the code that would hold this many bytes, if that is over its limit.
+Status verifyWithinLimit(const Code &code, int64_t bytes);
 
 /// A program as one rank sees it.
 struct RankProgram {

@@ -5,6 +5,7 @@
 #include "shardroute/Runtime/Device.h"
 #include "shardroute/World.h"
 
+#include <array>
 #include <map>
 #include <memory>
 #include <string>
@@ -33,11 +34,13 @@ public:
   /// Room to describe one exchange without allocating.
   std::span<Block> sendBlocks() { return sends_; }
   std::span<Block> receiveBlocks() { return receives_; }
+  /// Room for a list of bounds over the ranks, likewise.
+  std::span<int64_t> spareBounds(int which) { return spareBounds_[which]; }
 
   // Faults, which stay on the device until `wait`.
 
   Fault *statusWord() { return reinterpret_cast<Fault *>(statusWords_.get()); }
-  /// The handle under which `Device::check` reports a bad position at this place in a program.
+  /// The handle under which the device reports a fault at this place in a program.
   /// It stays valid when the program is gone.
   int64_t positionSite(const std::string &place);
   /// Makes the next `wait` fail with `failure` on every rank, unless an earlier fault wins. It is
@@ -53,6 +56,8 @@ public:
   Result<std::vector<std::string>> allGather(const char *name, std::string_view message);
   /// Every rank's message on rank 0; empty ones elsewhere.
   Result<std::vector<std::string>> gather(const char *name, std::string_view message);
+  /// Gives word p to rank p, and returns the word that each rank had for this one.
+  Result<std::vector<int64_t>> tradeWords(const char *name, std::span<const int64_t> words);
   /// The failure of the lowest rank that has one, on every rank.
   Status agree(const char *name, const Status &mine);
   /// The value if all ranks have theirs, and otherwise the same failure on every rank.
@@ -69,6 +74,9 @@ private:
   RouteFaults *certainFault() { return reinterpret_cast<RouteFaults *>(statusWord() + size() + 1); }
   Status refuseCapture(const char *name) const;
   Status describe(const Fault &fault) const;
+  /// Exchanges the blocks that have been described, from and to host memory.
+  Result<std::string> exchangeFromHost(const char *name, std::string_view message,
+                                       int64_t incoming);
   /// Sends `message` to the first `receivers` ranks, and waits for `sizes[p]` bytes from each rank.
   Result<std::vector<std::string>> sendMessages(const char *name, std::string_view message,
                                                 int receivers, std::span<const int64_t> sizes);
@@ -83,6 +91,7 @@ private:
 
   std::vector<Fault> hostWords_;
   std::vector<Block> sends_, receives_;
+  std::array<std::vector<int64_t>, 4> spareBounds_;
   /// A site's handle is its place in `sites_` plus one.
   std::vector<Status> sites_;
   std::map<std::string, int64_t> siteHandles_;

@@ -71,7 +71,8 @@ Result<ncclUniqueId> shareId(Rank &hosts) {
 
 Result<World> makeCudaMpiWorld(MPI_Comm comm, const WorldOptions &options) {
   using namespace runtime::cuda;
-  SHARDROUTE_TRY_VALUE(cpuWorld, makeMpiWorld(comm, options));
+  SHARDROUTE_TRY_VALUE(cpuWorld,
+                       makeMpiWorld(comm, {.timeout = options.timeout, .shareMemory = false}));
   runtime::Rank &hosts = *cpuWorld.impl();
   SHARDROUTE_TRY_VALUE(gpu, chooseGpu(hosts));
   // For good: going back to GPU 0 after each call would give every process a context there. A

@@ -1,0 +1,38 @@
+// Gathers and adds that read the memory of other ranks in place, between two barriers.
+#pragma once
+
+#include "shardroute/Runtime/KernelParams.h"
+
+#include <cstddef>
+
+namespace shardroute::runtime {
+
+class Rank;
+
+/// `rows.rows` counts those of the whole table, whose bounds follow.
+struct PeerTakeParams {
+  RowsParams rows;
+  /// The room for a copy of the rank's own rows, in case peers cannot read them where they are.
+  int64_t stagingBytes;
+};
+
+/// `sum` describes the rank's own rows and addends. The bounds of all rows follow, and then those
+/// of all addends.
+struct PeerAddParams {
+  AccumulateParams sum;
+  /// The room for a copy of the rank's own addends.
+  int64_t stagingBytes;
+};
+
+int64_t peerScratchBytes(int64_t ranks, int64_t stagingBytes);
+
+/// Collective. Copies each row that `slots` name from its owner's `table` to `list`.
+void peerTake(Rank &rank, const PeerTakeParams &params, const int64_t *rowBounds,
+              const std::byte *table, const void *slots, void *list, std::byte *scratch);
+
+/// Collective. Adds to `table` what each rank's `order` pairs with its rows, in the order of ranks.
+void peerAdd(Rank &rank, const PeerAddParams &params, const int64_t *rowBounds,
+             const int64_t *addendBounds, void *table, const std::byte *order,
+             const std::byte *addends, std::byte *scratch);
+
+} // namespace shardroute::runtime

@@ -1,0 +1,27 @@
+// How full a plan's buckets have been.
+#pragma once
+
+#include "shardroute/Executable.h"
+#include "shardroute/Runtime/Device.h"
+
+#include <vector>
+
+namespace shardroute::runtime {
+
+/// A gauge for each of the code's sites. Their readings stay on the device until they are asked
+/// for.
+class BucketGauges {
+public:
+  Status allocate(Device &device, size_t sites);
+
+  /// Notes what the site's buckets hold, and gives its reading for `Device::checkCapacity`.
+  int64_t *peakFor(const CapacityParams &params);
+  /// Waits for the device.
+  Result<BucketUse> fullest(Device &device, int ranks) const;
+
+private:
+  std::vector<CapacityParams> sites_;
+  Buffer peaks_;
+};
+
+} // namespace shardroute::runtime
