@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -48,9 +49,17 @@ struct ArgumentShape {
 enum class Accumulator { F64 = 0, F32 = 1 };
 
 struct CompileOptions {
-  /// How rows travel: "auto" or "padded".
+  /// How rows travel: "auto", "direct", "planned", "bucketed", "padded" or "all_gather".
   std::string strategy = "auto";
   Accumulator accumulator = Accumulator::F64;
+  /// Shrinks each bucket of "bucketed" to this many even shares of a rank's positions. A call that
+  /// needs more fails with `StatusCode::CapacityExceeded`. Without it, no bucket can overflow.
+  std::optional<double> capacityFactor;
+  /// The most bytes that a plan may hold on any rank. "auto" picks among the strategies that fit.
+  std::optional<int64_t> workspaceLimit;
+  /// A promise that all tensors given to `Plan::run` come from `World::allocate`. MPI ranks on one
+  /// node then need no room to copy them for "direct", and "auto" counts on that.
+  bool sharedTensors = false;
 };
 
 /// Collective. Shares the shapes, one for each argument, to bind each `?`; then compiles, unless

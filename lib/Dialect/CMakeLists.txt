@@ -21,6 +21,9 @@ add_compiler_library(ShardRouteDialect
   Ops.cpp
   ProgramText.cpp
   Queries.cpp
+  RouteOps.cpp
+  Routes.cpp
+  Slots.cpp
   TensorOps.cpp)
 target_link_libraries(ShardRouteDialect PUBLIC ShardRouteRuntime)
 add_dependencies(ShardRouteDialect ShardRouteDialectGen ShardRouteInterfacesGen)

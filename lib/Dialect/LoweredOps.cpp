@@ -1,39 +1,12 @@
 #include "Support.h"
 #include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/KernelParams.h"
 
 #include <mlir/IR/Builders.h>
-#include <mlir/Interfaces/CastInterfaces.h>
 
 using namespace mlir;
 
 namespace shardroute {
 namespace {
-
-RankedTensorType faultsType(MLIRContext *context) {
-  return RankedTensorType::get({sizeof(runtime::RouteFaults) / sizeof(int64_t)},
-                               IntegerType::get(context, 64));
-}
-
-int64_t countOf(TypedValue<RankedTensorType> tensor) {
-  return productOrDynamic(tensor.getType().getShape());
-}
-
-LogicalResult verifySlotsCanCount(Operation *op, RankedTensorType slots, int64_t count,
-                                  StringRef what) {
-  if (slots.getElementType().isInteger(64) || count <= INT32_MAX)
-    return success();
-  return op->emitOpError() << "has " << count << " " << what << ", but slots of i32 count up to "
-                           << INT32_MAX;
-}
-
-/// Checks a table of rows, and gives this rank's entry.
-FailureOr<int64_t> verifyRows(Operation *op, AxisAttr axisName, ArrayRef<int64_t> rows) {
-  FailureOr<AxisInfo> axis = resolveAxis(op, axisName);
-  if (failed(axis) || failed(verifyTable(op, "rows", rows, axis->size)))
-    return failure();
-  return axis->entryOf(rows);
-}
 
 template <typename Op>
 LogicalResult inferRoutedType(Op op, Types &types) {
@@ -48,22 +21,6 @@ LogicalResult inferRoutedType(Op op, Types &types) {
     return failure();
   return verifyExtent(op, "the number of positions", countOf(op.getIndex()),
                       resolveAxis(op, op.getAxis())->entryOf(*op.getRequests()));
-}
-
-/// The kernel trusts the order's rows, so they must come from a sort for a table of this size.
-LogicalResult verifyOrderFits(AccumulateOp op, int64_t rows) {
-  Value order = op.getOrder();
-  while (auto cast = order.getDefiningOp<CastOpInterface>())
-    order = cast->getOperand(0);
-  if (auto sort = order.getDefiningOp<SortOp>()) {
-    FailureOr<int64_t> sorted = verifyRows(sort, sort.getAxisAttr(), sort.getRows());
-    return failed(sorted) ? failure() : verifyExtent(op, "the number of rows", rows, *sorted);
-  }
-  auto argument = dyn_cast<BlockArgument>(order);
-  auto function = dyn_cast<FunctionOpInterface>(order.getParentBlock()->getParentOp());
-  if (argument && function && function.getArgAttr(argument.getArgNumber(), attr::state))
-    return success();
-  return op.emitOpError("has an order of unknown origin, but needs the result of a shard.sort");
 }
 
 } // namespace
@@ -135,20 +92,16 @@ LogicalResult SortOp::inferTypes(Types &types) {
 }
 
 LogicalResult AccumulateOp::inferTypes(Types &types) {
-  RankedTensorType table = getTable().getType(), addends = getAddends().getType();
+  RankedTensorType table = getTable().getType();
   types.push_back(table);
   if (failed(verifyDim(*this, getDim(), table)))
     return failure();
-  if (failed(verifyOrderFits(*this, table.getDimSize(getDim()))))
+  if (failed(verifyOrderFits(*this, getOrder(), table.getDimSize(getDim()))))
     return failure();
-  ArrayRef<int64_t> entries;
-  if (addends.getRank() >= table.getRank())
-    entries = addends.getShape().slice(getDim(), addends.getRank() - table.getRank() + 1);
+  FailureOr<int64_t> count = verifyAddends(*this, table, getDim(), getAddends().getType());
   RankedTensorType order = getOrder().getType();
-  return success(succeeded(verifyType(*this, "the tensor to add", addends,
-                                      spliceDims(table, getDim(), 1, entries))) &&
-                 succeeded(verifyType(*this, "the order", order,
-                                      order.clone({2, productOrDynamic(entries)}))));
+  return failed(count) ? failure()
+                       : verifyType(*this, "the order", order, order.clone({2, *count}));
 }
 
 LogicalResult CallOp::verify() {

@@ -33,6 +33,20 @@ llvm::LogicalResult verifyExtent(mlir::Operation *op, const llvm::Twine &what, i
 llvm::LogicalResult verifyType(mlir::Operation *op, const llvm::Twine &what, mlir::Type found,
                                mlir::Type wanted);
 
+/// Checks a table of rows, and gives this rank's entry.
+mlir::FailureOr<int64_t> verifyRows(mlir::Operation *op, AxisAttr axisName,
+                                    llvm::ArrayRef<int64_t> rows);
+llvm::LogicalResult verifySlotsCanCount(mlir::Operation *op, mlir::RankedTensorType slots,
+                                        int64_t count, llvm::StringRef what);
+/// Kernels trust an order's rows, so they must come from a sort for a table of this size.
+llvm::LogicalResult verifyOrderFits(mlir::Operation *op, mlir::Value order, int64_t rows);
+/// Requires the addends to be rows of the table, and gives their number.
+mlir::FailureOr<int64_t> verifyAddends(mlir::Operation *op, mlir::RankedTensorType table,
+                                       int64_t dim, mlir::RankedTensorType addends);
+
+mlir::RankedTensorType faultsType(mlir::MLIRContext *context);
+int64_t countOf(mlir::TypedValue<mlir::RankedTensorType> tensor);
+
 /// `type`, with `count` dimensions from `dim` on replaced by `extents`.
 mlir::RankedTensorType spliceDims(mlir::RankedTensorType type, int64_t dim, int64_t count,
                                   llvm::ArrayRef<int64_t> extents);

@@ -5,7 +5,9 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <cmath>
 #include <cstring>
+#include <iomanip>
 
 namespace shardroute::jit {
 namespace {
@@ -109,21 +111,34 @@ Status bindArgument(const Parameter &parameter, const Shape &mesh,
   return {};
 }
 
-Request makeRequest(DLDeviceType device, const Source &source,
-                    std::span<const ArgumentShape> shapes, const CompileOptions &options) {
-  return {concat(source.digest, " for ", deviceOption(device), " with strategy ", options.strategy,
-                 " and accumulator ", toString(options.accumulator)),
-          {shapes.begin(), shapes.end()}};
+Request makeRequest(Target target, const Source &source, std::span<const ArgumentShape> shapes,
+                    const CompileOptions &options) {
+  std::string job = concat(source.digest, " for ", backendName(target, options), " with strategy ",
+                           options.strategy, " and accumulator ", toString(options.accumulator));
+  if (options.capacityFactor)
+    job += concat(" and capacity factor ", std::setprecision(17), *options.capacityFactor);
+  if (options.workspaceLimit)
+    job += concat(" and workspace limit ", *options.workspaceLimit);
+  return {job, {shapes.begin(), shapes.end()}};
 }
 
-Result<Binding> bind(std::vector<Request> requests, DLDeviceType device, const Source &source,
+Status verifyOptions(const CompileOptions &options) {
+  if (double factor = options.capacityFactor.value_or(1); !std::isfinite(factor) || factor <= 0)
+    return invalidArgument("the capacity factor is ", factor, ", but must be a positive number");
+  if (int64_t limit = options.workspaceLimit.value_or(0); limit < 0)
+    return invalidArgument("the workspace limit is ", limit, ", but must not be negative");
+  return {};
+}
+
+Result<Binding> bind(std::vector<Request> requests, Target target, const Source &source,
                      const CompileOptions &options) {
   SHARDROUTE_TRY(verifyRequests(requests, source));
+  SHARDROUTE_TRY(verifyOptions(options));
   auto ranks = static_cast<int>(requests.size());
   Result<Shape> mesh = bindMesh(source.mesh, ranks);
   SHARDROUTE_TRY(withContext(source.name, mesh.status()));
   Binding binding{.ranks = ranks,
-                  .device = device,
+                  .target = target,
                   .options = options,
                   .key = concat(requests[0].job, " on ", ranks)};
   for (auto [number, parameter] : llvm::enumerate(source.arguments)) {
@@ -143,20 +158,28 @@ const char *toString(Accumulator accumulator) {
   return accumulator == Accumulator::F32 ? "f32" : "f64";
 }
 
-Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
-                             std::span<const ArgumentShape> shapes, const CompileOptions &options) {
-  DLDeviceType device = rank.device().location().device_type;
-  SHARDROUTE_TRY_VALUE(
-      messages, rank.allGather("compile", makeRequest(device, source, shapes, options).encode()));
-  std::vector<Request> requests;
-  std::ranges::transform(messages, std::back_inserter(requests), Request::decode);
-  return bind(std::move(requests), device, source, options);
+const char *backendName(Target target, const CompileOptions &options) {
+  if (target.device == kDLCUDA)
+    return "cuda";
+  if (target.sharing == runtime::Sharing::Allocated)
+    return options.sharedTensors ? "mpi-shared" : "mpi-node";
+  return target.sharing == runtime::Sharing::Everything ? "threads" : "mpi";
 }
 
-Result<Binding> bindAlike(int ranks, DLDeviceType device, const Source &source,
+Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
+                             std::span<const ArgumentShape> shapes, const CompileOptions &options) {
+  const Target target{rank.device().location().device_type, rank.communicator().sharing()};
+  SHARDROUTE_TRY_VALUE(
+      messages, rank.allGather("compile", makeRequest(target, source, shapes, options).encode()));
+  std::vector<Request> requests;
+  std::ranges::transform(messages, std::back_inserter(requests), Request::decode);
+  return bind(std::move(requests), target, source, options);
+}
+
+Result<Binding> bindAlike(int ranks, Target target, const Source &source,
                           std::span<const ArgumentShape> shapes, const CompileOptions &options) {
   SHARDROUTE_TRY(runtime::verifyWorld(ranks, {}));
-  return bind(std::vector(ranks, makeRequest(device, source, shapes, options)), device, source,
+  return bind(std::vector(ranks, makeRequest(target, source, shapes, options)), target, source,
               options);
 }
 

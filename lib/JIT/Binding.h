@@ -3,14 +3,17 @@
 
 #include "shardroute/Compile.h"
 #include "shardroute/JIT/Source.h"
+#include "shardroute/JIT/Target.h"
 #include "shardroute/Runtime/Rank.h"
 
 namespace shardroute::jit {
 
 struct Binding {
   int ranks;
-  DLDeviceType device;
+  Target target;
   CompileOptions options;
+  /// "auto" looks for the least workspace instead of the least time.
+  bool frugal = false;
   /// For each argument that has a placement, its layout.
   std::vector<std::optional<Layout>> layouts;
   /// For each argument that has none, every rank's shape.
@@ -24,13 +27,15 @@ struct Binding {
 };
 
 const char *toString(Accumulator accumulator);
+/// As the `backend` option spells it.
+const char *backendName(Target target, const CompileOptions &options);
 
 /// Collective. Every rank gets the same binding or the same error.
 Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
                              std::span<const ArgumentShape> shapes, const CompileOptions &options);
 
 /// For ranks that all give these shapes.
-Result<Binding> bindAlike(int ranks, DLDeviceType device, const Source &source,
+Result<Binding> bindAlike(int ranks, Target target, const Source &source,
                           std::span<const ArgumentShape> shapes, const CompileOptions &options);
 
 } // namespace shardroute::jit

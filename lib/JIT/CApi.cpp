@@ -19,6 +19,11 @@ Status readCompileOptions(const shardroute_compile_options *given, CompileOption
   SHARDROUTE_TRY_VALUE(read, readOptions(given));
   if (read.strategy)
     options.strategy = read.strategy;
+  if (read.capacity_factor != 0)
+    options.capacityFactor = read.capacity_factor;
+  if (read.workspace_limit != 0)
+    options.workspaceLimit = read.workspace_limit;
+  options.sharedTensors = read.shared_tensors != 0;
   if (read.accumulator_bits == 32)
     options.accumulator = Accumulator::F32;
   else if (read.accumulator_bits != 0 && read.accumulator_bits != 64)

@@ -67,10 +67,16 @@ Status Compilation::partition(const Source &source, const Binding &binding) {
           number, attr::sharding,
           ShardingAttr::get(spmd->getContext(), stated.getMesh(), layout->sharding()));
   }
-  SHARDROUTE_TRY(session->run(*spmd, [&](OpPassManager &manager) {
-    buildSpmdPipeline(manager, bind,
-                      {binding.options.strategy, toString(binding.options.accumulator), true});
-  }));
+  const CompileOptions &options = binding.options;
+  const LowerIndexOpsPassOptions lower{
+      .strategy = options.strategy,
+      .accumulator = toString(options.accumulator),
+      .explain = true,
+      .backend = backendName(binding.target, options),
+      .capacityFactor = options.capacityFactor.value_or(0),
+      .workspaceLimit = binding.frugal ? 0 : options.workspaceLimit.value_or(-1)};
+  SHARDROUTE_TRY(session->run(
+      *spmd, [&](OpPassManager &manager) { buildSpmdPipeline(manager, bind, lower); }));
   explanation = session->takeRemarks();
   warnings = session->takeWarnings();
   return {};
@@ -96,6 +102,7 @@ Result<runtime::RankProgram> Compilation::specialize(const Source &source, const
              program.resultLayouts);
 
   SHARDROUTE_TRY_VALUE(native, codeFor(*module, source, binding));
+  SHARDROUTE_TRY(runtime::verifyWithinLimit(native->code, native->code.memoryBytes()));
   program.code = {native, &native->code};
   for (auto [result, donor] : llvm::zip_equal(program.results, native->donors))
     result.donor = static_cast<int>(donor);
@@ -108,15 +115,20 @@ Compilation::codeFor(ModuleOp specialized, const Source &source, const Binding &
   std::vector<std::string> schedule = describeSchedule(specialized);
   schedule.insert(schedule.begin(), concat(source.digest, " with shapes and options of hash ",
                                            llvm::xxh3_64bits(binding.key)));
+  bool readsPeers = false;
+  specialized.walk([&](Operation *op) { readsPeers |= isa<PeerTakeOp, PeerAddOp>(op); });
   SHARDROUTE_TRY(session->run(specialized, [&](OpPassManager &manager) {
-    manager.addPass(createLowerToCallsPass({deviceOption(binding.device)}));
+    manager.addPass(createLowerToCallsPass({deviceOption(binding.target.device)}));
   }));
   std::shared_ptr<const NativeCode> &code = codes[textWithoutRank(specialized)];
   if (!code) {
-    SHARDROUTE_TRY_VALUE(native, lowerToLLVM(*session, specialized, source.entry, binding.device));
+    SHARDROUTE_TRY_VALUE(native,
+                         lowerToLLVM(*session, specialized, source.entry, binding.target.device));
     if (Status emitted = emit(specialized, native); !emitted.ok())
       return Status(emitted.code(), session->takeWarnings() + emitted.message());
     native.code.schedule = std::move(schedule);
+    native.code.workspaceLimit = binding.options.workspaceLimit.value_or(INT64_MAX);
+    native.code.sharing = readsPeers ? binding.target.sharing : runtime::Sharing::None;
     code = std::make_shared<NativeCode>(std::move(native));
   }
   return code;

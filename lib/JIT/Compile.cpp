@@ -46,12 +46,21 @@ Result<Executable> compile(const World &world, const Program &program,
   runtime::Rank &rank = *world.impl();
   const jit::Source &source = program.impl();
   SHARDROUTE_TRY_VALUE(binding, jit::bindTogether(rank, source, shapes, options));
-  // The name is part of the key because messages hold it.
-  std::shared_ptr<jit::Compilation> compilation =
-      CompilationCache::ofProcess().findOrAdd(concat(binding.key, " named ", source.name));
-  SHARDROUTE_TRY_VALUE(compiled,
-                       rank.agree("compile", compilation->forRank(source, binding, rank.rank())));
-  return Executable(world, std::move(compiled));
+  auto compileBound = [&] {
+    // The name is part of the key because messages hold it.
+    std::shared_ptr<jit::Compilation> compilation =
+        CompilationCache::ofProcess().findOrAdd(concat(binding.key, " named ", source.name));
+    return rank.agree("compile", compilation->forRank(source, binding, rank.rank()));
+  };
+  auto compiled = compileBound();
+  // Strategies are chosen route by route, and may not fit together.
+  if (compiled.status().code() == StatusCode::OutOfMemory && options.strategy == "auto") {
+    binding.frugal = true;
+    binding.key += ", frugally";
+    compiled = compileBound();
+  }
+  SHARDROUTE_TRY(compiled.status());
+  return Executable(world, std::move(*compiled));
 }
 
 } // namespace shardroute

@@ -84,10 +84,10 @@ private:
 
 } // namespace
 
-Result<ObjectFile> compileToObject(const Program &program, int ranks, DLDeviceType device,
+Result<ObjectFile> compileToObject(const Program &program, int ranks, Target target,
                                    std::span<const ArgumentShape> shapes,
                                    const CompileOptions &options, const std::string &symbol) {
-  SHARDROUTE_TRY_VALUE(binding, bindAlike(ranks, device, program.impl(), shapes, options));
+  SHARDROUTE_TRY_VALUE(binding, bindAlike(ranks, target, program.impl(), shapes, options));
   initializeNativeTarget();
   llvm::orc::JITTargetMachineBuilder anyCpu{llvm::Triple(llvm::sys::getProcessTriple())};
   SHARDROUTE_TRY_VALUE(machine, toResult(anyCpu.setRelocationModel(llvm::Reloc::PIC_)
@@ -98,7 +98,7 @@ Result<ObjectFile> compileToObject(const Program &program, int ranks, DLDeviceTy
       [&](mlir::ModuleOp module, NativeCode &native) { return builder.add(module, native); });
 
   // A code is emitted when its first rank asks for it, so both lists are in the same order.
-  runtime::Archive archive{device};
+  runtime::Archive archive{target.device};
   std::map<const runtime::Code *, int64_t> numbers;
   for (int rank = 0; rank < ranks; ++rank) {
     SHARDROUTE_TRY_VALUE(compiled, compilation.forRank(program.impl(), binding, rank));

@@ -9,12 +9,14 @@ namespace shardroute::jit {
 
 std::vector<std::string> describeSchedule(ModuleOp module) {
   std::vector<std::string> schedule;
-  module.walk([&](TransferOpInterface op) {
-    if (!isa<CollectiveOpInterface>(*op))
+  module.walk([&](CollectiveOpInterface collective) {
+    llvm::raw_string_ostream step(schedule.emplace_back());
+    step << collective->getName();
+    auto op = dyn_cast<TransferOpInterface>(*collective);
+    if (!op)
       return;
     ResolvedTransfer transfer = *resolveTransfer(op);
-    llvm::raw_string_ostream step(schedule.emplace_back());
-    step << op->getName() << " of " << op.getInput().getType().clone(transfer.wholeShape);
+    step << " of " << op.getInput().getType().clone(transfer.wholeShape);
     if (transfer.from)
       step << " from " << toString(Placement::shard(transfer.from->dim, transfer.from->sizes));
     if (transfer.to)

@@ -130,11 +130,9 @@ void useRuntimeForMemory(func::FuncOp function) {
     if (!isPlainBuffer(to.getType()) || !matchPattern(fill.value(), m_Constant(&scalar)) ||
         scalar.getType() != type.getElementType())
       return;
-    auto real = dyn_cast<FloatAttr>(scalar);
-    APInt bits = real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(scalar).getValue();
-    replace(fill, "fill", to,
-            callParams(runtime::FillParams{type.getNumElements(), elementBytes(type),
-                                           static_cast<int64_t>(bits.getZExtValue())}));
+    replace(
+        fill, "fill", to,
+        callParams(runtime::FillParams{type.getNumElements(), elementBytes(type), bitsOf(scalar)}));
   });
 }
 

@@ -6,8 +6,11 @@ add_compiler_library(ShardRouteTransforms
   Bind.cpp
   Bufferize.cpp
   CallBufferization.cpp
+  CallSelection.cpp
   DefineDivision.cpp
   HoistInvariants.cpp
+  Invariance.cpp
+  KernelCalls.cpp
   LowerIndexOps.cpp
   LowerToCalls.cpp
   LowerToLLVM.cpp
@@ -19,6 +22,7 @@ add_compiler_library(ShardRouteTransforms
   Redistribution.cpp
   RefineShapes.cpp
   Registration.cpp
+  RouteCalls.cpp
   ShareRoutes.cpp
   Specialize.cpp
   Support.cpp
@@ -26,8 +30,14 @@ add_compiler_library(ShardRouteTransforms
   VerifyBounds.cpp
   VerifyStatic.cpp
   VerifySupported.cpp
+  Strategies/AllGather.cpp
+  Strategies/Backend.cpp
+  Strategies/Bucketed.cpp
+  Strategies/Choice.cpp
+  Strategies/Direct.cpp
   Strategies/Local.cpp
   Strategies/Padded.cpp
+  Strategies/Planned.cpp
   Strategies/Strategy.cpp)
 target_include_directories(ShardRouteTransforms PRIVATE .)
 target_link_libraries(ShardRouteTransforms PUBLIC ShardRouteDialect)

@@ -1,4 +1,4 @@
-#include "Support.h"
+#include "Invariance.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -11,37 +11,28 @@ namespace shardroute {
 
 namespace {
 
-/// Only ops that always run are hoisted, so a hoisted `check` raises no false fault.
 void hoistInvariants(func::FuncOp function) {
-  llvm::SetVector<Value> invariants;
-  for (BlockArgument argument : function.getArguments())
-    if (function.getArgAttr(argument.getArgNumber(), attr::invariant))
-      invariants.insert(argument);
-  if (invariants.empty() || function->hasAttr(attr::prepare))
+  const Invariance invariance(function);
+  const ArrayRef<Value> arguments =
+      invariance.values.getArrayRef().take_front(invariance.arguments);
+  if (arguments.empty() || function->hasAttr(attr::prepare))
     return;
 
-  func::FuncOp preparer = addPreparer(function, ValueRange(invariants.getArrayRef()));
+  func::FuncOp preparer = addPreparer(function, ValueRange(arguments));
   auto builder = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), &preparer.front());
   IRMapping mapping;
-  for (auto [invariant, argument] : llvm::zip_equal(invariants, preparer.getArguments())) {
+  for (auto [invariant, argument] : llvm::zip_equal(arguments, preparer.getArguments())) {
     argument.setLoc(invariant.getLoc());
     mapping.map(invariant, argument);
   }
-
-  llvm::SetVector<Operation *> hoisted;
-  for (Operation &op : function.front()) {
-    auto isInvariant = [&](Value operand) { return invariants.contains(operand); };
-    if (!isa<ShapedOpInterface>(op) || !llvm::all_of(op.getOperands(), isInvariant))
-      continue;
-    builder.clone(op, mapping);
-    hoisted.insert(&op);
-    invariants.insert_range(op.getResults());
-  }
+  const llvm::SetVector<Operation *> &hoisted = invariance.ops;
+  for (Operation *op : hoisted)
+    builder.clone(*op, mapping);
 
   SmallVector<Value> state;
   auto stays = [&](OpOperand &use) { return !hoisted.contains(use.getOwner()); };
   auto marked = builder.getDictionaryAttr(builder.getNamedAttr(attr::state, builder.getUnitAttr()));
-  for (Value invariant : invariants) {
+  for (Value invariant : invariance.values) {
     if (llvm::none_of(invariant.getUses(), stays))
       continue;
     state.push_back(mapping.lookup(invariant));

@@ -1,7 +1,9 @@
-#include "Strategies/Strategy.h"
+#include "Strategies/Choice.h"
 
+#include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/FormatVariadic.h>
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -12,66 +14,120 @@ namespace shardroute {
 
 namespace {
 
+/// With a replicated index, each owner adds what falls to it, so every position counts once.
+bool needsExchange(const Access &access) {
+  return access.ranks() > 1 && !(access.addends && access.requests.empty());
+}
+
+/// Equal for ops that can share a route.
+auto routeKeyOf(const Access &access) {
+  Builder builder(access.index.getContext());
+  return std::tuple<Value, Attribute, Attribute, Attribute, Attribute>(
+      access.index, access.axis, builder.getDenseI64ArrayAttr(access.rows),
+      builder.getDenseI64ArrayAttr(access.requests), access.ignore);
+}
+
 struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    FailureOr<bool> widenF32 = parseAccumulator(getOperation(), accumulator);
-    auto lowerFunction = [&](func::FuncOp function) -> LogicalResult {
-      if (!perRankMesh(function))
-        return function.emitError()
-               << "@" << function.getName() << " is on whole tensors; run shard-partition first";
-      function.walk([&](IndexOpInterface op) { lower(op, Access(op, *widenF32)); });
-      return success();
-    };
-    if (failed(widenF32) || failed(findCandidates()) ||
-        failed(forEachFunction(getOperation(), lowerFunction)))
+    FailureOr<Setting> setting = readOptions();
+    if (failed(setting) || failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
+          return lowerFunction(function, *setting);
+        })))
       signalPassFailure();
   }
 
-  LogicalResult findCandidates() {
-    candidates = llvm::filter_to_vector(strategies(), [&](const Strategy &known) {
-      return strategy == "auto" || strategy == known.name;
-    });
-    if (!candidates.empty())
-      return success();
-    auto names =
-        llvm::map_range(strategies(), [](const Strategy &known) { return StringRef(known.name); });
-    return emitError(UnknownLoc::get(&getContext()))
-           << "unknown strategy '" << strategy.getValue() << "'; choose from auto, "
-           << llvm::join(names, ", ");
+  template <typename Entry>
+  const Entry *lookUp(StringRef what, StringRef name, ArrayRef<Entry> entries, StringRef also) {
+    auto names = llvm::map_range(entries, [](const Entry &entry) { return StringRef(entry.name); });
+    if (auto found = llvm::find(names, name); found != names.end())
+      return &entries[found - names.begin()];
+    emitError(UnknownLoc::get(&getContext()))
+        << "unknown " << what << " '" << name << "'; choose from " << also
+        << llvm::join(names, ", ");
+    return nullptr;
   }
 
-  void lower(IndexOpInterface op, const Access &access) {
-    if (access.rows.front() == ShapedType::kDynamic)
-      return;
+  FailureOr<Setting> readOptions() {
+    forced = strategy == "auto" ? nullptr : lookUp("strategy", strategy, strategies(), "auto, ");
+    const Backend *target = lookUp("backend", backend, backends(), "");
+    FailureOr<bool> widenF32 = parseAccumulator(getOperation(), accumulator);
+    if ((!forced && strategy != "auto") || !target || failed(widenF32))
+      return failure();
+    if (!std::isfinite(capacityFactor) || capacityFactor < 0)
+      return emitError(UnknownLoc::get(&getContext()))
+             << "the capacity factor is " << capacityFactor.getValue()
+             << ", but must be a positive number";
+    return Setting{target, *widenF32, capacityFactor};
+  }
+
+  LogicalResult lowerFunction(func::FuncOp function, const Setting &setting) {
+    if (!perRankMesh(function))
+      return function.emitError() << "@" << function.getName()
+                                  << " is on whole tensors; run shard-partition first";
+    // All choices come first, since lowering an op replaces what may be another's index.
+    const Invariance invariance(function);
+    SmallVector<IndexOpInterface> ops;
+    SmallVector<Access, 0> accesses;
+    llvm::MapVector<decltype(routeKeyOf(accesses[0])), SmallVector<Access, 0>> groups;
+    function.walk([&](IndexOpInterface op) {
+      Access access(op, setting);
+      if (access.rows.front() == ShapedType::kDynamic)
+        return;
+      // Once the preparer has been made, nothing more is hoisted.
+      if (!function->hasAttr(attr::prepare)) {
+        access.invariantIndex = invariance.values.contains(access.index);
+        access.invariantSource =
+            invariance.values.contains(access.addends ? access.addends : access.table);
+      }
+      ops.push_back(op);
+      accesses.push_back(access);
+      if (needsExchange(access))
+        groups[routeKeyOf(access)].push_back(access);
+    });
+    SmallVector<Choice, 0> choices;
+    for (auto &[key, group] : groups)
+      choices.emplace_back(group, forced, workspaceLimit);
+    SmallVector<const Choice *> chosen;
+    for (const Access &access : accesses)
+      chosen.push_back(needsExchange(access)
+                           ? &choices[groups.find(routeKeyOf(access)) - groups.begin()]
+                           : nullptr);
+
+    for (auto [op, access, choice] : llvm::zip_equal(ops, accesses, chosen))
+      if (failed(lower(op, access, choice)))
+        return failure();
+    return success();
+  }
+
+  LogicalResult lower(IndexOpInterface op, Access &access, const Choice *choice) const {
+    access.table = op.getTable();
+    access.index = op.getIndex();
+    access.addends = op.getAddendsOrNull();
+    StringRef what = access.addends ? "add" : "gather";
+    if (choice && choice->obstacle())
+      return emitError(op.getLoc())
+             << "the strategy " << choice->strategy().name << " does not apply to this " << what
+             << ": " << choice->obstacle();
+    if (explain)
+      emitRemark(op.getLoc()) << what << " "
+                              << (choice ? choice->explain()
+                                         : "needs no exchange: each rank uses its own rows");
+
     ImplicitLocOpBuilder builder(op.getLoc(), op);
+    auto *emit = !choice          ? emitLocal
+                 : access.addends ? choice->strategy().emitAdd
+                                  : choice->strategy().emitGather;
     Value result = emit(builder, access);
     if (Type declared = op->getResult(0).getType(); result.getType() != declared)
       result = tensor::CastOp::create(builder, declared, result);
     op->getResult(0).replaceAllUsesWith(result);
     op.erase();
+    return success();
   }
 
-  Value emit(ImplicitLocOpBuilder &builder, const Access &access) {
-    StringRef what = access.addends ? "add" : "gather";
-    // With a replicated index, each owner adds what falls to it, so every position counts once.
-    if (access.ranks() == 1 || (access.addends && access.requests.empty())) {
-      if (explain)
-        emitRemark(builder.getLoc()) << what << " needs no exchange: each rank uses its own rows";
-      return emitLocal(builder, access);
-    }
-    const Strategy &chosen = *std::ranges::min_element(
-        candidates, {}, [&](const Strategy &known) { return known.bytesReceived(access); });
-    if (explain)
-      emitRemark(builder.getLoc()) << llvm::formatv(
-          "{0} by the strategy {1}, because {2}: up to {3:F0} bytes reach a rank", what,
-          chosen.name, strategy == "auto" ? "none moves less" : "it was asked for",
-          chosen.bytesReceived(access));
-    return access.addends ? chosen.emitAdd(builder, access) : chosen.emitGather(builder, access);
-  }
-
-  SmallVector<Strategy> candidates;
+  const Strategy *forced = nullptr;
 };
 
 } // namespace

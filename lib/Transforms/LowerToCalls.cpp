@@ -1,10 +1,6 @@
-#include "Calls.h"
+#include "CallSelection.h"
 
-#include "shardroute/Runtime/ABI.h"
-#include "shardroute/Runtime/Device.h"
-#include "shardroute/Runtime/Errors.h"
-
-#include <llvm/ADT/TypeSwitch.h>
+#include "shardroute/Dialect/Routes.h"
 
 using namespace mlir;
 
@@ -15,196 +11,14 @@ namespace shardroute {
 
 namespace {
 
-using namespace runtime;
-
-/// A function of ABI.h. It takes the op's operands, its results, and then scratch memory if it
-/// has any.
-struct Call {
-  StringRef callee;
-  Shape params;
-  std::optional<int64_t> scratchBytes;
-  /// The result is the first operand, changed in place.
-  bool inPlace = false;
-  /// An op that the call does too, and whose operands it takes instead.
-  Operation *fusedProducer = nullptr;
-};
-
-Slab slabOf(ShapedType type, int64_t dim) {
-  ArrayRef<int64_t> shape = type.getShape();
-  return {product(shape.take_front(dim)), shape[dim],
-          product(shape.drop_front(dim + 1)) * elementBytes(type)};
+/// Makes the preparer set aside what a planned exchange needs, before that first runs.
+void reserve(Operation *op, const Call &call) {
+  Value places = originOf(op->getOperand(1));
+  Block *preparer = places.getParentBlock();
+  Operation *user = preparer->findAncestorOpInBlock(*op);
+  ImplicitLocOpBuilder builder(op->getLoc(), user ? user : preparer->getTerminator());
+  CallOp::create(builder, TypeRange(), call.reserver, places, ArrayRef<int64_t>(), call.params);
 }
-
-Slab flatSlabOf(ShapedType type) { return {1, type.getNumElements(), elementBytes(type)}; }
-
-ElementType elementsOf(ShapedType type) { return *toElementType(type.getElementType()); }
-
-std::string describe(Location loc) {
-  if (auto file = loc->findInstanceOf<FileLineColLoc>())
-    return concat(file.getFilename().str(), ":", file.getLine(), ":", file.getColumn());
-  auto name = loc->findInstanceOf<NameLoc>();
-  return name ? name.getName().str() : "an index op of unknown location";
-}
-
-/// Whether the op writes rows [owner, request, ...] only for an all-to-all to carry them between
-/// owners and askers. One call then does both, and the rank's own rows skip the exchange.
-bool fusesIntoExchange(Operation *op) {
-  if (!isa_and_nonnull<TakeOp, SpreadOp>(op) || !op->hasOneUse())
-    return false;
-  auto exchange = dyn_cast<AllToAllOp>(*op->user_begin());
-  if (!exchange || exchange->getBlock() != op->getBlock())
-    return false;
-  auto connects = [](const Cut &owners, const Cut &askers) {
-    return owners.dim == 0 && commonExtent(owners.sizes) == 1 && askers.dim == 1;
-  };
-  ResolvedTransfer transfer = *resolveTransfer(exchange);
-  if (auto take = dyn_cast<TakeOp>(op))
-    return take.getDim() == 0 && take.getSlots().getType().getRank() == 2 &&
-           connects(*transfer.from, *transfer.to);
-  return cast<SpreadOp>(op).getDim() == 0 && connects(*transfer.to, *transfer.from);
-}
-
-class CallSelector {
-public:
-  explicit CallSelector(DLDeviceType device) : device(device) {}
-
-  std::optional<Call> select(Operation *op) {
-    return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)
-        .Case<RouteOp, LocateOp, CheckOp, TakeOp, PickOp, SpreadOp, SortOp, AccumulateOp,
-              TransferOpInterface>([&](auto typed) { return callFor(typed); })
-        .Default(std::nullopt);
-  }
-
-  ArrayRef<std::string> sites() const { return places; }
-
-private:
-  template <typename Op>
-  static Shape routeParams(Op op, Value slots) {
-    RankedTensorType index = op.getIndex().getType();
-    RouteParams params{.count = index.getNumElements(),
-                       .indexBytes = elementBytes(index),
-                       .slotBytes = elementBytes(slots.getType()),
-                       .extent = total(op.getRows()),
-                       .hasIgnore = op.getIgnore().has_value(),
-                       .ignore = op.getIgnore().value_or(0)};
-    return callParams(RouteCall{params, std::ssize(op.getRows())}, op.getRows().vec());
-  }
-
-  static Call callFor(RouteOp op) { return {"route", routeParams(op, op.getRequests())}; }
-  static Call callFor(LocateOp op) { return {"locate", routeParams(op, op.getSlots())}; }
-
-  Call callFor(CheckOp op) {
-    places.push_back(describe(op.getLoc()));
-    return {"check", callParams(CheckParams{op.getWrap(), op.getExtent(), std::ssize(places) - 1})};
-  }
-
-  /// `table` has a dimension of entries after its rows if `perEntry` is set.
-  static RowsParams rowsParams(ShapedType table, ShapedType slots, int64_t dim, bool wrap,
-                               bool perEntry, bool zeroFiller) {
-    return {.outer = slabOf(table, dim).outer,
-            .rows = table.getDimSize(dim),
-            .count = slots.getNumElements(),
-            .rowBytes = slabOf(table, dim + perEntry).innerBytes,
-            .slotBytes = elementBytes(slots),
-            .wrap = wrap,
-            .perEntry = perEntry,
-            .zeroFiller = zeroFiller};
-  }
-
-  static RowsParams rowsParams(TakeOp op) {
-    return rowsParams(op.getTable().getType(), op.getSlots().getType(), op.getDim(), op.getWrap(),
-                      /*perEntry=*/false, op.getZeroFiller());
-  }
-
-  static Call callFor(TakeOp op) { return {"take", callParams(rowsParams(op))}; }
-
-  static Call callFor(PickOp op) {
-    return {"take",
-            callParams(rowsParams(op.getAnswers().getType(), op.getOwners().getType(), op.getDim(),
-                                  op.getWrap(), /*perEntry=*/true, /*zeroFiller=*/true))};
-  }
-
-  static RowsParams rowsParams(SpreadOp op) {
-    return rowsParams(op.getType(), op.getOwners().getType(), op.getDim(), /*wrap=*/true,
-                      /*perEntry=*/true, /*zeroFiller=*/false);
-  }
-
-  static Call callFor(SpreadOp op) { return {"put", callParams(rowsParams(op))}; }
-
-  Call callFor(SortOp op) const {
-    RankedTensorType slots = op.getSlots().getType();
-    SortParams params{slots.getNumElements(),
-                      resolveAxis(op, op.getAxisAttr())->entryOf(op.getRows()), elementBytes(slots),
-                      op.getWrap()};
-    return {"sort", callParams(params), scratchBytes(device, params)};
-  }
-
-  Call callFor(AccumulateOp op) const {
-    Slab table = slabOf(op.getType(), op.getDim());
-    RankedTensorType order = op.getOrder().getType();
-    AccumulateParams params{.outer = table.outer,
-                            .rows = table.extent,
-                            .count = order.getDimSize(1),
-                            .width = table.innerBytes / elementBytes(op.getType()),
-                            .slotBytes = elementBytes(order),
-                            .type = elementsOf(op.getType()),
-                            .widenF32 = op.getWiden()};
-    return {"accumulate", callParams(params), scratchBytes(device, params), /*inPlace=*/true};
-  }
-
-  static Call callFor(TransferOpInterface op) {
-    ResolvedTransfer transfer = *resolveTransfer(op);
-    RankedTensorType input = op.getInput().getType();
-    if (isa<SliceOp>(op))
-      return {"slice", callParams(slabOf(input, transfer.to->dim), transfer.to->sizes)};
-    if (Operation *producer = op.getInput().getDefiningOp(); fusesIntoExchange(producer)) {
-      auto take = dyn_cast<TakeOp>(producer);
-      return {.callee = take ? "serve" : "deliver",
-              .params =
-                  take ? callParams(rowsParams(take), transfer.to->sizes)
-                       : callParams(rowsParams(cast<SpreadOp>(producer)), transfer.from->sizes),
-              .scratchBytes = byteSize(input),
-              .fusedProducer = producer};
-    }
-    int64_t ranks = resolveAxis(op, op.getAxis())->size;
-    return transfer.reduction ? combine(input, transfer, ranks) : move(op, transfer, ranks);
-  }
-
-  static Call combine(ShapedType input, const ResolvedTransfer &transfer, int64_t ranks) {
-    const std::optional<Cut> &to = transfer.to;
-    Shape sizes = to ? to->sizes : defaultSizes(input.getNumElements(), ranks);
-    CombineParams params{elementsOf(input), *transfer.reduction,
-                         to ? slabOf(input, to->dim) : flatSlabOf(input),
-                         to ? transfer.resultShape[to->dim] : sizes.front(), ranks};
-    return {to ? "reduce_scatter" : "all_reduce", callParams(params, sizes), params.scratchBytes()};
-  }
-
-  static Call move(TransferOpInterface op, const ResolvedTransfer &transfer, int64_t ranks) {
-    auto output = cast<ShapedType>(op->getResult(0).getType());
-    const std::optional<Cut> &from = transfer.from, &to = transfer.to;
-    MoveParams params{CollectiveKind::AllGather,
-                      MoveParams::Target::Everywhere,
-                      {},
-                      from ? slabOf(output, from->dim) : flatSlabOf(output)};
-    SmallVector<Shape> sizes = {from ? from->sizes : Shape(ranks, 0)};
-    if (!from) {
-      params.kind = CollectiveKind::Broadcast;
-      sizes[0][*transfer.sourceRoot] = output.getNumElements();
-    } else if (to) {
-      params.kind = transfer.sourceRoot   ? CollectiveKind::Scatter
-                    : transfer.targetRoot ? CollectiveKind::Gather
-                                          : CollectiveKind::AllToAll;
-      params.target =
-          from->dim == to->dim ? MoveParams::Target::SameDim : MoveParams::Target::OtherDim;
-      params.input = slabOf(op.getInput().getType(), to->dim);
-      sizes.push_back(to->sizes);
-    }
-    return {"move", callParams(params, sizes), params.scratchBytes()};
-  }
-
-  DLDeviceType device;
-  std::vector<std::string> places;
-};
 
 void replaceWithCall(Operation *op, const Call &call) {
   ImplicitLocOpBuilder builder(op->getLoc(), op);
@@ -215,6 +29,9 @@ void replaceWithCall(Operation *op, const Call &call) {
     writes.push_back(std::ssize(buffers));
     buffers.push_back(tensor::EmptyOp::create(builder, type, ValueRange()));
   };
+  Operation *fill = call.inPlace && freshBitsOf(buffers[0]) ? buffers[0].getDefiningOp() : nullptr;
+  if (fill)
+    buffers[0] = tensor::EmptyOp::create(builder, buffers[0].getType(), ValueRange());
   if (call.inPlace)
     writes.push_back(0);
   else
@@ -228,11 +45,25 @@ void replaceWithCall(Operation *op, const Call &call) {
   op->erase();
   if (call.fusedProducer)
     call.fusedProducer->erase();
+  if (fill && fill->use_empty())
+    fill->erase();
 }
 
-/// Whether the op's tables can be read for one rank.
-bool isSpecialized(Operation *op) {
-  return op->getParentOfType<func::FuncOp>()->hasAttr(attr::rank);
+bool isPreparer(func::FuncOp function) {
+  return llvm::any_of(function->getParentOfType<ModuleOp>().getOps<func::FuncOp>(),
+                      [&](func::FuncOp other) { return preparerOf(other) == function; });
+}
+
+LogicalResult verifyLowerable(Operation *op, DLDeviceType device) {
+  auto function = op->getParentOfType<func::FuncOp>();
+  if (!function->hasAttr(attr::rank))
+    return op->emitOpError("is in a function for all ranks; run shard-specialize first");
+  if (isa<PlanOp>(op) && (op->getParentOp() != function || !isPreparer(function)))
+    return op->emitOpError("would allocate and wait in a call; run shard-hoist-invariants first");
+  if (isa<PeerTakeOp, PeerAddOp>(op) && device != kDLCPU)
+    return op->emitOpError("reads other ranks' memory, which ranks on CUDA cannot; lower the index "
+                           "ops with backend=cuda");
+  return success();
 }
 
 struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
@@ -244,28 +75,40 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
           << "unknown device '" << device.getValue() << "'; choose cpu or cuda";
       return signalPassFailure();
     }
-    CallSelector selector(device == "cuda" ? kDLCUDA : kDLCPU);
-    auto lowerOp = [&](Operation *op) -> WalkResult {
+    CallTarget target{device == "cuda" ? kDLCUDA : kDLCPU};
+    // An op's call depends on the ops that made its route, so none is replaced until all are known.
+    SmallVector<std::pair<Operation *, Call>, 0> calls;
+    SmallVector<Operation *> ops;
+    auto collect = [&](Operation *op) -> WalkResult {
       if (!isa<ShardDialect>(op->getDialect()) || isa<CallOp>(op))
         return WalkResult::advance();
-      if (!isSpecialized(op))
-        return op->emitOpError("is in a function for all ranks; run shard-specialize first");
-      if (fusesIntoExchange(op))
-        return WalkResult::advance();
-      std::optional<Call> call = selector.select(op);
-      if (!call)
-        return op->emitOpError("is not a kernel or a collective; run shard-lower-index-ops first");
-      replaceWithCall(op, *call);
-      return WalkResult::advance();
+      ops.push_back(op);
+      return verifyLowerable(op, target.device);
     };
     if (failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
           return failure(failed(requireStaticTypes(function, "shard-specialize")) ||
-                         function.walk(lowerOp).wasInterrupted());
+                         function.walk(collect).wasInterrupted());
         })))
       return signalPassFailure();
+    for (Operation *op : llvm::make_filter_range(ops, std::not_fn(fusesIntoExchange))) {
+      std::optional<Call> call = selectRouteCall(op, target);
+      if (!call)
+        call = selectKernelCall(op, target);
+      if (!call) {
+        op->emitOpError("is not a kernel or a collective; run shard-lower-index-ops first");
+        return signalPassFailure();
+      }
+      calls.emplace_back(op, std::move(*call));
+    }
+
+    for (auto &[op, call] : calls)
+      if (!call.reserver.empty())
+        reserve(op, call);
+    for (auto &[op, call] : calls)
+      replaceWithCall(op, call);
     getOperation()->setAttr(
         attr::sites,
-        Builder(&getContext()).getStrArrayAttr(llvm::to_vector_of<StringRef>(selector.sites())));
+        Builder(&getContext()).getStrArrayAttr(llvm::to_vector_of<StringRef>(target.sites)));
   }
 };
 

@@ -21,6 +21,8 @@ void buildSpmdPipeline(OpPassManager &manager, const BindPassOptions &bind,
   buildIntakePipeline(manager);
   manager.addPass(createBindPass(bind));
   manager.addPass(createPartitionPass({lower.explain}));
+  // Equal indices become one value here, and those of loops may turn out to be invariant.
+  manager.addPass(createShareRoutesPass());
   manager.addPass(createLowerIndexOpsPass(lower));
   manager.addPass(createShareRoutesPass());
   manager.addPass(createVerifyStaticPass());
@@ -64,6 +66,11 @@ struct SpmdOptions : SharedOptions<SpmdOptions> {
   Option<std::string> strategy{*this, "strategy", llvm::cl::desc("How rows travel"),
                                llvm::cl::init("auto")};
   Option<bool> explain{*this, "explain", llvm::cl::desc("Emit a remark for each decision")};
+  Option<std::string> backend{*this, "backend", llvm::cl::desc("Where the program will run"),
+                              llvm::cl::init("threads")};
+  Option<double> capacityFactor{*this, "capacity-factor", llvm::cl::desc("Shrinks each bucket")};
+  Option<int64_t> workspaceLimit{*this, "workspace-limit",
+                                 llvm::cl::desc("The bytes that auto may use"), llvm::cl::init(-1)};
 };
 
 struct RankOptions : SharedOptions<RankOptions> {
@@ -72,7 +79,8 @@ struct RankOptions : SharedOptions<RankOptions> {
 
 void addSpmdPipeline(OpPassManager &manager, const SpmdOptions &options) {
   buildSpmdPipeline(manager, {options.ranks, llvm::to_vector(options.shapes)},
-                    {options.strategy, options.accumulator, options.explain});
+                    {options.strategy, options.accumulator, options.explain, options.backend,
+                     options.capacityFactor, options.workspaceLimit});
 }
 
 template <DLDeviceType Device>

@@ -47,6 +47,16 @@ Result<std::vector<ArgumentShape>> shapesFor(const Options &options, const jit::
   return shapes;
 }
 
+/// Unless told otherwise, an object for the CPU serves any world, so it reads no peer's memory.
+jit::Target targetOf(const Options &options) {
+  using runtime::Sharing;
+  if (options.backend == "cuda")
+    return {kDLCUDA, Sharing::None};
+  if (options.backend == "threads")
+    return {kDLCPU, Sharing::Everything};
+  return {kDLCPU, options.compile.strategy == "direct" ? Sharing::Allocated : Sharing::None};
+}
+
 std::string headerFor(const std::string &name, const runtime::Archive &archive) {
   const std::string prefix = llvm::StringRef(name).upper();
   std::ostringstream text;
@@ -76,9 +86,8 @@ Status emitObject(const Options &options, const Program &program, int ranks) {
   SHARDROUTE_TRY_VALUE(header, StagedFile::create(path.replace_extension(".h")));
 
   const std::string name = path.stem();
-  SHARDROUTE_TRY_VALUE(compiled, jit::compileToObject(program, ranks,
-                                                      options.backend == "cuda" ? kDLCUDA : kDLCPU,
-                                                      shapes, options.compile, name + "_program"));
+  SHARDROUTE_TRY_VALUE(compiled, jit::compileToObject(program, ranks, targetOf(options), shapes,
+                                                      options.compile, name + "_program"));
   std::cerr << compiled.archive.warnings;
   if (options.explain)
     std::cout << compiled.archive.explanation;

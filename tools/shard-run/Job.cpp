@@ -88,11 +88,12 @@ private:
       shapes.push_back(file.shape());
     }
     Clock::time_point start = Clock::now();
-    Result<Executable> executable = compile(world, program, shapes, options.compile);
+    CompileOptions compileOptions = options.compile;
+    compileOptions.sharedTensors = true;
+    Result<Executable> executable = compile(world, program, shapes, compileOptions);
     measured.compileMs = elapsedSince<std::milli>(start);
     if (!executable.ok())
       return Status(executable.status().code(), executable.status().message() + legend);
-    measured.workspaceBytes = executable->workspaceBytes();
     say(std::cerr, executable->warnings());
     if (options.explain)
       say(std::cout, executable->explain());
@@ -104,7 +105,7 @@ private:
     bool needsOriginals = options.check || options.timedCalls() > 0;
     for (size_t number = 0; number < compiled.arguments.size(); ++number) {
       auto allocate = [&] {
-        return LocalTensor::allocate(rank.device(), compiled.arguments[number],
+        return LocalTensor::allocate(rank, compiled.arguments[number],
                                      source.arguments[number].type,
                                      compiled.argumentLayouts[number]);
       };
@@ -118,9 +119,9 @@ private:
       const TensorInfo &info = compiled.results[number];
       const std::optional<Layout> &layout = compiled.resultLayouts[number];
       SHARDROUTE_TRY_VALUE(
-          result, info.donor >= 0 ? givenArguments[info.donor].reinterpreted(info, layout)
-                                  : LocalTensor::allocate(rank.device(), info,
-                                                          source.results[number].type, layout));
+          result, info.donor >= 0
+                      ? givenArguments[info.donor].reinterpreted(info, layout)
+                      : LocalTensor::allocate(rank, info, source.results[number].type, layout));
       results.push_back(result);
     }
     for (LocalTensor &argument : givenArguments)
@@ -159,6 +160,9 @@ private:
       measured.callUs.push_back(elapsedSince<std::micro>(start));
     }
     measured.traffic = plan.traffic();
+    measured.workspaceBytes = plan.workspaceBytes();
+    SHARDROUTE_TRY_VALUE(buckets, rank.agree("stats", plan.bucketUse()));
+    measured.buckets = buckets;
 
     SHARDROUTE_TRY_VALUE(stats, gatherStats(rank, measured));
     if (!options.stats.empty())

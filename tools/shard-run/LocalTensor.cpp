@@ -8,13 +8,14 @@
 
 namespace shardroute::tool {
 
-Result<LocalTensor> LocalTensor::allocate(runtime::Device &device, const TensorInfo &info,
+Result<LocalTensor> LocalTensor::allocate(runtime::Rank &rank, const TensorInfo &info,
                                           ElementType type, std::optional<Layout> layout) {
   LocalTensor tensor;
-  tensor.device_ = &device;
+  tensor.device_ = &rank.device();
   tensor.type_ = type;
   tensor = tensor.reinterpreted(info, std::move(layout));
-  SHARDROUTE_TRY_VALUE(memory, device.allocate(tensor.bytes()));
+  SHARDROUTE_TRY_VALUE(
+      memory, runtime::allocateReadable(rank.communicator(), rank.device(), tensor.bytes()));
   tensor.memory_ = std::make_shared<runtime::Buffer>(std::move(memory));
   return tensor;
 }

@@ -14,8 +14,9 @@ namespace shardroute::tool {
 /// Copies share their memory.
 class LocalTensor {
 public:
-  static Result<LocalTensor> allocate(runtime::Device &device, const TensorInfo &info,
-                                      ElementType type, std::optional<Layout> layout);
+  /// In memory that peers can read, where the backend has such memory.
+  static Result<LocalTensor> allocate(runtime::Rank &rank, const TensorInfo &info, ElementType type,
+                                      std::optional<Layout> layout);
 
   /// The same memory under another description of the same size.
   LocalTensor reinterpreted(const TensorInfo &otherInfo, std::optional<Layout> otherLayout) const;

@@ -62,6 +62,26 @@ Status setAccumulator(Options &options, Text text) {
   return {};
 }
 
+Status setCapacityFactor(Options &options, Text text) {
+  SHARDROUTE_TRY_VALUE(factor, parseNumber(text, 1e-6, 1e6));
+  options.compile.capacityFactor = factor;
+  return {};
+}
+
+Status setWorkspaceLimit(Options &options, Text text) {
+  const size_t suffix =
+      text.empty() ? std::string_view::npos : std::string_view("KMGT").find(text.back());
+  const int shift = suffix == std::string_view::npos ? 0 : 10 * static_cast<int>(suffix + 1);
+  Result<int64_t> count =
+      parseNumber<int64_t>(text.substr(0, text.size() - (shift > 0)), 0, INT64_MAX >> shift);
+  if (!count.ok())
+    return invalidArgument("got '", text,
+                           "', but needs a whole number of bytes, as in 65536 or 64K; "
+                           "M, G and T work too");
+  options.compile.workspaceLimit = *count << shift;
+  return {};
+}
+
 Status setTimeout(Options &options, Text text) {
   SHARDROUTE_TRY_VALUE(seconds, parseNumber(text, 0.001, 1e8));
   options.world.timeout = std::chrono::milliseconds(std::llround(seconds * 1000));
@@ -94,7 +114,10 @@ constexpr std::array flags = std::to_array<Flag>({
     {"--backend", "NAME", setText<&Options::backend>,
      "threads (default), mpi under mpirun, or cuda"},
     {"--entry", "NAME", setText<&Options::entry>, "default: main, or the only public function"},
-    {"--strategy", "NAME", setStrategy, "how rows travel: auto (default) or padded"},
+    {"--strategy", "NAME", setStrategy,
+     "auto (default), direct, planned, bucketed, padded or all_gather"},
+    {"--capacity-factor", "F", setCapacityFactor, "shrink each bucket to F times its even share"},
+    {"--workspace-limit", "BYTES", setWorkspaceLimit, "the most that a rank may hold, as in 512M"},
     {"--accumulator", "TYPE", setAccumulator, "how index_add sums f32: f64 (default) or f32"},
     {"--check", "", turnOn<&Options::check>, "compare with the unsharded program, run on rank 0"},
     {"--explain", "", turnOn<&Options::explain>, "print each placement and exchange, with reasons"},

@@ -18,7 +18,7 @@ std::string joinLines(const std::vector<std::string> &parts) {
 }
 
 /// For each of the figures, the largest that any rank has.
-Result<std::vector<double>> slowest(runtime::Rank &rank, std::vector<double> figures) {
+Result<std::vector<double>> largest(runtime::Rank &rank, std::vector<double> figures) {
   size_t bytes = figures.size() * sizeof(double);
   SHARDROUTE_TRY_VALUE(all,
                        rank.gather("stats", {reinterpret_cast<char *>(figures.data()), bytes}));
@@ -33,16 +33,20 @@ Result<std::vector<double>> slowest(runtime::Rank &rank, std::vector<double> fig
 } // namespace
 
 Result<Stats> gatherStats(runtime::Rank &rank, const Measurements &mine) {
-  SHARDROUTE_TRY_VALUE(compileMs, slowest(rank, {mine.compileMs}));
-  SHARDROUTE_TRY_VALUE(callUs, slowest(rank, mine.callUs));
+  const BucketUse &use = mine.buckets;
+  SHARDROUTE_TRY_VALUE(most, largest(rank, {mine.compileMs, use.factor}));
+  SHARDROUTE_TRY_VALUE(callUs, largest(rank, mine.callUs));
   SHARDROUTE_TRY_VALUE(
       ranks, rank.gather("stats", concat(R"(  {"collectives": )", mine.traffic.collectives,
                                          R"(, "bytes_sent": )", mine.traffic.bytesSent,
-                                         R"(, "workspace_bytes": )", mine.workspaceBytes, "}")));
+                                         R"(, "workspace_bytes": )", mine.workspaceBytes,
+                                         R"(, "fullest_bucket": )", use.needed,
+                                         R"(, "bucket_capacity": )", use.capacity, "}")));
   std::ranges::sort(callUs);
   double median = (callUs[(callUs.size() - 1) / 2] + callUs[callUs.size() / 2]) / 2;
-  return Stats{median, concat(std::fixed, std::setprecision(2), R"({"compile_ms": )", compileMs[0],
-                              R"(, "median_us": )", median, R"(, "ranks": [)", "\n",
+  return Stats{median, concat(std::fixed, std::setprecision(2), R"({"compile_ms": )", most[0],
+                              R"(, "median_us": )", median, std::setprecision(3),
+                              R"(, "capacity_factor_needed": )", most[1], R"(, "ranks": [)", "\n",
                               joinLines(ranks), "]}\n")};
 }
 

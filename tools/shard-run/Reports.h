@@ -13,6 +13,7 @@ struct Measurements {
   std::vector<double> callUs;
   Traffic traffic;
   int64_t workspaceBytes = 0;
+  BucketUse buckets;
 };
 
 struct Stats {

@@ -39,20 +39,25 @@ class Shard_TransferOp<string mnemonic, list<Trait> traits> : Shard_Op<mnemonic,
   let extraClassDefinition = transferDefinitions;
 }
 
-class Shard_CollectiveOp<string mnemonic, dag attributes> : Shard_TransferOp<mnemonic, [
-    CollectiveOpInterface, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
-    DeclareOpInterfaceMethods<ConditionallySpeculatable>]> {
+// For an op with the optional attribute `sequence`.
+defvar Shard_CollectiveTraits = [CollectiveOpInterface,
+  DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+  DeclareOpInterfaceMethods<ConditionallySpeculatable>];
+defvar Shard_CollectiveDefinitions = [{
+  void $cppClass::getEffects(::llvm::SmallVectorImpl<::mlir::MemoryEffects::EffectInstance> &effects) {
+    if (getSequence())
+      effects.emplace_back(::mlir::MemoryEffects::Write::get(), RuntimeResource::get());
+  }
+  ::mlir::Speculation::Speculatability $cppClass::getSpeculatability() {
+    return getSequence() ? ::mlir::Speculation::NotSpeculatable : ::mlir::Speculation::Speculatable;
+  }
+}];
+
+class Shard_CollectiveOp<string mnemonic, dag attributes>
+    : Shard_TransferOp<mnemonic, Shard_CollectiveTraits> {
   let arguments = !con((ins Shard_Tensor:$input, Shard_AxisAttr:$axis), attributes,
     (ins OptionalAttr<Shard_IntAttr>:$sequence));
-  let extraClassDefinition = transferDefinitions # [{
-    void $cppClass::getEffects(::llvm::SmallVectorImpl<::mlir::MemoryEffects::EffectInstance> &effects) {
-      if (getSequence())
-        effects.emplace_back(::mlir::MemoryEffects::Write::get(), RuntimeResource::get());
-    }
-    ::mlir::Speculation::Speculatability $cppClass::getSpeculatability() {
-      return getSequence() ? ::mlir::Speculation::NotSpeculatable : ::mlir::Speculation::Speculatable;
-    }
-  }];
+  let extraClassDefinition = !strconcat(transferDefinitions, Shard_CollectiveDefinitions);
 }
 
 defvar Shard_On = "$input `on` custom<Axis>($axis) ";

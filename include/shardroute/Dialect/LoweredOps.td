@@ -149,8 +149,7 @@ def Shard_SpreadOp : Shard_KernelOp<"spread"> {
 def Shard_SortOp : Shard_KernelOp<"sort"> {
   let summary = "Orders slots by the row that they name";
   let description = [{
-    The sort is stable, and drops filler. `order[0]` lists the rows, and ends at its first negative
-    entry, if any; `order[1]` says which slot each came from. `rows` is as for `locate`.
+    The sort is stable, and drops filler. `order[0]` lists the rows, and then has -1 for each slot that was dropped; `order[1]` says which slot each came from. `rows` is as for `locate`.
 
     Constraints: the slots' type can count the slots.
   }];

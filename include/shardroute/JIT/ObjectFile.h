@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shardroute/Compile.h"
+#include "shardroute/JIT/Target.h"
 #include "shardroute/Runtime/Archive.h"
 
 namespace shardroute::jit {
@@ -13,7 +14,7 @@ struct ObjectFile {
 };
 
 /// An object for all `ranks` ranks, which defines `symbol` as a `shardroute_compiled`.
-Result<ObjectFile> compileToObject(const Program &program, int ranks, DLDeviceType device,
+Result<ObjectFile> compileToObject(const Program &program, int ranks, Target target,
                                    std::span<const ArgumentShape> shapes,
                                    const CompileOptions &options, const std::string &symbol);
 

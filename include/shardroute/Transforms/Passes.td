@@ -59,17 +59,26 @@ def PartitionPass : Shard_Pass<"partition"> {
 def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
   let summary = "Lowers index ops to routes, collectives and local kernels";
   let description = [{
-    Needs per-rank functions. The strategy `padded` sends all requests to all ranks, and each owner
-    answers with a row for every request, filler included. `auto` takes the strategy that moves the
-    fewest bytes.
+    Needs per-rank functions. Ops with the same index and table layout get the same strategy, so that
+    they can share its route. `auto` takes the one with the least estimated time on the backend,
+    among those that apply and fit the workspace limit. A forced one that does not apply is an error.
+
+    The backends are `threads`, `cuda`, and three of MPI: `mpi` on several nodes, `mpi-node` on one,
+    and `mpi-shared` on one with all tensors in shared memory.
 
     Leaves no index op, but for local ones whose indexed extent is still `?`; run it again after
     `shard-specialize` for those.
   }];
   let options = [
-    Option<"strategy", "strategy", "std::string", [{"auto"}], "auto or padded">,
+    Option<"strategy", "strategy", "std::string", [{"auto"}],
+      "auto, direct, planned, bucketed, padded or all_gather">,
     Option<"accumulator", "accumulator", "std::string", [{"f64"}], "f64 or f32: how f32 is summed">,
-    ExplainOption
+    ExplainOption,
+    Option<"backend", "backend", "std::string", [{"threads"}], "Where the program will run">,
+    Option<"capacityFactor", "capacity-factor", "double", "0",
+      "Shrinks each bucket to this many even shares of a rank's positions; 0 does not">,
+    Option<"workspaceLimit", "workspace-limit", "int64_t", "-1",
+      "The bytes that auto may use for one route; -1 is no limit">
   ];
 }
 
@@ -133,6 +142,8 @@ def LowerToCallsPass : Shard_Pass<"lower-to-calls"> {
     Leaves `shard.call` as the only op of the dialect, with a tensor for each output and for scratch
     memory, and the locations of the checks in the module's `shard.sites`. A `take` or `spread`
     that only feeds an `all_to_all` shares its call, so that the rank's own rows are not copied again.
+    A sum into a constant fill writes that constant itself. The preparer gets a call for each planned
+    exchange, which sets its memory aside.
   }];
   let options = [
     Option<"device", "device", "std::string", [{"cpu"}], "cpu or cuda, which need different scratch">

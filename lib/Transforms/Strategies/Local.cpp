@@ -13,8 +13,21 @@ void emitCheck(ImplicitLocOpBuilder &builder, const Access &access, Value faults
 Value emitSum(ImplicitLocOpBuilder &builder, const Access &access, Value slots, Value addends) {
   Value order = withInferredTypes(
       SortOp::create(builder, slots.getType(), slots, access.axis, access.rows, access.wrap));
-  bool widen = access.widenF32 && access.table.getType().getElementType().isF32();
-  return build<AccumulateOp>(builder, access.table, order, addends, access.dim, widen);
+  return build<AccumulateOp>(builder, access.table, order, addends, access.dim, access.widenF32());
+}
+
+Value emitWholeSlots(ImplicitLocOpBuilder &builder, const Access &access) {
+  const Shape whole = {total(access.rows)};
+  Type slots = access.slotsFor(std::max(whole[0], std::ranges::max(access.positions())));
+  auto located = withInferredTypes(
+      LocateOp::create(builder, slots, slots, access.index, nullptr, whole, access.ignore));
+  emitCheck(builder, access, located.getFaults());
+  return located.getSlots();
+}
+
+Cost wholeSlotsCost(const Access &access) {
+  const Load load(access);
+  return {.steps = Cost::scanSteps * load.positions, .workspace = load.positions * load.slotBytes};
 }
 
 Value emitLocal(ImplicitLocOpBuilder &builder, const Access &access) {

@@ -60,22 +60,33 @@ private:
   RouteOp route;
 };
 
-double bytesReceived(const Access &access) {
-  auto rowBytes = static_cast<double>(access.rowBytes());
-  auto peers = static_cast<double>(access.ranks() - 1);
-  if (access.requests.empty()) {
-    int64_t count = productOrDynamic(access.index.getType().getShape());
-    return peers * static_cast<double>(std::max<int64_t>(count, 0)) * rowBytes;
+const char *obstacle(const Access & /*access*/) { return nullptr; }
+
+Cost routeCost(const Access &access) {
+  const Load load(access);
+  const bool sends = !access.requests.empty();
+  const double slots = load.ranks * load.positions;
+  return {.collectives = sends ? 1.0 : 0.0,
+          .bytesReceived = sends ? load.peers * load.positions * load.slotBytes : 0,
+          .steps = Cost::scanSteps * slots,
+          .workspace = (2 * slots + load.positions) * load.slotBytes};
+}
+
+Cost opCost(const Access &access) {
+  const Load load(access);
+  const double slots = load.ranks * load.positions;
+  Cost cost{.collectives = 1,
+            .bytesReceived = load.peers * load.positions * load.rowBytes,
+            .bytesCopied = 2 * load.positions * load.rowBytes,
+            .steps = Cost::scanSteps * slots,
+            .workspace = (access.dim > 0 ? 3 : 2) * slots * load.rowBytes};
+  if (access.addends) {
+    // Only the CPU drops filler before it sorts.
+    const double sorted = access.setting.backend->packs() ? load.positions : slots;
+    cost.steps += access.invariantIndex ? 0 : 2 * sorted;
+    cost.workspace += 4 * slots * load.slotBytes;
   }
-  auto slotBytes = static_cast<double>(elementBytes(access.slotsType()));
-  int64_t all = total(access.requests);
-  double most = 0;
-  for (int64_t own : access.requests) {
-    auto theirs = static_cast<double>(all - own);
-    double rows = access.addends ? theirs : peers * static_cast<double>(own);
-    most = std::max(most, theirs * slotBytes + rows * rowBytes);
-  }
-  return most;
+  return cost;
 }
 
 Value emitGather(ImplicitLocOpBuilder &builder, const Access &access) {
@@ -88,6 +99,7 @@ Value emitAdd(ImplicitLocOpBuilder &builder, const Access &access) {
 
 } // namespace
 
-constinit const Strategy paddedStrategy = {"padded", bytesReceived, emitGather, emitAdd};
+constinit const Strategy paddedStrategy = {"padded", obstacle,   routeCost,
+                                           opCost,   emitGather, emitAdd};
 
 } // namespace shardroute

@@ -1,5 +1,7 @@
 #include "Strategies/Strategy.h"
 
+#include "shardroute/Runtime/BucketSizes.h"
+
 #include <llvm/ADT/TypeSwitch.h>
 
 #include <array>
@@ -9,13 +11,14 @@ using namespace mlir;
 namespace shardroute {
 
 ArrayRef<Strategy> strategies() {
-  static const std::array all = {paddedStrategy};
+  static const std::array all = {directStrategy, plannedStrategy, bucketedStrategy, paddedStrategy,
+                                 allGatherStrategy};
   return all;
 }
 
-Access::Access(IndexOpInterface op, bool widenF32)
-    : table(op.getTable()), index(op.getIndex()), addends(op.getAddendsOrNull()), dim(op.getDim()),
-      wrap(op.getWrap()), ignore(op.getIgnoreAttr()), widenF32(widenF32),
+Access::Access(IndexOpInterface op, const Setting &setting)
+    : setting(setting), table(op.getTable()), index(op.getIndex()), addends(op.getAddendsOrNull()),
+      dim(op.getDim()), wrap(op.getWrap()), ignore(op.getIgnoreAttr()),
       rows{table.getType().getDimSize(dim)} {
   llvm::TypeSwitch<Operation *>(op).Case<RoutedGatherOp, RoutedAddOp>([&](auto routed) {
     axis = routed.getAxis();
@@ -24,17 +27,44 @@ Access::Access(IndexOpInterface op, bool widenF32)
   });
 }
 
-RankedTensorType Access::slotsType() const {
-  int64_t asked = requests.empty() ? productOrDynamic(index.getType().getShape()) : total(requests);
-  bool narrow = std::max(*llvm::max_element(rows), asked) <= INT32_MAX;
-  return RankedTensorType::get({}, IntegerType::get(table.getContext(), narrow ? 32 : 64));
+RankedTensorType Access::slotsFor(int64_t count) const {
+  return RankedTensorType::get({},
+                               IntegerType::get(table.getContext(), count <= INT32_MAX ? 32 : 64));
 }
 
-int64_t Access::rowBytes() const {
-  int64_t bytes = elementBytes(table.getType());
-  for (auto [number, extent] : llvm::enumerate(table.getType().getShape()))
-    bytes *= std::cmp_equal(number, dim) || extent == ShapedType::kDynamic ? 1 : extent;
-  return bytes;
+RankedTensorType Access::slotsType() const {
+  int64_t asked = requests.empty() ? productOrDynamic(index.getType().getShape()) : total(requests);
+  return slotsFor(std::max(*llvm::max_element(rows), asked));
+}
+
+Shape Access::positions() const {
+  return requests.empty() ? Shape(ranks(), productOrDynamic(index.getType().getShape())) : requests;
+}
+
+bool Access::widenF32() const {
+  return setting.widenF32 && table.getType().getElementType().isF32();
+}
+
+bool Access::widens() const {
+  return runtime::widens(*toElementType(table.getType().getElementType()), setting.widenF32);
+}
+
+Load::Load(const Access &access)
+    : ranks(static_cast<double>(access.ranks())), peers(ranks - 1),
+      ownRows(static_cast<double>(*llvm::max_element(access.rows))),
+      allRows(static_cast<double>(total(access.rows))),
+      positions(static_cast<double>(std::max<int64_t>(std::ranges::max(access.positions()), 0))),
+      rowBytes(static_cast<double>(elementBytes(access.table.getType()))),
+      slotBytes(static_cast<double>(elementBytes(access.slotsType()))) {
+  for (auto [number, extent] : llvm::enumerate(access.table.getType().getShape()))
+    if (!std::cmp_equal(number, access.dim) && extent != ShapedType::kDynamic)
+      rowBytes *= static_cast<double>(extent);
+}
+
+const char *requireStaticIndex(const Access &access) {
+  return access.requests.empty() && !access.index.getType().hasStaticShape()
+             ? "the index has a dynamic shape, and the op no `requests`"
+             : nullptr;
 }
 
 } // namespace shardroute

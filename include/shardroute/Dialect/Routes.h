@@ -1,0 +1,38 @@
+// Questions about the routes that ops use, which the ops that made them answer.
+#pragma once
+
+#include "shardroute/Dialect/Queries.h"
+#include "shardroute/Runtime/BucketSizes.h"
+
+namespace shardroute {
+
+/// The value that this one is a cast of, or that the function's preparer returns as this state.
+mlir::Value originOf(mlir::Value value);
+
+/// The `bucket` that buckets, places, asks or an arrangement stem from, or null.
+BucketOp bucketOf(mlir::Value value);
+
+/// The sizes of a `bucket` or a `plan` on every rank.
+class BucketTables {
+public:
+  BucketTables(llvm::ArrayRef<int64_t> rows, llvm::ArrayRef<int64_t> requests,
+               llvm::ArrayRef<int64_t> capacities);
+  explicit BucketTables(BucketOp op)
+      : BucketTables(op.getRows(), op.getRequests(), op.getCapacities()) {}
+  explicit BucketTables(PlanOp op)
+      : BucketTables(op.getRows(), op.getRequests(), op.getRequests()) {}
+
+  /// As `runtime::BucketSizes` takes them.
+  llvm::ArrayRef<int64_t> words() const { return words_; }
+  /// Valid as long as this is.
+  runtime::BucketSizes on(int64_t rank) const { return {rank, ranks_, words_.data()}; }
+  /// At least what the slots of any rank have to count.
+  int64_t mostSlots() const { return mostSlots_; }
+
+private:
+  int64_t ranks_;
+  Shape words_;
+  int64_t mostSlots_;
+};
+
+} // namespace shardroute

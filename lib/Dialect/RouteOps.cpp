@@ -1,0 +1,195 @@
+// Kernels trust what routes hold, so each op requires its route to come from the op that makes one.
+
+#include "Support.h"
+#include "shardroute/Dialect/Routes.h"
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+/// The `Op` whose result of that number `value` is.
+template <typename Op>
+FailureOr<Op> requireOrigin(Operation *op, StringRef what, Value value, unsigned number = 0) {
+  auto result = dyn_cast<OpResult>(originOf(value));
+  if (result && isa<Op>(result.getOwner()) && result.getResultNumber() == number)
+    return cast<Op>(result.getOwner());
+  return op->emitOpError() << "has " << what << " of unknown origin, but needs result " << number
+                           << " of a " << Op::getOperationName();
+}
+
+/// Checks a `bucket` or a `plan`, reporting on `op`, which may be one that uses it.
+template <typename Route>
+FailureOr<AxisInfo> verifyRoute(Operation *op, Route route, ArrayRef<int64_t> capacities) {
+  FailureOr<AxisInfo> axis = resolveAxis(op, route.getAxis());
+  if (failed(axis) || failed(verifyTable(op, "rows", route.getRows(), axis->size)))
+    return failure();
+  const int64_t ranks = std::ssize(route.getRows());
+  if (failed(verifyTable(op, "requests", route.getRequests(), ranks)) ||
+      failed(verifyTable(op, "capacities", capacities, ranks)))
+    return failure();
+  return axis;
+}
+
+template <typename Route>
+LogicalResult inferPlaces(Route op, ArrayRef<int64_t> capacities, Types &types) {
+  FailureOr<AxisInfo> axis = verifyRoute(op, op, capacities);
+  if (failed(axis))
+    return failure();
+  types.push_back(op.getPlaces().getType().clone(op.getIndex().getType().getShape()));
+  return success(succeeded(verifyExtent(op, "the number of positions", countOf(op.getIndex()),
+                                        axis->entryOf(op.getRequests()))) &&
+                 succeeded(verifySlotsCanCount(op, types[0], BucketTables(op).mostSlots(),
+                                               "rows, positions and requests")));
+}
+
+/// Bytes whose number follows from the rank's buckets, once the rank is known.
+template <typename BytesOf>
+LogicalResult inferOpaque(Operation *op, BucketOp bucket, Types &types, BytesOf bytesOf) {
+  FailureOr<AxisInfo> axis = verifyRoute(op, bucket, bucket.getCapacities());
+  if (failed(axis))
+    return failure();
+  int64_t bytes = ShapedType::kDynamic;
+  if (axis->coordinate)
+    bytes = bytesOf(BucketTables(bucket).on(*axis->coordinate),
+                    elementBytes(bucket.getPlaces().getType()));
+  types.push_back(RankedTensorType::get({bytes}, IntegerType::get(op->getContext(), 8)));
+  return success();
+}
+
+FailureOr<BucketOp> requireBuckets(Operation *op, Value buckets) {
+  return requireOrigin<BucketOp>(op, "buckets", buckets, 1);
+}
+
+LogicalResult verifyOneRoute(Operation *op, BucketOp bucket, ArrayRef<Value> parts) {
+  if (llvm::all_of(parts, [&](Value part) { return bucketOf(part) == bucket; }))
+    return success();
+  return op->emitOpError("has parts of several routes, but needs all from one shard.bucket");
+}
+
+template <typename Op>
+FailureOr<BucketOp> requireAskedRoute(Op op) {
+  FailureOr<BucketOp> bucket = requireBuckets(op, op.getBuckets());
+  if (failed(bucket) || failed(requireOrigin<BucketOp>(op, "places", op.getPlaces())) ||
+      failed(requireOrigin<AskOp>(op, "asks", op.getAsks())) ||
+      failed(verifyOneRoute(op, *bucket, {op.getPlaces(), op.getAsks()})))
+    return failure();
+  return bucket;
+}
+
+/// Requires the op's table to have the rows that `route` gives this rank.
+template <typename Op, typename Route>
+LogicalResult verifyOwnRows(Op op, Route route) {
+  RankedTensorType table = op.getTable().getType();
+  FailureOr<int64_t> rows = verifyRows(op, route.getAxis(), route.getRows());
+  return success(succeeded(rows) && succeeded(verifyDim(op, op.getDim(), table)) &&
+                 succeeded(verifyExtent(op, "the number of local rows",
+                                        table.getDimSize(op.getDim()), *rows)));
+}
+
+template <typename Op, typename Route>
+LogicalResult inferGather(Op op, Route route, TypedValue<RankedTensorType> slots, Types &types) {
+  if (failed(verifyOwnRows(op, route)))
+    return failure();
+  types.push_back(spliceDims(op.getTable().getType(), op.getDim(), 1, slots.getType().getShape()));
+  return success();
+}
+
+template <typename Op, typename Route>
+LogicalResult inferAdd(Op op, Route route, Types &types) {
+  types.push_back(op.getTable().getType());
+  if (failed(verifyOwnRows(op, route)) ||
+      failed(verifyTable(op, "requests", route.getRequests(), std::ssize(route.getRows()))))
+    return failure();
+  FailureOr<int64_t> count = verifyAddends(op, types[0], op.getDim(), op.getAddends().getType());
+  return success(
+      succeeded(count) &&
+      succeeded(verifyExtent(op, "the number of addends", *count,
+                             resolveAxis(op, route.getAxis())->entryOf(route.getRequests()))));
+}
+
+} // namespace
+
+LogicalResult BucketOp::inferTypes(Types &types) {
+  auto bytesOf = [](const runtime::BucketSizes &sizes, int64_t slotBytes) {
+    return runtime::RequestsLayout(sizes.ranks(), sizes.outgoing(), slotBytes).bytes();
+  };
+  if (failed(inferPlaces(*this, getCapacities(), types)) ||
+      failed(inferOpaque(*this, *this, types, bytesOf)))
+    return failure();
+  types.push_back(faultsType(getContext()));
+  return success();
+}
+
+LogicalResult CheckCapacityOp::inferTypes(Types &) { return requireBuckets(*this, getBuckets()); }
+
+LogicalResult AskOp::inferTypes(Types &types) {
+  FailureOr<BucketOp> bucket = requireBuckets(*this, getBuckets());
+  auto bytesOf = [](const runtime::BucketSizes &sizes, int64_t slotBytes) {
+    return runtime::RequestsLayout(sizes.ranks(), sizes.incoming(), slotBytes).bytes();
+  };
+  return failed(bucket) ? failure() : inferOpaque(*this, *bucket, types, bytesOf);
+}
+
+LogicalResult FetchOp::inferTypes(Types &types) {
+  FailureOr<BucketOp> bucket = requireAskedRoute(*this);
+  return failed(bucket) ? failure() : inferGather(*this, *bucket, getPlaces(), types);
+}
+
+LogicalResult ArrangeOp::inferTypes(Types &types) {
+  FailureOr<BucketOp> bucket = requireAskedRoute(*this);
+  auto bytesOf = [&](const runtime::BucketSizes &sizes, int64_t slotBytes) {
+    return runtime::ArrangementLayout(sizes, getWidens(), slotBytes).bytes();
+  };
+  return failed(bucket) ? failure() : inferOpaque(*this, *bucket, types, bytesOf);
+}
+
+LogicalResult PushOp::inferTypes(Types &types) {
+  FailureOr<BucketOp> bucket = requireBuckets(*this, getBuckets());
+  if (failed(bucket))
+    return failure();
+  FailureOr<ArrangeOp> arrange =
+      requireOrigin<ArrangeOp>(*this, "an arrangement", getArrangement());
+  if (failed(arrange) || failed(verifyOneRoute(*this, *bucket, {getArrangement()})))
+    return failure();
+  const bool widens =
+      runtime::widens(*toElementType(getTable().getType().getElementType()), getWiden());
+  if (widens != arrange->getWidens())
+    return emitOpError() << "has an arrangement " << (widens ? "without" : "with")
+                         << " `widens`, but needs one " << (widens ? "with" : "without") << " it";
+  return inferAdd(*this, *bucket, types);
+}
+
+LogicalResult PlanOp::inferTypes(Types &types) {
+  if (failed(inferPlaces(*this, getRequests(), types)))
+    return failure();
+  types.push_back(faultsType(getContext()));
+  return success();
+}
+
+LogicalResult PlannedFetchOp::inferTypes(Types &types) {
+  FailureOr<PlanOp> plan = requireOrigin<PlanOp>(*this, "places", getPlaces());
+  return failed(plan) ? failure() : inferGather(*this, *plan, getPlaces(), types);
+}
+
+LogicalResult PlannedPushOp::inferTypes(Types &types) {
+  FailureOr<PlanOp> plan = requireOrigin<PlanOp>(*this, "places", getPlaces());
+  return failed(plan) ? failure() : inferAdd(*this, *plan, types);
+}
+
+LogicalResult PeerTakeOp::inferTypes(Types &types) {
+  return success(
+      succeeded(inferGather(*this, *this, getSlots(), types)) &&
+      succeeded(verifySlotsCanCount(*this, getSlots().getType(), total(getRows()), "rows")));
+}
+
+LogicalResult PeerAddOp::inferTypes(Types &types) {
+  if (failed(inferAdd(*this, *this, types)) ||
+      failed(verifyOrderFits(*this, getOrder(), total(getRows()))))
+    return failure();
+  RankedTensorType order = getOrder().getType();
+  return verifyType(*this, "the order", order,
+                    order.clone({2, resolveAxis(*this, getAxis())->entryOf(getRequests())}));
+}
+
+} // namespace shardroute

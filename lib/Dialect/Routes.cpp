@@ -1,0 +1,71 @@
+#include "shardroute/Dialect/Routes.h"
+
+#include <mlir/Interfaces/CastInterfaces.h>
+#include <mlir/Interfaces/ControlFlowInterfaces.h>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+Value withoutCasts(Value value) {
+  while (auto cast = value.getDefiningOp<CastOpInterface>()) {
+    if (cast->getNumOperands() != 1)
+      break;
+    value = cast->getOperand(0);
+  }
+  return value;
+}
+
+/// Verifiers ask this, so it takes nothing about the preparer for granted.
+Value preparedAs(BlockArgument argument) {
+  auto function = dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+  if (!function || !argument.getOwner()->isEntryBlock() ||
+      !function.getArgAttr(argument.getArgNumber(), attr::state))
+    return {};
+  auto name = function->getAttrOfType<FlatSymbolRefAttr>(attr::prepare);
+  auto preparer = name ? SymbolTable::lookupNearestSymbolFrom<FunctionOpInterface>(function, name)
+                       : FunctionOpInterface();
+  if (!preparer || preparer.empty() || preparer.front().empty())
+    return {};
+  unsigned number = llvm::count_if(llvm::seq(argument.getArgNumber()), [&](unsigned earlier) {
+    return function.getArgAttr(earlier, attr::state) != nullptr;
+  });
+  Operation &exit = preparer.front().back();
+  return exit.hasTrait<OpTrait::ReturnLike>() && number < exit.getNumOperands()
+             ? exit.getOperand(number)
+             : Value();
+}
+
+} // namespace
+
+Value originOf(Value value) {
+  value = withoutCasts(value);
+  auto argument = dyn_cast<BlockArgument>(value);
+  Value prepared = argument ? preparedAs(argument) : Value();
+  return prepared ? withoutCasts(prepared) : value;
+}
+
+BucketOp bucketOf(Value value) {
+  Operation *maker = originOf(value).getDefiningOp();
+  if (auto ask = dyn_cast_or_null<AskOp>(maker))
+    maker = originOf(ask.getBuckets()).getDefiningOp();
+  else if (auto arrange = dyn_cast_or_null<ArrangeOp>(maker))
+    maker = originOf(arrange.getBuckets()).getDefiningOp();
+  return dyn_cast_or_null<BucketOp>(maker);
+}
+
+BucketTables::BucketTables(ArrayRef<int64_t> rows, ArrayRef<int64_t> requests,
+                           ArrayRef<int64_t> capacities)
+    : ranks_(std::ssize(rows)) {
+  for (ArrayRef<int64_t> table : {rows, requests, capacities})
+    llvm::append_range(words_, boundsOf(table.vec()));
+  const int64_t mostCapacity = *llvm::max_element(capacities);
+  int64_t places = *llvm::max_element(rows);
+  for (int64_t owned : rows)
+    places += std::min(owned, mostCapacity);
+  const int64_t units = std::min(total(requests), 2 * total(capacities));
+  mostSlots_ = *llvm::max_element(requests) + std::max(std::min(places, total(rows)), units) + 1;
+}
+
+} // namespace shardroute

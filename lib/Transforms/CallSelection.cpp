@@ -1,0 +1,61 @@
+#include "CallSelection.h"
+
+#include "shardroute/Runtime/Errors.h"
+
+#include <mlir/IR/Matchers.h>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+using namespace runtime;
+
+std::string describe(Location loc) {
+  if (auto file = loc->findInstanceOf<FileLineColLoc>())
+    return concat(file.getFilename().str(), ":", file.getLine(), ":", file.getColumn());
+  auto name = loc->findInstanceOf<NameLoc>();
+  return name ? name.getName().str() : "an index op of unknown location";
+}
+
+} // namespace
+
+int64_t CallTarget::addSite(Operation *op) {
+  sites.push_back(describe(op->getLoc()));
+  return std::ssize(sites) - 1;
+}
+
+Slab slabOf(ShapedType type, int64_t dim) {
+  ArrayRef<int64_t> shape = type.getShape();
+  return {product(shape.take_front(dim)), shape[dim],
+          product(shape.drop_front(dim + 1)) * elementBytes(type)};
+}
+
+std::optional<int64_t> freshBitsOf(Value tensor) {
+  TypedAttr scalar;
+  if (auto fill = tensor.getDefiningOp<linalg::FillOp>())
+    matchPattern(fill.value(), m_Constant(&scalar));
+  else if (SplatElementsAttr splat; matchPattern(tensor, m_Constant(&splat)))
+    scalar = splat.getSplatValue<TypedAttr>();
+  if (!scalar || scalar.getType() != cast<ShapedType>(tensor.getType()).getElementType())
+    return std::nullopt;
+  return bitsOf(scalar);
+}
+
+AccumulateParams sumParamsOf(Value table, int64_t dim, int64_t count, int64_t slotBytes,
+                             bool widenF32) {
+  auto type = cast<ShapedType>(table.getType());
+  const Slab slab = slabOf(type, dim);
+  const std::optional<int64_t> freshBits = freshBitsOf(table);
+  return {.outer = slab.outer,
+          .rows = slab.extent,
+          .count = count,
+          .width = slab.innerBytes / elementBytes(type),
+          .slotBytes = slotBytes,
+          .type = *toElementType(type.getElementType()),
+          .widenF32 = widenF32,
+          .fresh = freshBits.has_value(),
+          .freshBits = freshBits.value_or(0)};
+}
+
+} // namespace shardroute

@@ -1,0 +1,63 @@
+// Which function of the runtime stands for an op, and with which parameters.
+#pragma once
+
+#include "Calls.h"
+
+#include "shardroute/Runtime/ABI.h"
+
+namespace shardroute {
+
+/// A function of ABI.h. It takes the op's operands, its results, and then scratch memory if it
+/// has any.
+struct Call {
+  llvm::StringRef callee;
+  Shape params;
+  std::optional<int64_t> scratchBytes;
+  /// The result is the first operand, changed in place.
+  bool inPlace = false;
+  /// An op that the call does too, and whose operands it takes instead.
+  mlir::Operation *fusedProducer = nullptr;
+  /// A function that the preparer must call with the same parameters, and the op's planned places.
+  llvm::StringRef reserver;
+};
+
+/// What the calls of one module share.
+struct CallTarget {
+  /// Numbers the op's place in the program, at which faults are reported.
+  int64_t addSite(mlir::Operation *op);
+  int64_t numberOf(PlanOp plan) { return plans.try_emplace(plan, plans.size()).first->second; }
+
+  DLDeviceType device;
+  std::vector<std::string> sites;
+  llvm::DenseMap<mlir::Operation *, int64_t> plans{};
+};
+
+runtime::Slab slabOf(mlir::ShapedType type, int64_t dim);
+
+/// For an op with an index, `rows` and `ignore`.
+template <typename Op>
+runtime::RouteParams routeParamsOf(Op op, mlir::Value slots) {
+  mlir::RankedTensorType index = op.getIndex().getType();
+  return {.count = index.getNumElements(),
+          .indexBytes = elementBytes(index),
+          .slotBytes = elementBytes(slots.getType()),
+          .extent = total(op.getRows()),
+          .hasIgnore = op.getIgnore().has_value(),
+          .ignore = op.getIgnore().value_or(0)};
+}
+
+/// The bits of the constant that all of a tensor is filled with, if it is. A sum into such a tensor
+/// writes it once, and needs no fill.
+std::optional<int64_t> freshBitsOf(mlir::Value tensor);
+
+runtime::AccumulateParams sumParamsOf(mlir::Value table, int64_t dim, int64_t count,
+                                      int64_t slotBytes, bool widenF32);
+
+/// For the ops of RouteOps.td.
+std::optional<Call> selectRouteCall(mlir::Operation *op, CallTarget &target);
+/// For the other kernels and collectives.
+std::optional<Call> selectKernelCall(mlir::Operation *op, CallTarget &target);
+/// Whether the op has no call of its own, because that of its only user does its work.
+bool fusesIntoExchange(mlir::Operation *op);
+
+} // namespace shardroute

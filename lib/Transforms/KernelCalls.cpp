@@ -1,0 +1,169 @@
+// The calls for the local kernels, and for the collectives with constant splits.
+
+#include "CallSelection.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+using namespace runtime;
+
+Slab flatSlabOf(ShapedType type) { return {1, type.getNumElements(), elementBytes(type)}; }
+
+ElementType elementsOf(ShapedType type) { return *toElementType(type.getElementType()); }
+
+class CallSelector {
+public:
+  explicit CallSelector(CallTarget &target) : target(target) {}
+
+  std::optional<Call> select(Operation *op) {
+    return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)
+        .Case<RouteOp, LocateOp, CheckOp, TakeOp, PickOp, SpreadOp, SortOp, AccumulateOp,
+              TransferOpInterface>([&](auto typed) { return callFor(typed); })
+        .Default(std::nullopt);
+  }
+
+private:
+  template <typename Op>
+  static Shape routeParams(Op op, Value slots) {
+    return callParams(RouteCall{routeParamsOf(op, slots), std::ssize(op.getRows())},
+                      op.getRows().vec());
+  }
+
+  static Call callFor(RouteOp op) { return {"route", routeParams(op, op.getRequests())}; }
+  static Call callFor(LocateOp op) { return {"locate", routeParams(op, op.getSlots())}; }
+
+  Call callFor(CheckOp op) {
+    return {"check", callParams(CheckParams{op.getWrap(), op.getExtent(), target.addSite(op)})};
+  }
+
+  /// `table` has a dimension of entries after its rows if `perEntry` is set.
+  static RowsParams rowsParams(ShapedType table, ShapedType slots, int64_t dim, bool wrap,
+                               bool perEntry, bool zeroFiller) {
+    return {.outer = slabOf(table, dim).outer,
+            .rows = table.getDimSize(dim),
+            .count = slots.getNumElements(),
+            .rowBytes = slabOf(table, dim + perEntry).innerBytes,
+            .slotBytes = elementBytes(slots),
+            .wrap = wrap,
+            .perEntry = perEntry,
+            .zeroFiller = zeroFiller};
+  }
+
+  static RowsParams rowsParams(TakeOp op) {
+    return rowsParams(op.getTable().getType(), op.getSlots().getType(), op.getDim(), op.getWrap(),
+                      /*perEntry=*/false, op.getZeroFiller());
+  }
+
+  static Call callFor(TakeOp op) { return {"take", callParams(rowsParams(op))}; }
+
+  static Call callFor(PickOp op) {
+    return {"take",
+            callParams(rowsParams(op.getAnswers().getType(), op.getOwners().getType(), op.getDim(),
+                                  op.getWrap(), /*perEntry=*/true, /*zeroFiller=*/true))};
+  }
+
+  static RowsParams rowsParams(SpreadOp op) {
+    return rowsParams(op.getType(), op.getOwners().getType(), op.getDim(), /*wrap=*/true,
+                      /*perEntry=*/true, /*zeroFiller=*/false);
+  }
+
+  static Call callFor(SpreadOp op) { return {"put", callParams(rowsParams(op))}; }
+
+  Call callFor(SortOp op) const {
+    RankedTensorType slots = op.getSlots().getType();
+    SortParams params{slots.getNumElements(),
+                      resolveAxis(op, op.getAxisAttr())->entryOf(op.getRows()), elementBytes(slots),
+                      op.getWrap()};
+    return {"sort", callParams(params), scratchBytes(target.device, params)};
+  }
+
+  Call callFor(AccumulateOp op) const {
+    RankedTensorType order = op.getOrder().getType();
+    AccumulateParams params = sumParamsOf(op.getTable(), op.getDim(), order.getDimSize(1),
+                                          elementBytes(order), op.getWiden());
+    return {"accumulate", callParams(params), scratchBytes(target.device, params),
+            /*inPlace=*/true};
+  }
+
+  static Call callFor(TransferOpInterface op) {
+    ResolvedTransfer transfer = *resolveTransfer(op);
+    RankedTensorType input = op.getInput().getType();
+    if (isa<SliceOp>(op))
+      return {"slice", callParams(slabOf(input, transfer.to->dim), transfer.to->sizes)};
+    if (Operation *producer = op.getInput().getDefiningOp(); fusesIntoExchange(producer)) {
+      auto take = dyn_cast<TakeOp>(producer);
+      return {.callee = take ? "serve" : "deliver",
+              .params =
+                  take ? callParams(rowsParams(take), transfer.to->sizes)
+                       : callParams(rowsParams(cast<SpreadOp>(producer)), transfer.from->sizes),
+              .scratchBytes = byteSize(input),
+              .fusedProducer = producer};
+    }
+    int64_t ranks = resolveAxis(op, op.getAxis())->size;
+    return transfer.reduction ? combine(input, transfer, ranks) : move(op, transfer, ranks);
+  }
+
+  static Call combine(ShapedType input, const ResolvedTransfer &transfer, int64_t ranks) {
+    const std::optional<Cut> &to = transfer.to;
+    Shape sizes = to ? to->sizes : defaultSizes(input.getNumElements(), ranks);
+    CombineParams params{elementsOf(input), *transfer.reduction,
+                         to ? slabOf(input, to->dim) : flatSlabOf(input),
+                         to ? transfer.resultShape[to->dim] : sizes.front(), ranks};
+    return {to ? "reduce_scatter" : "all_reduce", callParams(params, sizes), params.scratchBytes()};
+  }
+
+  static Call move(TransferOpInterface op, const ResolvedTransfer &transfer, int64_t ranks) {
+    auto output = cast<ShapedType>(op->getResult(0).getType());
+    const std::optional<Cut> &from = transfer.from, &to = transfer.to;
+    MoveParams params{CollectiveKind::AllGather,
+                      MoveParams::Target::Everywhere,
+                      {},
+                      from ? slabOf(output, from->dim) : flatSlabOf(output)};
+    SmallVector<Shape> sizes = {from ? from->sizes : Shape(ranks, 0)};
+    if (!from) {
+      params.kind = CollectiveKind::Broadcast;
+      sizes[0][*transfer.sourceRoot] = output.getNumElements();
+    } else if (to) {
+      params.kind = transfer.sourceRoot   ? CollectiveKind::Scatter
+                    : transfer.targetRoot ? CollectiveKind::Gather
+                                          : CollectiveKind::AllToAll;
+      params.target =
+          from->dim == to->dim ? MoveParams::Target::SameDim : MoveParams::Target::OtherDim;
+      params.input = slabOf(op.getInput().getType(), to->dim);
+      sizes.push_back(to->sizes);
+    }
+    return {"move", callParams(params, sizes), params.scratchBytes()};
+  }
+
+  CallTarget &target;
+};
+
+} // namespace
+
+std::optional<Call> selectKernelCall(Operation *op, CallTarget &target) {
+  return CallSelector(target).select(op);
+}
+
+// The op writes rows [owner, request, ...] only for an all-to-all to carry them between
+// owners and askers. One call then does both, and the rank's own rows skip the exchange.
+bool fusesIntoExchange(Operation *op) {
+  if (!isa_and_nonnull<TakeOp, SpreadOp>(op) || !op->hasOneUse())
+    return false;
+  auto exchange = dyn_cast<AllToAllOp>(*op->user_begin());
+  if (!exchange || exchange->getBlock() != op->getBlock())
+    return false;
+  auto connects = [](const Cut &owners, const Cut &askers) {
+    return owners.dim == 0 && commonExtent(owners.sizes) == 1 && askers.dim == 1;
+  };
+  ResolvedTransfer transfer = *resolveTransfer(exchange);
+  if (auto take = dyn_cast<TakeOp>(op))
+    return take.getDim() == 0 && take.getSlots().getType().getRank() == 2 &&
+           connects(*transfer.from, *transfer.to);
+  return cast<SpreadOp>(op).getDim() == 0 && connects(*transfer.to, *transfer.from);
+}
+
+} // namespace shardroute

@@ -1,0 +1,149 @@
+// The calls for the ops of RouteOps.td.
+
+#include "CallSelection.h"
+
+#include "shardroute/Dialect/Routes.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+using namespace runtime;
+
+/// A `bucket` or a `plan`, on the rank that it is specialized for.
+struct Route {
+  template <typename Op>
+  explicit Route(Op op)
+      : tables(op), rank(*resolveAxis(op, op.getAxis())->coordinate),
+        slotBytes(elementBytes(op.getPlaces().getType())) {}
+
+  BucketSizes sizes() const { return tables.on(rank); }
+
+  template <typename Params>
+  Shape withTables(const Params &params) const {
+    Shape words = callParams(params);
+    llvm::append_range(words, tables.words());
+    return words;
+  }
+
+  template <typename Op>
+  MergeParams mergeParams(Op op) const {
+    const Slab table = slabOf(op.getTable().getType(), op.getDim());
+    return {table.outer,      table.extent, sizes().outgoing(), sizes().positions(),
+            table.innerBytes, slotBytes,    op.getWrap()};
+  }
+
+  template <typename Op>
+  AccumulateParams sumParams(Op op) const {
+    return sumParamsOf(op.getTable(), op.getDim(), sizes().positions(), slotBytes, op.getWiden());
+  }
+
+  BucketTables tables;
+  int64_t rank, slotBytes;
+};
+
+PlanOp planOf(Value places) { return originOf(places).getDefiningOp<PlanOp>(); }
+
+Call callFor(BucketOp op, CallTarget &target) {
+  const Route route(op);
+  const RouteParams params = routeParamsOf(op, op.getPlaces());
+  return {"bucket", route.withTables(params),
+          scratchBytes(target.device, BucketParams{params, route.sizes().ranks()})};
+}
+
+Call callFor(CheckCapacityOp op, CallTarget &target) {
+  BucketOp bucket = bucketOf(op.getBuckets());
+  const AxisInfo axis = *resolveAxis(op, bucket.getAxis());
+  return {"check_capacity",
+          callParams(CapacityParams{axis.entryOf(bucket.getCapacities()),
+                                    axis.entryOf(bucket.getRequests()), target.addSite(op)})};
+}
+
+Call callFor(AskOp op, CallTarget &) {
+  const Route route(bucketOf(op.getBuckets()));
+  return {"ask", route.withTables(AskCall{route.slotBytes})};
+}
+
+Call callFor(FetchOp op, CallTarget &target) {
+  const Route route(bucketOf(op.getBuckets()));
+  const MergeParams params = route.mergeParams(op);
+  return {
+      "fetch", route.withTables(params),
+      fetchScratchBytes(params, route.sizes().outgoingOn(target.device), route.sizes().incoming())};
+}
+
+Call callFor(ArrangeOp op, CallTarget &target) {
+  const Route route(bucketOf(op.getBuckets()));
+  const BucketSizes sizes = route.sizes();
+  const ArrangeParams params{route.slotBytes, op.getWrap(), op.getWidens()};
+  return {"arrange", route.withTables(params),
+          arrangeScratchBytes(target.device, params, sizes.positions(),
+                              std::max(sizes.outgoing(), sizes.incoming()),
+                              sizes.incoming(unitsMeasure(op.getWidens())))};
+}
+
+Call callFor(PushOp op, CallTarget &target) {
+  const Route route(bucketOf(op.getBuckets()));
+  const AccumulateParams params = route.sumParams(op);
+  const Measure units = unitsMeasure(widens(params.type, params.widenF32));
+  return {"push", route.withTables(params),
+          pushScratchBytes(target.device, params, route.sizes().outgoingOn(target.device, units),
+                           route.sizes().incoming(units)),
+          /*inPlace=*/true};
+}
+
+Call callFor(PlanOp op, CallTarget &target) {
+  return {"plan",
+          Route(op).withTables(PlanCall{routeParamsOf(op, op.getPlaces()), target.numberOf(op)})};
+}
+
+Call callFor(PlannedFetchOp op, CallTarget &target) {
+  PlanOp plan = planOf(op.getPlaces());
+  return {.callee = "planned_fetch",
+          .params =
+              callParams(PlannedFetchCall{Route(plan).mergeParams(op), target.numberOf(plan)}),
+          .reserver = "reserve_fetch"};
+}
+
+Call callFor(PlannedPushOp op, CallTarget &target) {
+  PlanOp plan = planOf(op.getPlaces());
+  return {.callee = "planned_push",
+          .params = callParams(
+              PlannedPushCall{Route(plan).sumParams(op), op.getWrap(), target.numberOf(plan)}),
+          .inPlace = true,
+          .reserver = "reserve_push"};
+}
+
+Call callFor(PeerTakeOp op, CallTarget &) {
+  const Slab table = slabOf(op.getTable().getType(), op.getDim());
+  RankedTensorType slots = op.getSlots().getType();
+  const PeerTakeParams params{{table.outer, total(op.getRows()), slots.getNumElements(),
+                               table.innerBytes, elementBytes(slots), op.getWrap()},
+                              op.getStaged() ? table.bytes() : 0};
+  return {"peer_take", callParams(params, op.getRows().vec()),
+          peerScratchBytes(std::ssize(op.getRows()), params.stagingBytes)};
+}
+
+Call callFor(PeerAddOp op, CallTarget &) {
+  RankedTensorType order = op.getOrder().getType();
+  const PeerAddParams params{sumParamsOf(op.getTable(), op.getDim(), order.getDimSize(1),
+                                         elementBytes(order), op.getWiden()),
+                             op.getStaged() ? byteSize(op.getAddends().getType()) : 0};
+  return {"peer_add", callParams(params, {op.getRows().vec(), op.getRequests().vec()}),
+          peerScratchBytes(std::ssize(op.getRows()), params.stagingBytes), /*inPlace=*/true};
+}
+
+} // namespace
+
+std::optional<Call> selectRouteCall(Operation *op, CallTarget &target) {
+  return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)
+      .Case<BucketOp, CheckCapacityOp, AskOp, FetchOp, ArrangeOp, PushOp, PlanOp, PlannedFetchOp,
+            PlannedPushOp, PeerTakeOp, PeerAddOp>(
+          [&](auto typed) { return callFor(typed, target); })
+      .Default(std::nullopt);
+}
+
+} // namespace shardroute
