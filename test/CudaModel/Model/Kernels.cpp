@@ -119,7 +119,7 @@ cudaError_t shardroute::runtime::cuda::prefixSum(cudaStream_t stream, int64_t co
             std::memset(storageOf("CUB", gpu, work, workBytes), 0x5a, workBytes);
             auto *sums = reinterpret_cast<int64_t *>(
                 storageOf("CUB", gpu, numbers, count * sizeof(int64_t)));
-            std::partial_sum(sums, sums + count, sums);
+            std::exclusive_scan(sums, sums + count, sums, int64_t{0});
           }});
   return cudaSuccess;
 }

@@ -1,7 +1,7 @@
 // Finding the distinct remote rows of an index, and putting them into their owners' buckets.
 //
 // Sorting the remote rows brings equal ones together, and groups them by owner. A prefix sum over
-// the first entry of each row then numbers the distinct ones, so a bucket is in the order of its
+// the last entry of each row then numbers the distinct ones, so a bucket is in the order of its
 // rows. Every entry finds its place by itself, however hot its row.
 
 #include "CUDA/Kernels/BucketChunk.cuh"
@@ -39,22 +39,25 @@ __device__ SortedRows sortedRows(const Sizes &sizes, const void *rows) {
   return {rows, sizes.keyBytes, sizes.route.count};
 }
 
-__global__ void markHeads(Sizes sizes, const void *__restrict__ rows, int64_t *__restrict__ heads) {
-  if (threadNumber() < sizes.route.count)
-    heads[threadNumber()] = sortedRows(sizes, rows).isHead(threadNumber());
+__global__ void markLastEntries(Sizes sizes, const void *__restrict__ rows,
+                                int64_t *__restrict__ marks) {
+  const SortedRows sorted = sortedRows(sizes, rows);
+  const int64_t place = threadNumber();
+  if (place < sorted.count)
+    marks[place] = sorted.at(place) != sorted.at(place + 1);
 }
 
-/// Has a thread for each owner. `distinct` counts the distinct rows up to each place, and `earlier`
-/// gets those of all earlier owners.
+/// Has a thread for each owner. `numbers` has the number of each entry's row among the distinct
+/// ones, and `earlier` gets the count of those of all earlier owners.
 __global__ void sizeBuckets(Sizes sizes, const __grid_constant__ BucketChunk chunk,
-                            const void *__restrict__ rows, const int64_t *__restrict__ distinct,
+                            const void *__restrict__ rows, const int64_t *__restrict__ numbers,
                             int64_t *__restrict__ earlier, int64_t *needed) {
   const int64_t i = threadNumber();
   if (i >= chunk.count)
     return;
   auto distinctBelow = [&](int64_t row) {
     const int64_t place = sortedRows(sizes, rows).find(row);
-    return place > 0 ? distinct[place - 1] : 0;
+    return place > 0 ? numbers[place - 1] + 1 : 0;
   };
   const int64_t begin = distinctBelow(chunk.bounds[i]), end = distinctBelow(chunk.bounds[i + 1]);
   earlier[chunk.first + i] = begin;
@@ -65,7 +68,7 @@ __global__ void sizeBuckets(Sizes sizes, const __grid_constant__ BucketChunk chu
 /// Has a thread for each sorted entry. Those whose request is dropped leave their place filler.
 __global__ void fillBuckets(Sizes sizes, const __grid_constant__ BucketChunk chunk,
                             const void *__restrict__ index, const void *__restrict__ rows,
-                            const void *__restrict__ entries, const int64_t *__restrict__ distinct,
+                            const void *__restrict__ entries, const int64_t *__restrict__ numbers,
                             const int64_t *__restrict__ earlier, void *__restrict__ places,
                             void *__restrict__ requests) {
   const RouteParams &route = sizes.route;
@@ -74,7 +77,7 @@ __global__ void fillBuckets(Sizes sizes, const __grid_constant__ BucketChunk chu
   if (row < chunk.bounds[0] || row >= chunk.bounds[chunk.count])
     return;
   const int i = chunk.find(row);
-  const int64_t request = chunk.room[i] + distinct[place] - 1 - earlier[chunk.first + i];
+  const int64_t request = chunk.room[i] + numbers[place] - earlier[chunk.first + i];
   if (request >= chunk.room[i + 1])
     return;
   const int64_t entry = loadInteger(entries, sizes.keyBytes, place);
@@ -124,13 +127,13 @@ cudaError_t bucket(cudaStream_t stream, const BucketParams &params,
       stream, {count, sizes.keyBytes, keyBits, unsortedRows, unsortedEntries, rows, entries}, work,
       workBytes));
 
-  auto *distinct = static_cast<int64_t *>(scratch);
-  SHARDROUTE_TRY_CUDA(launch(stream, count, markHeads, sizes, rows, distinct));
-  SHARDROUTE_TRY_CUDA(prefixSum(stream, count, distinct, work, workBytes));
+  auto *numbers = static_cast<int64_t *>(scratch);
+  SHARDROUTE_TRY_CUDA(launch(stream, count, markLastEntries, sizes, rows, numbers));
+  SHARDROUTE_TRY_CUDA(prefixSum(stream, count, numbers, work, workBytes));
   return forEachChunk(rowBounds, roomBounds, [&](const BucketChunk &chunk) {
-    SHARDROUTE_TRY_CUDA(launch(stream, chunk.count, sizeBuckets, sizes, chunk, rows, distinct,
+    SHARDROUTE_TRY_CUDA(launch(stream, chunk.count, sizeBuckets, sizes, chunk, rows, numbers,
                                earlier, outputs.needed));
-    return launch(stream, count, fillBuckets, sizes, chunk, index, rows, entries, distinct, earlier,
+    return launch(stream, count, fillBuckets, sizes, chunk, index, rows, entries, numbers, earlier,
                   outputs.places, outputs.requests);
   });
 }

@@ -10,7 +10,8 @@ cudaError_t prefixSum(cudaStream_t stream, int64_t count, int64_t *numbers, void
   // Older versions may take the count as an int.
   if (CUB_VERSION < 200800 && count > INT32_MAX)
     return cudaErrorInvalidValue;
-  return cub::DeviceScan::InclusiveSum(work, workBytes, numbers, numbers, count, stream);
+  // The inclusive sum spills registers on sm_90.
+  return cub::DeviceScan::ExclusiveSum(work, workBytes, numbers, numbers, count, stream);
 }
 
 } // namespace shardroute::runtime::cuda

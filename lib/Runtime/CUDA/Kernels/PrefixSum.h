@@ -8,8 +8,8 @@
 
 namespace shardroute::runtime::cuda {
 
-/// Adds to each of `count` numbers all those before it. If `work` is null, only sets `workBytes` to
-/// the memory that this needs there.
+/// Replaces each of `count` numbers by the sum of those before it. If `work` is null, only sets
+/// `workBytes` to the memory that this needs there.
 cudaError_t prefixSum(cudaStream_t stream, int64_t count, int64_t *numbers, void *work,
                       size_t &workBytes);
 

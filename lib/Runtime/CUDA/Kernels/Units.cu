@@ -32,17 +32,17 @@ __global__ void countUnits(ExpandParams params, int64_t count, const void *__res
     sizes[k] = unitsFor(params, loadInteger(requests, params.slotBytes, k));
 }
 
-/// Has a thread for each request of the chunk. `ends` counts the units up to each request.
+/// Has a thread for each request of the chunk. `starts` counts the units before each request.
 __global__ void placeUnits(ExpandParams params, const __grid_constant__ BucketChunk chunk,
-                           const void *__restrict__ requests, const int64_t *__restrict__ ends,
+                           const void *__restrict__ requests, const int64_t *__restrict__ starts,
                            void *__restrict__ units, void *__restrict__ terms) {
   const int64_t k = chunk.bounds[0] + threadNumber();
   if (k >= chunk.bounds[chunk.count])
     return;
   const int i = chunk.find(k);
-  const int64_t request = loadInteger(requests, params.slotBytes, k), first = chunk.bounds[i];
-  const int64_t end = chunk.room[i] + ends[k] - (first > 0 ? ends[first - 1] : 0);
-  const int64_t unit = end - unitsFor(params, request);
+  const int64_t request = loadInteger(requests, params.slotBytes, k);
+  const int64_t unit = chunk.room[i] + starts[k] - starts[chunk.bounds[i]];
+  const int64_t end = unit + unitsFor(params, request);
   // The requests may come from a peer, so even wrong ones must stay within their room.
   const bool travels = unit < end && end <= chunk.room[i + 1];
   if (units)
@@ -74,14 +74,14 @@ cudaError_t expand(cudaStream_t stream, const ExpandParams &params, std::span<co
     return cudaSuccess;
 
   const ExpandScratch layout(count);
-  auto *ends = static_cast<int64_t *>(scratch);
+  auto *starts = static_cast<int64_t *>(scratch);
   auto workBytes = static_cast<size_t>(layout.workBytes);
-  SHARDROUTE_TRY_CUDA(launch(stream, count, countUnits, params, count, requests, ends));
-  SHARDROUTE_TRY_CUDA(prefixSum(stream, count, ends,
+  SHARDROUTE_TRY_CUDA(launch(stream, count, countUnits, params, count, requests, starts));
+  SHARDROUTE_TRY_CUDA(prefixSum(stream, count, starts,
                                 static_cast<std::byte *>(scratch) + layout.arrayBytes, workBytes));
   return forEachChunk(bounds, roomBounds, [&](const BucketChunk &chunk) {
     return launch(stream, chunk.bounds[chunk.count] - chunk.bounds[0], placeUnits, params, chunk,
-                  requests, ends, outputs.units, outputs.terms);
+                  requests, starts, outputs.units, outputs.terms);
   });
 }
 
