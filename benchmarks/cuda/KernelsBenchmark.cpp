@@ -1,4 +1,4 @@
-// Times each kernel on GPU 0, beside a device-to-device copy of as many bytes as it has to write.
+// Times kernels on GPU 0, each beside a device-to-device copy of as many bytes as it has to write.
 //
 // usage: cuda-kernels-benchmark [MIB]
 // MIB is the size of the table, 1024 by default, which is far beyond any GPU's cache.
@@ -70,6 +70,21 @@ private:
                           [&] { device.take(pick, table.get(), owners, list.get()); }));
     SHARDROUTE_TRY(report("spread", asked * shape.rowBytes,
                           [&] { device.put(pick, list.get(), owners, table.get()); }));
+    // The sort's scratch, for four times as many slots, is ample.
+    Shape rooms(ranks, asked);
+    rooms[0] = 0;
+    const Shape room = boundsOf(rooms);
+    const BucketOutputs outputs{order.get(), list.get(), nullptr,
+                                reinterpret_cast<int64_t *>(spare.get()),
+                                reinterpret_cast<RouteFaults *>(spare.get() + sizeof(int64_t))};
+    SHARDROUTE_TRY(report("bucket", (asked + room.back()) * slotBytes, [&] {
+      device.bucket({{asked, slotBytes, slotBytes, rows}, ranks, 0}, bounds, room, slots.get(),
+                    outputs, scratch.get());
+    }));
+    SHARDROUTE_TRY(report("merge", asked * shape.rowBytes, [&] {
+      device.merge({1, bounds[1], room.back(), asked, shape.rowBytes, slotBytes}, table.get(),
+                   table.get() + bounds[1] * shape.rowBytes, order.get(), list.get());
+    }));
     return report("reduce", listBytes, [&] {
       device.reduce({2, listBytes / 4, ElementType::F32, Reduction::Sum}, table.get(), list.get());
     });
