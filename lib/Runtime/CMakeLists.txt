@@ -60,6 +60,9 @@ function(add_cpu_kernels isa)
     set(level -O1)
   endif()
   target_compile_options(${target} PRIVATE ${level} ${ARGN})
+  # The loop pragmas are hints, which sanitizers defeat and g++ does not know.
+  target_compile_options(${target} PRIVATE
+    $<IF:$<CXX_COMPILER_ID:GNU>,-Wno-unknown-pragmas,-Wno-pass-failed>)
   target_sources(ShardRouteRuntime PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

@@ -9,6 +9,12 @@
 #include <limits>
 #include <type_traits>
 
+#if __has_builtin(__builtin_unpredictable)
+#define SHARDROUTE_UNPREDICTABLE(condition) __builtin_unpredictable(condition)
+#else
+#define SHARDROUTE_UNPREDICTABLE(condition) (condition)
+#endif
+
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 
 void route(const RouteParams &params, const int64_t *bounds, int64_t ownerCount, const void *index,
@@ -59,7 +65,7 @@ void recordFaults(const RouteParams &params, const Index *index, int64_t count,
 inline int64_t partOf(const int64_t *bounds, int64_t count, int64_t row) {
   int64_t part = 0;
   for (; count > 1; count -= count / 2)
-    part += __builtin_unpredictable(bounds[part + count / 2] <= row) ? count / 2 : 0;
+    part += SHARDROUTE_UNPREDICTABLE(bounds[part + count / 2] <= row) ? count / 2 : 0;
   return part;
 }
 
