@@ -15,8 +15,8 @@ struct Tile {
   int64_t columns() const { return Width ? Width : columnCount; }
   /// Where the tile starts within a row laid out as [outer, width].
   int64_t offsetInUnit() const { return outer * width() + column; }
-  /// Where it starts within a tensor [outer, rows, width].
-  int64_t offsetIn(int64_t rows) const { return outer * rows * width() + column; }
+  /// Where it starts within a tensor [outer, rows, width]. An empty one may be null.
+  int64_t offsetIn(int64_t rows) const { return rows ? outer * rows * width() + column : 0; }
 
   int64_t rowWidth, outer, column, columnCount;
 };
