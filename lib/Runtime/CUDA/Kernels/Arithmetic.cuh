@@ -77,10 +77,10 @@ struct Packed {
 
 private:
   struct Pieces {
-    Stored pieces[sizeof(Wide) / sizeof(Stored)]; // NOLINT(modernize-avoid-c-arrays)
+    Stored pieces[std::is_same_v<Wide, Stored> ? 1 : 2]; // NOLINT(modernize-avoid-c-arrays)
   };
 
-  /// By value, since nvcc copies single bytes unless both sides are in registers.
+  /// By value, so that memory is accessed with the alignment of `From`, and not as bytes.
   template <typename To, typename From>
   __device__ static To fromBytes(From from) {
     To to;
