@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <thread>
 
 namespace shardroute::runtime {
@@ -14,17 +15,24 @@ int usableCores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
-/// A few times what sleeping and waking costs. With more ranks than cores, a spinning rank only
-/// keeps the one it waits for from running.
-Clock::duration spinLimitFor(int ranks) {
-  return std::chrono::microseconds(ranks <= usableCores() ? 200 : 0);
-}
+/// A few times what sleeping and waking costs.
+constexpr std::chrono::microseconds spinLimit(200);
 
 } // namespace
 
-Barrier::Barrier(int size) : size_(size), spinLimit_(spinLimitFor(size)) {}
+Barrier::Barrier(int size) : size_(size), cores_(size <= usableCores() ? size : 0) {}
 
-Barrier::Outcome Barrier::arriveAndWait(std::optional<Clock::duration> timeout) {
+bool Barrier::sharesCore(int rank) const {
+  const int mine = cores_[rank].load(std::memory_order_relaxed);
+  return std::ranges::count_if(cores_, [&](const std::atomic<int> &core) {
+           return core.load(std::memory_order_relaxed) == mine;
+         }) > 1;
+}
+
+Barrier::Outcome Barrier::arriveAndWait(int rank, std::optional<Clock::duration> timeout) {
+  // Written only when it changes, so that it stays in every rank's cache.
+  if (int core = sched_getcpu(); !cores_.empty() && cores_[rank] != core)
+    cores_[rank] = core;
   uint64_t before = state_.load(), after = 0;
   do {
     if (before & brokenBit)
@@ -42,7 +50,8 @@ Barrier::Outcome Barrier::arriveAndWait(std::optional<Clock::duration> timeout) 
     uint64_t state = state_.load();
     return passed(state) || (state & brokenBit);
   };
-  if (!spinUntil(released, spinLimit_)) {
+  // A rank that spins on its peer's core only keeps that peer from running.
+  if (cores_.empty() || sharesCore(rank) || !spinUntil(released, spinLimit)) {
     std::unique_lock lock(mutex_);
     ++sleepers_;
     if (timeout)

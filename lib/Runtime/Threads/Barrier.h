@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 namespace shardroute::runtime {
 
@@ -18,7 +19,7 @@ public:
   enum class Outcome : uint8_t { Passed, Broken, TimedOut };
 
   /// Either all ranks pass, or none does: a rank that times out breaks the barrier.
-  Outcome arriveAndWait(std::optional<Clock::duration> timeout);
+  Outcome arriveAndWait(int rank, std::optional<Clock::duration> timeout);
 
   /// Releases all ranks, now and from now on.
   void breakDown();
@@ -30,12 +31,15 @@ private:
   static constexpr uint64_t arrivalsMask = brokenBit - 1;
   static constexpr int generationShift = 32;
 
+  /// Whether another rank was last seen on the core that this one runs on.
+  bool sharesCore(int rank) const;
   void wakeSleepers();
 
   alignas(64) std::atomic<uint64_t> state_ = 0;
   std::atomic<int> sleepers_ = 0;
   uint64_t size_;
-  Clock::duration spinLimit_;
+  /// Where each rank last arrived. Empty if there are more ranks than cores, so that none spins.
+  std::vector<std::atomic<int>> cores_;
   std::mutex mutex_;
   std::condition_variable changed_;
 };

@@ -120,7 +120,7 @@ private:
     }
     if (!allByValue) {
       // No time-out: all ranks are copying, and none may free a buffer that a peer still reads.
-      meeting->barrier.arriveAndWait(std::nullopt);
+      meeting->barrier.arriveAndWait(rank(), std::nullopt);
       fits = !meeting->mismatched;
     }
     return fits ? Status() : meeting->recordFailure({});
@@ -193,7 +193,7 @@ private:
   /// Waits for all posts. If any two differ, every rank fails, and none follows a peer's pointer.
   Status meet() {
     const Post &mine = postOf(rank());
-    if (meeting->barrier.arriveAndWait(meeting->timeout) != Barrier::Outcome::Passed)
+    if (meeting->barrier.arriveAndWait(rank(), meeting->timeout) != Barrier::Outcome::Passed)
       return withContext(mine.name, meeting->recordFailure(describeTimeout()));
     for (int peer = 0; peer < size(); ++peer) {
       const Post &theirs = postOf(peer);
