@@ -26,8 +26,8 @@ prepare() {
     fi
     cp -rL "$source" "$kit/"
   done
-  scripts/build.sh default AheadOfTime_threads AheadOfTime_cuda
-  cp -r build/test/Runtime/AheadOfTime/{threads,cuda} "$kit/"
+  scripts/build.sh default AheadOfTime_mpi AheadOfTime_cuda
+  cp -r build/test/Runtime/AheadOfTime/{mpi,cuda} "$kit/"
   echo "Copy this tree, with $(basename "$kit")/, to the GPU machine, and run scripts/gpu-check.sh."
 }
 

@@ -39,37 +39,49 @@ int posix_memalign(void **memory, size_t alignment, size_t bytes) noexcept {
 namespace shardroute::runtime {
 namespace {
 
+void expectNoAllocations(World &world, const std::string &strategy) {
+  SCOPED_TRACE(strategy);
+  constexpr int64_t count = 3000;
+  const bool planned = strategy == "planned";
+  const std::string marks = planned ? ", shard.invariant" : "";
+  Device &device = world.impl()->device();
+  std::vector shapes(3, ArgumentShape::local({count}));
+  Executable gather =
+      valueOf(compile(world, gatherProgram(marks), std::span(shapes).first(2), {strategy}));
+  Executable add = valueOf(compile(world, addProgram("", marks), shapes, {strategy}));
+  DeviceArray<float> table(device, count, 1), rows(device, count), sums(device, count);
+  DeviceArray<int64_t> index(device, randomValues<int64_t>(count, 0, 3 * count - 1));
+  const std::vector<TensorInfo> &infos = add.arguments();
+  std::vector<DLTensor> invariants, tensors = {table.view(infos[0])};
+  (planned ? invariants : tensors).push_back(index.view(infos[1]));
+  const size_t inputs = tensors.size();
+  tensors.insert(tensors.end(), {rows.view(infos[2]), sums.view(infos[0])});
+  std::span all(tensors);
+
+  const int64_t beforePrepare = allocations;
+  Plan forward = valueOf(gather.prepare(invariants)), backward = valueOf(add.prepare(invariants));
+  ASSERT_GT(allocations, beforePrepare) << "the allocator is not being watched";
+  auto allocationsInCalls = [&] {
+    const int64_t before = allocations;
+    bool ok = true;
+    for (int call = 0; call < 50; ++call)
+      ok &= forward.run(all.first(inputs), all.subspan(inputs, 1)).ok() &&
+            backward.run(all.first(inputs + 1), all.last(1)).ok() && world.wait().ok();
+    const int64_t made = allocations - before;
+    EXPECT_TRUE(ok);
+    return made;
+  };
+  // MPI grows its own pools during the first messages to a peer.
+  if (TRANSPORT_WARMS_UP)
+    allocationsInCalls();
+  EXPECT_EQ(allocationsInCalls(), 0);
+}
+
 TEST(Run, AllocatesNothing) {
   onWorlds(3, [](World &world) {
-    constexpr int64_t count = 3000;
-    Device &device = world.impl()->device();
-    std::vector shapes(3, ArgumentShape::local({count}));
-    Executable gather = valueOf(compile(world, gatherProgram(), std::span(shapes).first(2)));
-    Executable add = valueOf(compile(world, addProgram(""), shapes));
-    DeviceArray<float> table(device, count, 1), rows(device, count), sums(device, count);
-    DeviceArray<int64_t> index(device, randomValues<int64_t>(count, 0, 3 * count - 1));
-    const std::vector<TensorInfo> &infos = add.arguments();
-    std::array tensors = {table.view(infos[0]), index.view(infos[1]), rows.view(infos[2]),
-                          sums.view(infos[0])};
-    std::span all(tensors);
-
-    const int64_t beforePrepare = allocations;
-    Plan forward = valueOf(gather.prepare()), backward = valueOf(add.prepare());
-    ASSERT_GT(allocations, beforePrepare) << "the allocator is not being watched";
-    auto allocationsInCalls = [&] {
-      const int64_t before = allocations;
-      bool ok = true;
-      for (int call = 0; call < 50; ++call)
-        ok &= forward.run(all.first(2), all.subspan(2, 1)).ok() &&
-              backward.run(all.first(3), all.last(1)).ok() && world.wait().ok();
-      const int64_t made = allocations - before;
-      EXPECT_TRUE(ok);
-      return made;
-    };
-    // MPI grows its own pools during the first messages to a peer.
-    if (TRANSPORT_WARMS_UP)
-      allocationsInCalls();
-    EXPECT_EQ(allocationsInCalls(), 0);
+    for (const std::string &strategy : strategiesFor(world))
+      expectNoAllocations(world, strategy);
+    expectNoAllocations(world, "planned");
   });
 }
 

@@ -171,27 +171,32 @@ TEST(Run, AWrongTensorOnOneRankFailsAllAndLeavesTheWorldUsable) {
   });
 }
 
+void expectOnlyGoodUpdates(World &world, const std::string &strategy, bool donated) {
+  SCOPED_TRACE(strategy);
+  Device &device = world.impl()->device();
+  std::vector shapes(3, ArgumentShape::local({2}));
+  Executable executable =
+      valueOf(compile(world, addProgram(donated ? ", shard.donate" : ""), shapes, {strategy}));
+  const std::vector<TensorInfo> &arguments = executable.arguments();
+  ASSERT_EQ(executable.results()[0].donor, donated ? 0 : -1);
+  DeviceArray<float> table(device, {1, 1}), addends(device, {5, 7}), other(device, 2);
+  DeviceArray<int64_t> index(device, {2 - 2 * world.rank(), -1});
+  const DeviceArray<float> &sums = donated ? table : other;
+  std::array inputs = {table.view(arguments[0]), index.view(arguments[1]),
+                       addends.view(arguments[2])};
+  Plan plan = valueOf(executable.prepare());
+  EXPECT_THAT(plan.run(inputs, std::array{sums.view(arguments[0])}), isOk());
+  EXPECT_THAT(world.wait(), failsWith(StatusCode::OutOfRange, "does not count from the end"));
+  EXPECT_EQ(sums.read(), (std::vector<float>{6, 1}));
+  EXPECT_EQ(table.read()[0], donated ? 6 : 1);
+}
+
 TEST(Run, WritesOnlyADonatedInputAndSkipsAPositionThatMustNotWrap) {
-  for (bool donated : {false, true}) {
-    onWorlds(2, [=](World &world) {
-      Device &device = world.impl()->device();
-      std::vector shapes(3, ArgumentShape::local({2}));
-      Executable executable =
-          valueOf(compile(world, addProgram(donated ? ", shard.donate" : ""), shapes));
-      const std::vector<TensorInfo> &arguments = executable.arguments();
-      ASSERT_EQ(executable.results()[0].donor, donated ? 0 : -1);
-      DeviceArray<float> table(device, {1, 1}), addends(device, {5, 7}), other(device, 2);
-      DeviceArray<int64_t> index(device, {2 - 2 * world.rank(), -1});
-      const DeviceArray<float> &sums = donated ? table : other;
-      std::array inputs = {table.view(arguments[0]), index.view(arguments[1]),
-                           addends.view(arguments[2])};
-      Plan plan = valueOf(executable.prepare());
-      EXPECT_THAT(plan.run(inputs, std::array{sums.view(arguments[0])}), isOk());
-      EXPECT_THAT(world.wait(), failsWith(StatusCode::OutOfRange, "does not count from the end"));
-      EXPECT_EQ(sums.read(), (std::vector<float>{6, 1}));
-      EXPECT_EQ(table.read()[0], donated ? 6 : 1);
-    });
-  }
+  onWorlds(2, [](World &world) {
+    for (const std::string &strategy : strategiesFor(world))
+      for (bool donated : {false, true})
+        expectOnlyGoodUpdates(world, strategy, donated);
+  });
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-add_library(ApiSuite OBJECT ApiTest.cpp)
+add_library(ApiSuite OBJECT ApiTest.cpp StrategiesTest.cpp)
 target_link_libraries(ApiSuite PUBLIC LookupProgram ShardRouteJIT)
 
 # The sanitizers replace the allocator themselves.
@@ -15,7 +15,7 @@ if(SHARDROUTE_MPI)
   add_executable(api-mpi ${allocation_test})
   target_compile_definitions(api-mpi PRIVATE TRANSPORT_WARMS_UP=true)
   target_link_libraries(api-mpi PRIVATE ApiSuite MpiBackend)
-  add_test(NAME api-mpi COMMAND ${SHARDROUTE_MPIRUN} 3 $<TARGET_FILE:api-mpi>)
+  add_test(NAME api-mpi COMMAND ${SHARDROUTE_MPIRUN} 4 $<TARGET_FILE:api-mpi>)
 endif()
 
 if(SHARDROUTE_CUDA)

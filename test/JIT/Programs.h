@@ -3,6 +3,7 @@
 
 #include "Support/StatusMatchers.h"
 #include "shardroute/Compile.h"
+#include "shardroute/Runtime/Rank.h"
 
 #include <array>
 
@@ -22,18 +23,27 @@ inline Program gatherProgram(const std::string &indexMarks = "") {
                                 "gather.mlir"));
 }
 
-inline Program addProgram(const std::string &tableMarks) {
+inline Program addProgram(const std::string &tableMarks, const std::string &indexMarks = "") {
   return valueOf(Program::parse(R"(
       shard.mesh @m [x = ?]
       #rows = #shard.sharding<@m, [shard(0)]>
       func.func @main(%table: tensor<?xf32> {shard.sharding = #rows)" +
                                 tableMarks + R"(},
-                      %index: tensor<?xi64> {shard.sharding = #rows},
+                      %index: tensor<?xi64> {shard.sharding = #rows)" +
+                                indexMarks + R"(},
                       %addends: tensor<?xf32> {shard.sharding = #rows}) -> tensor<?xf32> {
         %sums = shard.index_add %table[%index], %addends dim 0
             : tensor<?xf32>, tensor<?xi64>, tensor<?xf32>
         return %sums : tensor<?xf32>
       })"));
+}
+
+/// Those that apply to an index that is not invariant.
+inline std::vector<std::string> strategiesFor(const World &world) {
+  std::vector<std::string> names = {"bucketed", "padded", "all_gather"};
+  if (world.impl()->communicator().sharing() != runtime::Sharing::None)
+    names.emplace_back("direct");
+  return names;
 }
 
 inline Result<Executable> compileGather(World &world, const std::string &indexMarks, int64_t rows,

@@ -65,13 +65,39 @@ static shardroute_memory *allocatePair(const shardroute_world *world, int32_t **
   return memory;
 }
 
+/* Each rank asks the other for both of its rows, through buckets that hold one. */
+static void overflowOn(shardroute_world *world) {
+  shardroute_shape shapes[] = {{&two, 1, 0}, {&two, 1, 0}};
+  shardroute_compile_options options = {sizeof(options), "bucketed", .capacity_factor = 1};
+  shardroute_executable *executable = NULL;
+  options.workspace_limit = 1;
+  EXPECT_ERROR(shardroute_compile(world, program, shapes, 2, &options, &executable),
+               SHARDROUTE_OUT_OF_MEMORY, "but the limit is 1");
+  options.workspace_limit = 0;
+  EXPECT_OK(shardroute_compile(world, program, shapes, 2, &options, &executable));
+  shardroute_plan *plan = NULL;
+  EXPECT_OK(shardroute_prepare(executable, NULL, 0, &plan));
+  const int32_t first = 2 - 2 * shardroute_world_rank(world);
+  int32_t table[2] = {0}, index[] = {first, first + 1}, rows[2];
+  DLTensor inputs[] = {pairAt(table), pairAt(index)}, output = pairAt(rows);
+  EXPECT_OK(shardroute_run(plan, inputs, 2, &output, 1));
+  EXPECT_ERROR(shardroute_wait(world), SHARDROUTE_CAPACITY_EXCEEDED, "a capacity of 2");
+  shardroute_plan_info about = {sizeof(about)};
+  EXPECT_OK(shardroute_plan_describe(plan, &about));
+  EXPECT(about.fullest_bucket == 2 && about.bucket_capacity == 1 &&
+         about.capacity_factor_needed == 2 && about.workspace_bytes > 0);
+  shardroute_plan_free(plan);
+  shardroute_executable_free(executable);
+}
+
 static void *runRank(void *world) {
   const int rank = shardroute_world_rank(world);
+  overflowOn(world);
   shardroute_executable *executable = compileOn(world);
   shardroute_executable_info about = {sizeof(about)};
   shardroute_tensor_info result = {sizeof(result)};
   EXPECT_OK(shardroute_executable_describe(executable, &about));
-  EXPECT(about.argument_count == 2 && strstr(about.explanation, "padded"));
+  EXPECT(about.argument_count == 2 && strstr(about.explanation, "strategy padded"));
   EXPECT_OK(shardroute_executable_result(executable, 0, &result));
   EXPECT(result.whole_shape[0] == 4 && result.offset[0] == two * rank && result.donor == -1);
   EXPECT_ERROR(shardroute_executable_argument(executable, 2, &result), SHARDROUTE_INVALID_ARGUMENT,

@@ -5,7 +5,8 @@
 // The host gives each bucket its room, as bounds. A device whose memory the host can read packs the
 // buckets without gaps instead, and writes down the bounds that result, so that only the filled
 // part travels. Any other device leaves each bucket in its room, with filler after its requests.
-// Filler is the minimum of the slots' type.
+// Filler is the minimum of the slots' type, and a device that packs is never given any as a
+// request.
 #pragma once
 
 #include "shardroute/Runtime/KernelParams.h"

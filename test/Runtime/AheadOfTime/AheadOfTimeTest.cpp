@@ -2,6 +2,7 @@
 #include "shardroute/Runtime/Archive.h"
 
 #include <array>
+#include <direct2.h>
 #include <step1.h>
 #include <step2.h>
 #include <step5.h>
@@ -51,6 +52,18 @@ void expectStepsOnAllWorlds(const WorldOptions &options) {
 TEST(AheadOfTime, RunsEagerly) { expectStepsOnAllWorlds({}); }
 
 TEST(AheadOfTime, RunsByGraphReplay) { expectStepsOnAllWorlds({.captureGraphs = true}); }
+
+TEST(AheadOfTime, ReadsPeersOnlyInAWorldThatSharesMemory) {
+  auto body = [](World &world) {
+    if (world.impl()->communicator().sharing() != Sharing::None)
+      return expectSteps(world, direct2_program);
+    Result<Executable> executable = load(world, direct2_program);
+    EXPECT_THAT(executable.ok() ? executable->prepare().status() : executable.status(),
+                failsWith(StatusCode::InvalidArgument, "compiled for"));
+  };
+  onWorlds(DIRECT2_RANKS, body);
+  onWorlds(DIRECT2_RANKS, body, {.shareMemory = false});
+}
 
 TEST(AheadOfTime, RefusesAnotherWorldOrVersion) {
   onWorlds(1, [](World &world) {
