@@ -1,5 +1,5 @@
 // The requests of an invariant index are exchanged, checked and sorted once.
-// RUN: shard-opt %s --shard-spmd-pipeline --shard-hoist-invariants | FileCheck %s --implicit-check-not=shard.check --implicit-check-not=shard.all_to_all
+// RUN: shard-opt %s --shard-spmd-pipeline=strategy=padded --shard-hoist-invariants | FileCheck %s --implicit-check-not=shard.check --implicit-check-not=shard.all_to_all
 
 shard.mesh @m [x = 2]
 #rows = #shard.sharding<@m, [shard(0)]>

@@ -1,5 +1,5 @@
 // RUN: shard-opt %s --shard-lower-index-ops=strategy=padded | FileCheck %s --implicit-check-not=shard.all_
-// RUN: shard-opt %s --shard-lower-index-ops=accumulator=f32 | FileCheck %s --check-prefix=F32 --implicit-check-not=widen
+// RUN: shard-opt %s --shard-lower-index-ops="strategy=padded accumulator=f32" | FileCheck %s --check-prefix=F32 --implicit-check-not=widen
 // F32: shard.accumulate
 
 shard.mesh @m [x = 2]

@@ -1,4 +1,4 @@
-// RUN: shard-opt %s --shard-lower-index-ops --shard-share-routes | FileCheck %s --implicit-check-not=shard.all_to_all --implicit-check-not='shard.route '
+// RUN: shard-opt %s --shard-lower-index-ops=strategy=padded --shard-share-routes | FileCheck %s --implicit-check-not=shard.all_to_all --implicit-check-not='shard.route '
 
 shard.mesh @m [x = 2]
 !t = tensor<4xf32>
