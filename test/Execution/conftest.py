@@ -2,7 +2,9 @@ import shlex
 from pathlib import Path
 
 import pytest
-from harness import Runner
+from harness import STRATEGIES, Runner, applicable
+
+RANK_COUNTS = [1, 2, 3, 5]
 
 
 def pytest_addoption(parser):
@@ -11,13 +13,39 @@ def pytest_addoption(parser):
     parser.addoption("--mpirun", default="", help="a launcher that takes the number of ranks last")
 
 
+def pytest_configure(config):
+    for marker in (
+        "each_strategy(*names): forces each of these, or of all, that the backend has",
+        "each_cheap_strategy: likewise, but only padded under MPI, whose launches are slow",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_generate_tests(metafunc):
+    """Gives `ranks` and `strategy` their values. Of several strategies, one sees every count."""
+    backend, names = metafunc.config.getoption("--backend"), []
+    if marker := metafunc.definition.get_closest_marker("each_strategy"):
+        names = applicable(backend, marker.args or STRATEGIES)
+    elif metafunc.definition.get_closest_marker("each_cheap_strategy"):
+        names = ["padded"] if backend == "mpi" else applicable(backend, STRATEGIES)
+
+    if "ranks" not in metafunc.fixturenames:
+        if names:
+            metafunc.parametrize("strategy", names)
+    elif names:
+        cases = [(count, names[0]) for count in RANK_COUNTS] + [(3, name) for name in names[1:]]
+        metafunc.parametrize(("ranks", "strategy"), cases)
+    else:
+        metafunc.parametrize("ranks", RANK_COUNTS)
+
+
 @pytest.fixture
-def runner(request, tmp_path):
+def strategy():
+    return "auto"
+
+
+@pytest.fixture
+def runner(request, tmp_path, strategy):
     option = request.config.getoption
     tool = Path(option("--tool")).resolve()
-    return Runner(tool, option("--backend"), shlex.split(option("--mpirun")), tmp_path)
-
-
-@pytest.fixture(params=[1, 2, 3, 5])
-def ranks(request):
-    return request.param
+    return Runner(tool, option("--backend"), shlex.split(option("--mpirun")), tmp_path, strategy)

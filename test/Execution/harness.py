@@ -1,6 +1,7 @@
 """Runs programs through shard-run, as a user would."""
 
 import json
+import re
 import subprocess
 from dataclasses import dataclass
 
@@ -8,10 +9,16 @@ import numpy as np
 
 ROWS = "shard(0)"
 BF16 = np.dtype("V2")
+INVARIANT = "shard.invariant"
+STRATEGIES = ["padded", "direct", "planned", "bucketed", "all_gather"]
 
 
 class PerRank(list):
     """A local tensor for each rank."""
+
+
+def applicable(backend, strategies):
+    return [name for name in strategies if (backend, name) != ("cuda", "direct")]
 
 
 def type_of(array):
@@ -53,6 +60,10 @@ def whole_numbers(*shape, seed=0):
     return np.random.default_rng(seed).integers(-40, 40, shape).astype(np.float32)
 
 
+def positions(extent, *shape, negative=False):
+    return np.random.default_rng(extent).integers(-extent * negative, extent, shape)
+
+
 def added(table, index, addends, dim=0):
     sums = table.astype(np.float64 if table.dtype.kind == "f" else table.dtype)
     np.add.at(sums, (slice(None),) * dim + (index,), addends)
@@ -73,7 +84,8 @@ class Program:
 
     def __init__(self):
         self.values, self.inputs, self.wanted = {}, [], []
-        self.arguments, self.lines, self.results = [], [], []
+        self.arguments, self.lines, self.results = {}, [], []
+        self.operands, self.indices = {}, set()
 
     def type(self, name):
         return type_of(self.values[name])
@@ -81,7 +93,7 @@ class Program:
     def argument(self, array, placement=None, *marks, given=None):
         name = f"%v{len(self.values)}"
         self.values[name] = array = np.asarray(array)
-        self.arguments.append(f"{name}: {self._declare(name, placement, marks)}")
+        self.arguments[name] = (placement, marks)
         self.inputs.append(array if given is None else given)
         return name
 
@@ -89,6 +101,8 @@ class Program:
         name = f"%v{len(self.values)}"
         self.values[name] = np.asarray(value)
         self.lines.append(f"{name} = {text.replace('$T', self.type(name))}")
+        self.operands[name] = re.findall(r"%v\d+", text)
+        self.indices.update(re.findall(r"\[(%v\d+)\]", text))
         return name
 
     def gather(self, table, index, dim=0, op="getitem", ignore=None):
@@ -115,6 +129,12 @@ class Program:
         value = added(rows, positions[counts], terms.compress(counts, dim), dim)
         return self.op(f"{text}{self._ignore(ignore)} : {types}", value)
 
+    def fill(self, like, literal, value):
+        """A constant of `like`'s type that holds `value`, which MLIR spells `literal`."""
+        return self.op(
+            f"arith.constant dense<{literal}> : $T", np.full_like(self.values[like], value)
+        )
+
     def redistribute(self, name, placement):
         return self.op(
             f"shard.redistribute {name} to {sharding(placement)} : $T", self.values[name]
@@ -123,6 +143,16 @@ class Program:
     def result(self, name, placement=None, wanted=None):
         self.results.append((name, self._declare(name, placement, ())))
         self.wanted.append(self.values[name] if wanted is None else wanted)
+
+    def fix_indices(self):
+        """Marks every argument that an index depends on as invariant."""
+        pending = list(self.indices)
+        while pending:
+            name = pending.pop()
+            pending += self.operands.get(name, [])
+            if name in self.arguments and INVARIANT not in self.arguments[name][1]:
+                placement, marks = self.arguments[name]
+                self.arguments[name] = (placement, (*marks, INVARIANT))
 
     def _declare(self, name, placement, marks):
         attributes = [f"shard.sharding = {sharding(placement)}"] if placement else []
@@ -134,9 +164,10 @@ class Program:
 
     def __str__(self):
         names = [name for name, _ in self.results]
+        arguments = [f"{name}: {self._declare(name, *how)}" for name, how in self.arguments.items()]
         body = "\n".join(self.lines)
         return (
-            f"shard.mesh @m [x = ?]\nfunc.func @main({', '.join(self.arguments)})"
+            f"shard.mesh @m [x = ?]\nfunc.func @main({', '.join(arguments)})"
             f" -> ({', '.join(declared for _, declared in self.results)}) {{\n{body}\n"
             f"return {', '.join(names)} : {', '.join(map(self.type, names))}\n}}\n"
         )
@@ -148,9 +179,11 @@ class Runner:
     backend: str
     mpirun: list
     folder: object
+    strategy: str
 
     def launch(self, ranks, *words):
-        command = [self.tool, "--backend", self.backend, "--ranks", ranks, *words]
+        forced = [] if self.strategy == "auto" else ["--strategy", self.strategy]
+        command = [self.tool, "--backend", self.backend, "--ranks", ranks, *forced, *words]
         command = [*self.mpirun, ranks, *command] if self.mpirun else command
         # Unlike a kill, the signal from timeout(1) lets mpirun end its ranks.
         command = ["timeout", "-k", "5", "120", *map(str, command)]
@@ -160,6 +193,8 @@ class Runner:
 
     def write(self, program, inputs):
         """Returns the words that name the files. An input of bytes is a file as it stands."""
+        if isinstance(program, Program) and self.strategy == "planned":
+            program.fix_indices()
         text = program if isinstance(program, bytes) else str(program).encode()
         (self.folder / "p.mlir").write_bytes(text)
         words = ["p.mlir"]

@@ -1,15 +1,14 @@
 """Gathers and adds under every pairing of placements, against numpy and the unsharded run."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-from harness import BF16, ROWS, PerRank, Program, placements_of, split, whole_numbers
-
-
-def positions(extent, *shape, negative=False):
-    return np.random.default_rng(extent).integers(-extent * negative, extent, shape)
+from harness import BF16, ROWS, PerRank, Program, placements_of, positions, split, whole_numbers
 
 
 @pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.each_cheap_strategy
 def test_gather_follows_its_index_under_every_pairing(runner, ranks, dim):
     program, table = Program(), whole_numbers(7, 4)
     index = positions(table.shape[dim], 3, 6, negative=True)
@@ -23,6 +22,7 @@ def test_gather_follows_its_index_under_every_pairing(runner, ranks, dim):
 
 
 @pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.each_strategy("padded")
 def test_add_follows_its_table_under_every_pairing(runner, ranks, dim):
     program, table = Program(), whole_numbers(7, 4)
     index = positions(table.shape[dim], 6, negative=True)
@@ -38,6 +38,7 @@ def test_add_follows_its_table_under_every_pairing(runner, ranks, dim):
     runner.check(program, ranks)
 
 
+@pytest.mark.each_cheap_strategy
 def test_middle_dimension_with_an_index_cut_on_its_second(runner, ranks):
     program = Program()
     table = program.argument(whole_numbers(2, 9, 3), "shard(1)")
@@ -59,6 +60,7 @@ def test_results_lie_where_they_are_promised(runner, ranks):
     runner.check(program, ranks)
 
 
+@pytest.mark.each_cheap_strategy
 def test_every_element_type(runner, ranks):
     program = Program()
     index = program.argument(positions(9, 11), ROWS)
@@ -70,6 +72,7 @@ def test_every_element_type(runner, ranks):
     runner.check(program, ranks)
 
 
+@pytest.mark.each_cheap_strategy
 def test_halves_are_summed_in_f32(runner):
     program, ones = Program(), np.ones(4099, np.float16)
     index = program.argument(np.full(len(ones), 1), ROWS)
@@ -85,6 +88,7 @@ def test_halves_are_summed_in_f32(runner):
 
 
 @pytest.mark.parametrize(("accumulator", "total"), [("f64", 2**24 + 2), ("f32", 2**24)])
+@pytest.mark.each_cheap_strategy
 def test_the_accumulator_decides_how_f32_is_rounded(runner, accumulator, total):
     program = Program()
     table = program.argument(np.float32([0, 0]), ROWS)
@@ -94,27 +98,26 @@ def test_the_accumulator_decides_how_f32_is_rounded(runner, accumulator, total):
     runner.check(program, 2, "--accumulator", accumulator)
 
 
-@pytest.mark.parametrize(
-    ("table_shape", "index_shape"),
-    [
+@pytest.mark.each_strategy
+def test_few_or_no_rows_and_requests(runner):
+    program = Program()
+    for table_shape, index_shape in [
         ((2, 3), (9,)),
         ((8, 3), (1,)),
         ((8, 3), (0,)),
         ((0, 3), (0,)),
         ((8, 0), (4,)),
         ((8,), (3, 0)),
-    ],
-)
-def test_few_or_no_rows_and_requests(runner, table_shape, index_shape):
-    program = Program()
-    table = program.argument(whole_numbers(*table_shape), ROWS)
-    index = program.argument(positions(max(table_shape[0], 1), *index_shape), ROWS)
-    rows = program.gather(table, index)
-    program.result(rows)
-    program.result(program.add(table, index, rows))
+    ]:
+        table = program.argument(whole_numbers(*table_shape), ROWS)
+        index = program.argument(positions(max(table_shape[0], 1), *index_shape), ROWS)
+        rows = program.gather(table, index)
+        program.result(rows)
+        program.result(program.add(table, index, rows))
     runner.check(program, 5)
 
 
+@pytest.mark.each_cheap_strategy
 def test_a_scalar_index(runner, ranks):
     program = Program()
     table, index = program.argument(whole_numbers(7), ROWS), program.argument(-2)
@@ -124,10 +127,11 @@ def test_a_scalar_index(runner, ranks):
     runner.check(program, ranks)
 
 
-@pytest.mark.parametrize("ignore", [-100, -1, 3])
-def test_ignored_positions_gather_zeros_and_add_nothing(runner, ignore):
-    program, asked = Program(), np.array([ignore, 6, -2, ignore, 0, -4, ignore])
-    for source, placement in [(ROWS, ROWS), (ROWS, "replicate"), ("replicate", ROWS)]:
+@pytest.mark.each_cheap_strategy
+def test_ignored_positions_gather_zeros_and_add_nothing(runner):
+    program, pairings = Program(), [(ROWS, ROWS), (ROWS, "replicate"), ("replicate", ROWS)]
+    for ignore, (source, placement) in product([-100, -1, 3], pairings):
+        asked = np.array([ignore, 6, -2, ignore, 0, -4, ignore])
         table = program.argument(whole_numbers(7, 2) + 100, source)
         index = program.argument(asked, placement)
         program.result(program.gather(table, index, ignore=ignore))
@@ -138,6 +142,7 @@ def test_ignored_positions_gather_zeros_and_add_nothing(runner, ignore):
     runner.check(program, 3)
 
 
+@pytest.mark.each_cheap_strategy
 def test_a_gathered_index_and_a_constant_one(runner, ranks):
     program = Program()
     links = program.argument(positions(11, 11), ROWS)
@@ -146,6 +151,7 @@ def test_a_gathered_index_and_a_constant_one(runner, ranks):
     runner.check(program, ranks)
 
 
+@pytest.mark.each_cheap_strategy
 def test_ranks_bring_their_own_sizes(runner):
     program, table, index = Program(), whole_numbers(9, 2), positions(9, 7)
     rows_at, asks_at, brought = (
@@ -159,10 +165,13 @@ def test_ranks_bring_their_own_sizes(runner):
     sums = program.add(source, asked, rows)
     program.result(rows, wanted=split(table[index], asks_at, 3))
     program.result(sums, brought, split(program.values[sums], rows_at, 3))
+    if runner.strategy == "planned":
+        program.fix_indices()
     text = str(program).replace("tensor<9x", "tensor<?x").replace("tensor<7x", "tensor<?x")
     runner.expect(text, program.inputs, program.wanted, 3, "--check")
 
 
+@pytest.mark.each_cheap_strategy
 def test_invariant_and_donated_arguments_over_repeated_calls(runner, ranks):
     program = Program()
     table = program.argument(whole_numbers(9, 2), ROWS, "shard.donate")
@@ -175,6 +184,7 @@ def test_invariant_and_donated_arguments_over_repeated_calls(runner, ranks):
     runner.check(program, ranks, "--repeat", "3", "--capture-graphs")
 
 
+@pytest.mark.each_cheap_strategy
 def test_a_donated_table_that_is_read_again_keeps_its_value(runner):
     program = Program()
     table = program.argument(whole_numbers(9, 2), ROWS, "shard.donate")

@@ -5,6 +5,7 @@ import pytest
 from harness import ROWS, Program, split, whole_numbers
 
 
+@pytest.mark.each_cheap_strategy
 def test_the_adjoint_bounds_rows_by_the_shard_and_not_by_the_index(runner):
     program = Program()
     table = program.argument(np.zeros(20, np.float32), ROWS)
@@ -13,7 +14,7 @@ def test_the_adjoint_bounds_rows_by_the_shard_and_not_by_the_index(runner):
     runner.check(program, 2)
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize(("count", "strategy"), [(1, "auto"), (3, "padded")])
 @pytest.mark.parametrize(
     ("op", "position", "source", "marks"),
     [
@@ -26,7 +27,7 @@ def test_the_adjoint_bounds_rows_by_the_shard_and_not_by_the_index(runner):
         ("index_add", 13, "replicate", ("shard.invariant",)),
     ],
 )
-def test_a_bad_position_is_neither_clamped_nor_wrapped(runner, ranks, op, position, source, marks):
+def test_a_bad_position_is_neither_clamped_nor_wrapped(runner, count, op, position, source, marks):
     program = Program()
     table = program.argument(whole_numbers(13, 3), source)
     index = program.argument([0, 1, position], ROWS, *marks)
@@ -37,10 +38,21 @@ def test_a_bad_position_is_neither_clamped_nor_wrapped(runner, ranks, op, positi
         program.result(
             program.op(f"shard.{op} {table}[{index}] dim 0 : {types}", whole_numbers(3, 3))
         )
-    message = runner.refuse(program, program.inputs, ranks)
+    message = runner.refuse(program, program.inputs, count)
     assert f"p.mlir:3:7: position {position} is out of range for extent 13" in message
 
 
+@pytest.mark.each_strategy
+def test_a_bad_position_on_one_rank_strands_no_peer(runner):
+    program, position = Program(), 2**32 + 1
+    table = program.argument(whole_numbers(13, 3), ROWS)
+    index = program.argument([12, 0, position], ROWS)
+    program.result(program.add(table, index, program.gather(table, index), wrap=True))
+    message = runner.refuse(program, program.inputs, 3)
+    assert f"p.mlir:3:7: position {position} is out of range for extent 13" in message
+
+
+@pytest.mark.each_cheap_strategy
 def test_a_shared_route_blames_only_the_op_that_does_not_wrap(runner):
     program = Program()
     table, index = program.argument(whole_numbers(6), ROWS), program.argument([1, -2], ROWS)
@@ -48,6 +60,7 @@ def test_a_shared_route_blames_only_the_op_that_does_not_wrap(runner):
     assert "p.mlir:4:7: position -2" in runner.refuse(program, program.inputs, 2)
 
 
+@pytest.mark.each_cheap_strategy
 def test_a_bad_position_fails_even_if_its_rows_are_not_used(runner):
     program = Program()
     table = program.argument(whole_numbers(6), ROWS)
@@ -56,6 +69,7 @@ def test_a_bad_position_fails_even_if_its_rows_are_not_used(runner):
     assert "position 6 is out of range" in runner.refuse(program, program.inputs, 2)
 
 
+@pytest.mark.each_cheap_strategy
 def test_a_sharded_index_is_not_taken_for_a_replicated_one(runner):
     program, table, index = Program(), whole_numbers(6, 4), np.array([5, 4, 0, 1])
     for source in (ROWS, "shard(1)"):
@@ -73,6 +87,7 @@ def test_a_replicated_index_counts_once(runner, ranks):
     assert all(rank["collectives"] == 0 for rank in runner.stats(program, ranks)["ranks"])
 
 
+@pytest.mark.each_cheap_strategy
 def test_rows_come_back_in_request_order(runner):
     program = Program()
     table = program.argument(np.arange(9, dtype=np.float32), ROWS)
@@ -80,13 +95,16 @@ def test_rows_come_back_in_request_order(runner):
     runner.check(program, 3)
 
 
-def test_a_rank_with_no_rows_and_no_requests_issues_every_collective(runner):
+@pytest.mark.each_strategy
+def test_a_rank_with_no_rows_and_no_requests_issues_every_collective(runner, strategy):
     program, idle = Program(), "shard(0, sizes = [2, 0, 2])"
     table, index = program.argument(whole_numbers(4), idle), program.argument([3, 2, 1, 0], idle)
     program.result(program.add(table, index, program.gather(table, index)))
-    assert [rank["collectives"] for rank in runner.stats(program, 3)["ranks"]] == [3, 3, 3]
+    wanted = 2 if strategy in ("direct", "planned") else 3
+    assert [rank["collectives"] for rank in runner.stats(program, 3)["ranks"]] == [wanted] * 3
 
 
+@pytest.mark.each_cheap_strategy
 def test_nan_and_infinity_stay_in_their_own_rows(runner):
     program = Program()
     odd = np.uint32([0x7FC00123, 0x80000000, 0xFF800000, 0x7F800001, 1, 0]).view(np.float32)

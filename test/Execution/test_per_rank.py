@@ -96,7 +96,8 @@ def test_the_output_of_the_spmd_pipeline_runs(runner, ranks):
     program = Program()
     table, index = program.argument(whole_numbers(7, 2), ROWS), program.argument([6, 0, 3], ROWS)
     program.result(program.add(table, index, program.gather(table, index)))
-    command = [runner.tool.with_name("shard-opt"), f"--shard-spmd-pipeline=ranks={ranks}"]
+    options = f"ranks={ranks} backend={runner.backend}"
+    command = [runner.tool.with_name("shard-opt"), f"--shard-spmd-pipeline={options}"]
     lowered = subprocess.run(
         [*command, "--emit-bytecode"], input=str(program).encode(), capture_output=True, check=True
     )

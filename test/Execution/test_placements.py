@@ -41,6 +41,7 @@ def test_terms_of_halves_are_added_in_f32(runner):
     runner.check(program, 3)
 
 
+@pytest.mark.each_cheap_strategy
 def test_index_ops_on_terms(runner, ranks):
     program, terms = Program(), whole_numbers(ranks, 6, 2)
     table = program.argument(terms.sum(0), "partial(sum)", given=PerRank(terms))
