@@ -12,7 +12,7 @@ template <typename Row, typename Slot>
 class PartsReader {
 public:
   PartsReader(const RowsParams &params, const PartedTable &table, int64_t outer)
-      : table(table), decoder(params.rows, params.wrap), outer(outer), rowBytes(params.rowBytes) {}
+      : table(table), decoder(params.rows, params.wrap), outer(outer), rowBytes(params.rowBytes), streams(params.outer * params.count * params.rowBytes >= streamingBytes) {}
 
   /// Returns how many rows came from other parts than the own.
   int64_t take(const Slot *slots, int64_t count, std::byte *to) const {
@@ -41,9 +41,24 @@ private:
     const std::byte *rows = firstRow(part);
     const int64_t bytes = Row::size(rowBytes), first = table.bounds[part];
     const int64_t pitch = table.parts[part].rowPitch;
-#pragma unroll 4
-    for (int64_t i = 0; i < count; ++i)
-      Row::copy(to + i * bytes, rows + (slots[i] - first) * pitch, bytes);
+    auto source = [&](int64_t i) { return rows + (slots[i] - first) * pitch; };
+    int64_t done = 0;
+    if (streams && reinterpret_cast<uintptr_t>(to) % cacheLineBytes == 0) {
+      // The fewest rows that fill whole cache lines.
+      constexpr int64_t group = cacheLineBytes >> __builtin_ctzll(Row::size(0));
+      for (; done + group <= count; done += group) {
+        // The hardware does not look far enough ahead for this loop.
+        prefetchRow(slots + done + stretch, group * sizeof(Slot));
+        __builtin_prefetch(source(std::min(done + 8 * group, count - 1)));
+        // NOLINTNEXTLINE(modernize-avoid-c-arrays): see Kernels.h.
+        alignas(cacheLineBytes) std::byte lines[group * Row::size(0)];
+        for (int64_t i = 0; i < group; ++i)
+          Row::copy(lines + i * bytes, source(done + i), bytes);
+        StreamedRow::copy(to + done * bytes, lines, sizeof(lines));
+      }
+    }
+    for (; done < count; ++done)
+      Row::copy(to + done * bytes, source(done), bytes);
   }
 
   int64_t takeAnywhere(const Slot *slots, int64_t count, std::byte *to) const {
@@ -77,6 +92,7 @@ private:
   SlotDecoder<Slot> decoder;
   int64_t outer;
   int64_t rowBytes;
+  bool streams;
 };
 
 } // namespace
@@ -97,6 +113,7 @@ int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const 
       }
     });
   });
+  StreamedRow::finish();
   return foreign * params.rowBytes;
 }
 

@@ -67,6 +67,8 @@ public:
         sink.addOnly(row, addend(entries[place++]));
         continue;
       }
+      if constexpr (Width > 0)
+        prefetchNarrow();
       Sums<Math, Width> sums;
       sink.start(row, sums);
       addSegment(row, sink, sums);
@@ -77,16 +79,24 @@ public:
   /// Adds the entries of `row`, which is the head.
   template <typename Sink>
   [[gnu::always_inline]] void addSegment(uint64_t row, const Sink &sink, Sums<Math, Width> &sums) {
-    do {
+    const auto named = static_cast<Slot>(row + firstRow);
+    auto add = [&](const Stored *__restrict values) {
+      for (int64_t c = 0; c < tile.columns(); ++c)
+        sums.values[c] = Math::add(sums.values[c], Math::widen(values[c]));
+    };
+    // For a narrow row, asking where an entry lies costs as much as adding it.
+    if (Width > 0 && entries[place] < listed) {
+      do
+        add(list + entries[place] * tile.width());
+      while (++place < end && rows[place] == named && entries[place] < listed);
+    }
+    for (; place < end && rows[place] == named; ++place) {
       prefetch(sink);
-      if (const int64_t entry = entries[place]; isSubtotal(entry)) {
-        addSubtotal(entry, sums);
-      } else {
-        const Stored *__restrict values = addend(entry);
-        for (int64_t c = 0; c < tile.columns(); ++c)
-          sums.values[c] = Math::add(sums.values[c], Math::widen(values[c]));
-      }
-    } while (rowAt(++place) == row);
+      if (isSubtotal(entries[place]))
+        addSubtotal(entries[place], sums);
+      else
+        add(addend(entries[place]));
+    }
   }
 
 private:
@@ -114,6 +124,16 @@ private:
     if (Width == 0 && place + ahead < end) {
       prefetchRow(addend(entries[place + ahead]), tile.columns() * sizeof(Stored));
       sink.prefetch(rowAt(place + ahead));
+    }
+  }
+
+  /// Narrow rows share their cache lines, so once for each segment is enough.
+  [[gnu::always_inline]] void prefetchNarrow() const {
+    constexpr int64_t distance = 256;
+    if (place + 2 * distance < end) {
+      __builtin_prefetch(rows + place + 2 * distance);
+      __builtin_prefetch(entries + place + 2 * distance);
+      __builtin_prefetch(addend(entries[place + distance]));
     }
   }
 
