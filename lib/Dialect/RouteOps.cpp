@@ -12,8 +12,11 @@ namespace {
 template <typename Op>
 FailureOr<Op> requireOrigin(Operation *op, StringRef what, Value value, unsigned number = 0) {
   auto result = dyn_cast<OpResult>(originOf(value));
-  if (result && isa<Op>(result.getOwner()) && result.getResultNumber() == number)
+  if (result && isa<Op>(result.getOwner()) && result.getResultNumber() == number) {
+    if (failed(verifyEarly(result.getOwner())))
+      return failure();
     return cast<Op>(result.getOwner());
+  }
   return op->emitOpError() << "has " << what << " of unknown origin, but needs result " << number
                            << " of a " << Op::getOperationName();
 }

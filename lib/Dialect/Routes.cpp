@@ -1,6 +1,6 @@
 #include "shardroute/Dialect/Routes.h"
 
-#include <mlir/Interfaces/CastInterfaces.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Interfaces/ControlFlowInterfaces.h>
 
 using namespace mlir;
@@ -8,13 +8,15 @@ using namespace mlir;
 namespace shardroute {
 namespace {
 
+/// The casts may not have been verified yet, and may even form a cycle.
 Value withoutCasts(Value value) {
-  while (auto cast = value.getDefiningOp<CastOpInterface>()) {
-    if (cast->getNumOperands() != 1)
-      break;
+  for (llvm::SmallPtrSet<Operation *, 4> seen;;) {
+    Operation *cast = value.getDefiningOp();
+    if (!isa_and_nonnull<tensor::CastOp>(cast) || cast->getNumOperands() != 1 ||
+        !seen.insert(cast).second)
+      return value;
     value = cast->getOperand(0);
   }
-  return value;
 }
 
 /// Verifiers ask this, so it takes nothing about the preparer for granted.

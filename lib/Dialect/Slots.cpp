@@ -35,6 +35,8 @@ LogicalResult verifyOrderFits(Operation *op, Value order, int64_t rows) {
   auto sort = originOf(order).getDefiningOp<SortOp>();
   if (!sort)
     return op->emitOpError("has an order of unknown origin, but needs the result of a shard.sort");
+  if (failed(verifyEarly(sort)))
+    return failure();
   FailureOr<int64_t> sorted = verifyRows(op, sort.getAxisAttr(), sort.getRows());
   return failed(sorted) ? failure() : verifyExtent(op, "the number of rows", rows, *sorted);
 }

@@ -33,6 +33,10 @@ llvm::LogicalResult verifyExtent(mlir::Operation *op, const llvm::Twine &what, i
 llvm::LogicalResult verifyType(mlir::Operation *op, const llvm::Twine &what, mlir::Type found,
                                mlir::Type wanted);
 
+/// For an op whose attributes another's verifier reads, since its own may not have run yet.
+inline llvm::LogicalResult verifyEarly(mlir::Operation *op) {
+  return op->getName().verifyInvariants(op);
+}
 /// Checks a table of rows, and gives this rank's entry.
 mlir::FailureOr<int64_t> verifyRows(mlir::Operation *op, AxisAttr axisName,
                                     llvm::ArrayRef<int64_t> rows);
