@@ -12,8 +12,8 @@ struct Binding {
   int ranks;
   Target target;
   CompileOptions options;
-  /// "auto" looks for the least workspace instead of the least time.
-  bool frugal = false;
+  /// The strategy that "auto" tries next, once the program has not fit its workspace limit.
+  std::string fallback;
   /// For each argument that has a placement, its layout.
   std::vector<std::optional<Layout>> layouts;
   /// For each argument that has none, every rank's shape.
@@ -37,5 +37,23 @@ Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
 /// For ranks that all give these shapes.
 Result<Binding> bindAlike(int ranks, Target target, const Source &source,
                           std::span<const ArgumentShape> shapes, const CompileOptions &options);
+
+/// Calls `compile(binding)`. Under "auto", if that is over the workspace limit, this tries each
+/// strategy in turn: they are chosen route by route and from estimates, and may not fit together.
+template <typename Compile>
+auto withinLimit(const Binding &binding, Compile compile) {
+  auto first = compile(binding);
+  if (first.status().code() != StatusCode::OutOfMemory || binding.options.strategy != "auto")
+    return first;
+  // Last is the one whose size only `prepare` can tell.
+  for (const char *fallback : {"direct", "bucketed", "all_gather", "padded", "planned"}) {
+    Binding other = binding;
+    other.fallback = fallback;
+    other.key += " falling back to " + other.fallback;
+    if (auto compiled = compile(other); compiled.ok())
+      return compiled;
+  }
+  return first;
+}
 
 } // namespace shardroute::jit

@@ -68,13 +68,13 @@ Status Compilation::partition(const Source &source, const Binding &binding) {
           ShardingAttr::get(spmd->getContext(), stated.getMesh(), layout->sharding()));
   }
   const CompileOptions &options = binding.options;
-  const LowerIndexOpsPassOptions lower{
-      .strategy = options.strategy,
-      .accumulator = toString(options.accumulator),
-      .explain = true,
-      .backend = backendName(binding.target, options),
-      .capacityFactor = options.capacityFactor.value_or(0),
-      .workspaceLimit = binding.frugal ? 0 : options.workspaceLimit.value_or(-1)};
+  const LowerIndexOpsPassOptions lower{.strategy = options.strategy,
+                                       .accumulator = toString(options.accumulator),
+                                       .explain = true,
+                                       .backend = backendName(binding.target, options),
+                                       .capacityFactor = options.capacityFactor.value_or(0),
+                                       .workspaceLimit = options.workspaceLimit.value_or(-1),
+                                       .fallback = binding.fallback};
   SHARDROUTE_TRY(session->run(
       *spmd, [&](OpPassManager &manager) { buildSpmdPipeline(manager, bind, lower); }));
   explanation = session->takeRemarks();

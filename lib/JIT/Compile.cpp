@@ -46,21 +46,18 @@ Result<Executable> compile(const World &world, const Program &program,
   runtime::Rank &rank = *world.impl();
   const jit::Source &source = program.impl();
   SHARDROUTE_TRY_VALUE(binding, jit::bindTogether(rank, source, shapes, options));
-  auto compileBound = [&] {
+  auto compileBound = [&](const jit::Binding &bound) -> Result<Executable> {
     // The name is part of the key because messages hold it.
     std::shared_ptr<jit::Compilation> compilation =
-        CompilationCache::ofProcess().findOrAdd(concat(binding.key, " named ", source.name));
-    return rank.agree("compile", compilation->forRank(source, binding, rank.rank()));
+        CompilationCache::ofProcess().findOrAdd(concat(bound.key, " named ", source.name));
+    SHARDROUTE_TRY_VALUE(compiled, compilation->forRank(source, bound, rank.rank()));
+    Executable executable(world, compiled);
+    SHARDROUTE_TRY(runtime::verifyWithinLimit(*compiled->code, executable.workspaceBytes()));
+    return executable;
   };
-  auto compiled = compileBound();
-  // Strategies are chosen route by route, and may not fit together.
-  if (compiled.status().code() == StatusCode::OutOfMemory && options.strategy == "auto") {
-    binding.frugal = true;
-    binding.key += ", frugally";
-    compiled = compileBound();
-  }
-  SHARDROUTE_TRY(compiled.status());
-  return Executable(world, std::move(*compiled));
+  return jit::withinLimit(binding, [&](const jit::Binding &bound) {
+    return rank.agree("compile", compileBound(bound));
+  });
 }
 
 } // namespace shardroute

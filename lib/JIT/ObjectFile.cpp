@@ -82,12 +82,8 @@ private:
   std::vector<llvm::Constant *> functions;
 };
 
-} // namespace
-
-Result<ObjectFile> compileToObject(const Program &program, int ranks, Target target,
-                                   std::span<const ArgumentShape> shapes,
-                                   const CompileOptions &options, const std::string &symbol) {
-  SHARDROUTE_TRY_VALUE(binding, bindAlike(ranks, target, program.impl(), shapes, options));
+Result<ObjectFile> compileBound(const Program &program, const Binding &binding,
+                                const std::string &symbol) {
   initializeNativeTarget();
   llvm::orc::JITTargetMachineBuilder anyCpu{llvm::Triple(llvm::sys::getProcessTriple())};
   SHARDROUTE_TRY_VALUE(machine, toResult(anyCpu.setRelocationModel(llvm::Reloc::PIC_)
@@ -98,9 +94,9 @@ Result<ObjectFile> compileToObject(const Program &program, int ranks, Target tar
       [&](mlir::ModuleOp module, NativeCode &native) { return builder.add(module, native); });
 
   // A code is emitted when its first rank asks for it, so both lists are in the same order.
-  runtime::Archive archive{target.device};
+  runtime::Archive archive{binding.target.device};
   std::map<const runtime::Code *, int64_t> numbers;
-  for (int rank = 0; rank < ranks; ++rank) {
+  for (int rank = 0; rank < binding.ranks; ++rank) {
     SHARDROUTE_TRY_VALUE(compiled, compilation.forRank(program.impl(), binding, rank));
     auto [number, isNew] = numbers.try_emplace(compiled->code.get(), numbers.size());
     if (isNew)
@@ -111,6 +107,16 @@ Result<ObjectFile> compileToObject(const Program &program, int ranks, Target tar
   }
   SHARDROUTE_TRY_VALUE(bytes, builder.finish(archive, symbol));
   return ObjectFile{std::move(bytes), std::move(archive)};
+}
+
+} // namespace
+
+Result<ObjectFile> compileToObject(const Program &program, int ranks, Target target,
+                                   std::span<const ArgumentShape> shapes,
+                                   const CompileOptions &options, const std::string &symbol) {
+  SHARDROUTE_TRY_VALUE(binding, bindAlike(ranks, target, program.impl(), shapes, options));
+  return withinLimit(binding,
+                     [&](const Binding &bound) { return compileBound(program, bound, symbol); });
 }
 
 } // namespace shardroute::jit

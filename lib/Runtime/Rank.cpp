@@ -91,9 +91,8 @@ Status Rank::describe(const Fault &fault) const {
   if (fault.positions > 0)
     return {StatusCode::CapacityExceeded,
             concat(site.message(), ": a bucket needed a capacity of ", fault.position,
-                   " rows, but had ", fault.extent, "; a capacity factor of ",
-                   std::setprecision(10), factorFor(fault.position, fault.positions, size()),
-                   " would have been enough")};
+                   " rows, but had ", fault.extent, "; this op needs a capacity factor of ",
+                   std::setprecision(10), factorFor(fault.position, fault.positions, size()))};
   bool wouldWrap = fault.position < 0 && fault.position >= -fault.extent;
   return {site.code(),
           concat(site.message(), ": position ", fault.position, " is out of range for extent ",

@@ -13,9 +13,8 @@ namespace {
 
 void hoistInvariants(func::FuncOp function) {
   const Invariance invariance(function);
-  const ArrayRef<Value> arguments =
-      invariance.values.getArrayRef().take_front(invariance.arguments);
-  if (arguments.empty() || function->hasAttr(attr::prepare))
+  const ArrayRef<Value> arguments = invariance.arguments;
+  if ((arguments.empty() && invariance.ops.empty()) || function->hasAttr(attr::prepare))
     return;
 
   func::FuncOp preparer = addPreparer(function, ValueRange(arguments));
@@ -26,14 +25,18 @@ void hoistInvariants(func::FuncOp function) {
     mapping.map(invariant, argument);
   }
   const llvm::SetVector<Operation *> &hoisted = invariance.ops;
-  for (Operation *op : hoisted)
+  for (Operation *op : hoisted) {
+    for (Value operand : op->getOperands())
+      if (!mapping.contains(operand))
+        builder.clone(*operand.getDefiningOp(), mapping);
     builder.clone(*op, mapping);
+  }
 
   SmallVector<Value> state;
   auto stays = [&](OpOperand &use) { return !hoisted.contains(use.getOwner()); };
   auto marked = builder.getDictionaryAttr(builder.getNamedAttr(attr::state, builder.getUnitAttr()));
   for (Value invariant : invariance.values) {
-    if (llvm::none_of(invariant.getUses(), stays))
+    if (isStoredInCode(invariant.getDefiningOp()) || llvm::none_of(invariant.getUses(), stays))
       continue;
     state.push_back(mapping.lookup(invariant));
     unsigned last = function.getNumArguments();

@@ -7,14 +7,17 @@
 
 namespace shardroute {
 
-/// The invariant arguments, and the ops of the dialect that depend on nothing else. Only ops that
-/// always run count, so a hoisted `check` raises no false fault.
+/// Whether the op is a tensor constant that does not become a fill.
+bool isStoredInCode(mlir::Operation *op);
+
+/// The invariant arguments and stored constants, and the ops of the dialect that depend on nothing
+/// else. Only ops that always run count, so a hoisted `check` raises no false fault.
 struct Invariance {
   explicit Invariance(mlir::func::FuncOp function);
 
-  /// The arguments come first.
+  llvm::SmallVector<mlir::Value> arguments;
   llvm::SetVector<mlir::Value> values;
-  size_t arguments = 0;
+  /// Without the constants.
   llvm::SetVector<mlir::Operation *> ops;
 };
 

@@ -50,11 +50,20 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
   }
 
   FailureOr<Setting> readOptions() {
-    forced = strategy == "auto" ? nullptr : lookUp("strategy", strategy, strategies(), "auto, ");
+    wishes = {.workspaceLimit = workspaceLimit};
+    if (strategy != "auto")
+      wishes.forced = lookUp("strategy", strategy, strategies(), "auto, ");
+    if (!fallback.empty())
+      wishes.fallback = lookUp("fallback", fallback, strategies(), "");
     const Backend *target = lookUp("backend", backend, backends(), "");
     FailureOr<bool> widenF32 = parseAccumulator(getOperation(), accumulator);
-    if ((!forced && strategy != "auto") || !target || failed(widenF32))
+    if ((!wishes.forced && strategy != "auto") || (!wishes.fallback && !fallback.empty()) ||
+        !target || failed(widenF32))
       return failure();
+    if (workspaceLimit < -1)
+      return emitError(UnknownLoc::get(&getContext()))
+             << "the workspace limit is " << workspaceLimit.getValue()
+             << ", but must be a number of bytes, or -1 for none";
     if (!std::isfinite(capacityFactor) || capacityFactor < 0)
       return emitError(UnknownLoc::get(&getContext()))
              << "the capacity factor is " << capacityFactor.getValue()
@@ -88,7 +97,7 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
     });
     SmallVector<Choice, 0> choices;
     for (auto &[key, group] : groups)
-      choices.emplace_back(group, forced, workspaceLimit);
+      choices.emplace_back(group, wishes);
     SmallVector<const Choice *> chosen;
     for (const Access &access : accesses)
       chosen.push_back(needsExchange(access)
@@ -127,7 +136,7 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
     return success();
   }
 
-  const Strategy *forced = nullptr;
+  Wishes wishes;
 };
 
 } // namespace

@@ -30,7 +30,7 @@ def overflow(runner, program, factor):
 
 
 def named_factor(message):
-    return re.search(r"a capacity factor of (\S+) would have been enough", message)[1]
+    return re.search(r"this op needs a capacity factor of (\S+)", message)[1]
 
 
 @pytest.mark.each_strategy("bucketed")
@@ -54,14 +54,15 @@ def test_the_named_factor_also_serves_a_rank_that_asks_for_less(runner):
 
 
 @pytest.mark.each_strategy("bucketed")
-def test_the_named_factor_serves_every_route(runner):
+def test_each_route_names_its_own_factor_and_stats_the_largest(runner):
     program = Program()
     table = program.argument(whole_numbers(RANKS * OWNED), ROWS)
     for distinct in (12, 20):
         index = program.argument(np.arange(RANKS * ASKED) % distinct, ROWS)
         program.result(program.gather(table, index))
-    factor = named_factor(overflow(runner, program, 1))
-    runner.check(program, RANKS, "--capacity-factor", factor)
+    assert named_factor(overflow(runner, program, 1)) == "1.2"
+    assert named_factor(overflow(runner, program, 1.2)) == "2"
+    assert runner.stats(program, RANKS)["capacity_factor_needed"] == 2
 
 
 @pytest.mark.each_strategy("bucketed")

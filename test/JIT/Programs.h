@@ -9,11 +9,13 @@
 
 namespace shardroute {
 
-inline Program gatherProgram(const std::string &indexMarks = "") {
+inline Program gatherProgram(const std::string &indexMarks = "",
+                             const std::string &tableMarks = "") {
   return valueOf(Program::parse(R"(
       shard.mesh @m [x = ?]
       func.func @main(
-          %table: tensor<?xf32> {shard.sharding = #shard.sharding<@m, [shard(0)]>},
+          %table: tensor<?xf32> {shard.sharding = #shard.sharding<@m, [shard(0)]>)" +
+                                    tableMarks + R"(},
           %index: tensor<?xi64> {shard.sharding = #shard.sharding<@m, [shard(0, sizes = ?)]>)" +
                                     indexMarks + R"(})
           -> tensor<?xf32> {

@@ -72,7 +72,7 @@ TEST(Buckets, AnOverflowFailsEveryRankAndNamesAFactorThatServesAll) {
     EXPECT_THAT(tight.call(plan, crowded),
                 failsWith(StatusCode::CapacityExceeded,
                           "rank 2: gather.mlir:7:17: a bucket needed a capacity of 100 rows, but "
-                          "had 30; a capacity factor of 4 would"));
+                          "had 30; this op needs a capacity factor of 4"));
     EXPECT_THAT(tight.call(plan, even), isOk());
     EXPECT_EQ(valueOf(plan.bucketUse()).factor, (std::array{1.0, 2.0, 4.0, 1.0}[world.rank()]));
 
@@ -153,6 +153,22 @@ TEST(Direct, CopiesAPrivateTableUnlessPromisedThatThereIsNone) {
     }
     promised.inputs[0].data = shared.get();
     EXPECT_THAT(promised.call(plan, positions), isOk());
+  });
+}
+
+TEST(Strategies, InvariantsMayLieInAnyMemory) {
+  onWorlds(2, [](World &world) {
+    const Program program = gatherProgram(", shard.invariant", ", shard.invariant");
+    const std::vector<int64_t> positions = positionsFrom(world.rank(), 7);
+    for (const std::string &strategy : strategiesFor(world)) {
+      Lookup lookup(world, {});
+      lookup.index.write(positions);
+      std::array shapes = {ArgumentShape::whole({tableRows}), ArgumentShape::local({askedPerRank})};
+      Executable executable =
+          valueOf(compile(world, program, shapes, {.strategy = strategy, .sharedTensors = true}));
+      Plan plan = valueOf(executable.prepare(lookup.inputs));
+      EXPECT_THAT(lookup.call(plan, positions, 0), isOk()) << strategy;
+    }
   });
 }
 

@@ -62,6 +62,16 @@ TEST(TakeFromParts, FindsRowsAmongManyPartsOfWhichSomeAreEmpty) {
   });
 }
 
+TEST(TakeFromParts, StreamsALargeOutputOfNarrowRows) {
+  onDevices([](Device &device) {
+    for (int64_t bytes : {12, 24}) {
+      // The count leaves a last group that is not whole, and the second outer index unaligned.
+      const Integers slots = randomValues<int64_t>((int64_t{8} << 20) / bytes + 7, 5, 99);
+      expectTaken(device, {2, 0, 0, bytes, 4, 0}, {5, 95}, slots);
+    }
+  });
+}
+
 TEST(TakeFromParts, IsRightWhereLongStretchesStayWithinOnePart) {
   onDevices([](Device &device) {
     // Whole stretches in each part, one row too far, before all parts, and behind them.

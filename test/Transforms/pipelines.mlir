@@ -12,15 +12,15 @@ shard.mesh @m [x = ?]
 // SPMD-COUNT-2: shard.all_to_all
 // SPMD-NOT: shard.all_
 
-// On a GPU, constants are uploaded when the program is prepared.
-// CUDA-LABEL: llvm.func @shardroute_entry_main_prepare(
+// A constant index is routed when the program is prepared. On a GPU, it is uploaded first.
+// LLVM-LABEL: llvm.func @shardroute_entry_main_prepare(
 // CUDA: llvm.call @shardroute_rt_upload(
 // CPU-NOT: shardroute_rt_upload
-
-// LLVM-LABEL: llvm.func @shardroute_entry_main(%arg0: !llvm.ptr, %arg1: !llvm.ptr)
 // LLVM: llvm.call @shardroute_rt_route(%arg0,
 // LLVM: llvm.call @shardroute_rt_check(%arg0,
 // LLVM: llvm.call @shardroute_rt_move(%arg0,
+
+// LLVM-LABEL: llvm.func @shardroute_entry_main(%arg0: !llvm.ptr, %arg1: !llvm.ptr)
 // LLVM: llvm.call @shardroute_rt_serve(%arg0,
 // LLVM: llvm.call @shardroute_rt_take(%arg0,
 func.func @main(%t: tensor<?x5xf32> {shard.sharding = #rows}) -> (tensor<4x5xf32> {shard.sharding = #rows}) {

@@ -174,7 +174,7 @@ std::string helpText() {
        << "usage: shard-run PROGRAM.mlir --ranks 4 --input FILE... --output FILE...\n"
        << "       mpirun -n 4 shard-run PROGRAM.mlir --backend mpi --input FILE...\n\n";
   for (const Flag &flag : flags)
-    text << "  " << std::left << std::setw(22) << concat(flag.name, " ", flag.value) << flag.help
+    text << "  " << std::left << std::setw(25) << concat(flag.name, " ", flag.value) << flag.help
          << "\n";
   text << "\nA file holds the whole tensor, and each rank reads or writes its own part. A name "
           "with\n"

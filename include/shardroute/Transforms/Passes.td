@@ -78,7 +78,9 @@ def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
     Option<"capacityFactor", "capacity-factor", "double", "0",
       "Shrinks each bucket to this many even shares of a rank's positions; 0 does not">,
     Option<"workspaceLimit", "workspace-limit", "int64_t", "-1",
-      "The bytes that auto may use for one route; -1 is no limit">
+      "The bytes that auto may use for one route; -1 is no limit">,
+    Option<"fallback", "fallback", "std::string", [{""}],
+      "For a program that did not fit: auto takes this strategy, or else the smallest">
   ];
 }
 
@@ -103,7 +105,7 @@ def HoistInvariantsPass : Shard_Pass<"hoist-invariants"> {
   let description = [{
     Needs per-rank functions that are not yet specialized, so that all ranks hoist alike.
 
-    Leaves, for a function with invariant arguments, a second one that `shard.prepare` names. It
+    Leaves, for a function with invariant arguments or with ops on constants, a second one that `shard.prepare` names. It
     takes those arguments and returns the state: their routes, and copies of them where needed. The
     first function takes the state as further arguments marked `shard.state`, and no longer uses its
     invariant arguments.

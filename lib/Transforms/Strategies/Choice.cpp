@@ -22,22 +22,25 @@ Cost costOfAll(const Strategy &strategy, ArrayRef<Access> accesses) {
 
 } // namespace
 
-Choice::Choice(ArrayRef<Access> accesses, const Strategy *forced, int64_t workspaceLimit)
-    : ops(accesses.size()), isForced(forced != nullptr) {
+Choice::Choice(ArrayRef<Access> accesses, const Wishes &wishes)
+    : ops(accesses.size()), wishes(wishes) {
   for (const Strategy &strategy : strategies()) {
     Candidate &candidate = candidates.emplace_back(&strategy, strategy.obstacle(accesses.front()));
     if (candidate.obstacle)
       continue;
     const Cost &cost = candidate.cost = costOfAll(strategy, accesses);
     candidate.microseconds = accesses.front().setting.backend->microseconds(cost);
-    candidate.fits = workspaceLimit < 0 ||
-                     cost.workspace + cost.plannedWorkspace <= static_cast<double>(workspaceLimit);
+    candidate.fits = wishes.workspaceLimit < 0 || cost.workspace + cost.plannedWorkspace <=
+                                                      static_cast<double>(wishes.workspaceLimit);
   }
-  // Estimates err on the large side, so the smallest may still fit where none seems to.
+  // Estimates err on the large side, so the smallest may still fit where none seems to. Only
+  // `prepare` could tell whether a plan does, when it is too late for another choice.
   auto *best = std::ranges::min_element(candidates, {}, [&](const Candidate &candidate) {
-    return std::tuple(forced && forced != candidate.strategy, candidate.obstacle != nullptr,
-                      !candidate.fits,
-                      candidate.fits ? candidate.microseconds : candidate.cost.workspace);
+    const bool byTime = candidate.fits && !wishes.fallback;
+    return std::tuple(candidate.strategy != wishes.forced, candidate.obstacle != nullptr,
+                      candidate.strategy != wishes.fallback, !byTime,
+                      !byTime && candidate.cost.plannedWorkspace > 0,
+                      byTime ? candidate.microseconds : candidate.cost.workspace);
   });
   chosen = best - candidates.begin();
 }
@@ -45,10 +48,13 @@ Choice::Choice(ArrayRef<Access> accesses, const Strategy *forced, int64_t worksp
 std::string Choice::explain() const {
   const bool allFit = llvm::all_of(
       candidates, [](const Candidate &candidate) { return candidate.obstacle || candidate.fits; });
-  const char *reason = isForced                  ? "it was asked for"
-                       : allFit                  ? "none costs less"
-                       : candidates[chosen].fits ? "none that fits the workspace limit costs less"
-                                                 : "none needs less workspace";
+  const char *reason = "none needs less workspace";
+  if (wishes.forced)
+    reason = "it was asked for";
+  else if (wishes.fallback)
+    reason = "the program did not fit the workspace limit otherwise";
+  else if (candidates[chosen].fits)
+    reason = allFit ? "none costs less" : "none that fits the workspace limit costs less";
   std::string text = llvm::formatv("by the strategy {0}, because {1}", strategy().name, reason);
   if (ops > 1)
     text += llvm::formatv("; the costs are for all {0} ops with this index", ops);

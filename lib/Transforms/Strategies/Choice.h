@@ -5,11 +5,20 @@
 
 namespace shardroute {
 
+/// What the user has asked of the choice.
+struct Wishes {
+  /// Null for `auto`.
+  const Strategy *forced = nullptr;
+  /// Taken where it applies, and otherwise the smallest, because the cheapest did not fit.
+  const Strategy *fallback = nullptr;
+  /// Negative if there is none.
+  int64_t workspaceLimit = -1;
+};
+
 class Choice {
 public:
-  /// The accesses have the same index and layout. `forced` is null for `auto`. A negative limit on
-  /// the workspace is none.
-  Choice(llvm::ArrayRef<Access> accesses, const Strategy *forced, int64_t workspaceLimit);
+  /// The accesses have the same index and layout.
+  Choice(llvm::ArrayRef<Access> accesses, const Wishes &wishes);
 
   const Strategy &strategy() const { return *candidates[chosen].strategy; }
   /// Why a forced strategy does not apply, or null.
@@ -29,7 +38,7 @@ private:
   llvm::SmallVector<Candidate> candidates;
   size_t chosen = 0;
   size_t ops;
-  bool isForced;
+  Wishes wishes;
 };
 
 } // namespace shardroute

@@ -5,6 +5,8 @@
 
 #include "Strategies/Strategy.h"
 
+#include <mlir/IR/TypeUtilities.h>
+
 using namespace mlir;
 
 namespace shardroute {
@@ -19,9 +21,26 @@ const char *obstacle(const Access &access) {
   return nullptr;
 }
 
-/// Whether the rows may lie where peers cannot read them. Invariants are in the plan's own memory.
+/// Whether `rows` may be a constant, or a view of one, which lie in the code.
+bool mayLieInCode(Value rows) {
+  auto function = rows.getParentRegion()->getParentOfType<func::FuncOp>();
+  auto stop = [&](arith::ConstantOp constant) {
+    return isStoredInCode(constant) && getElementTypeOrSelf(constant) == getElementTypeOrSelf(rows)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return !llvm::is_contained(function.getArguments(), rows) && function.walk(stop).wasInterrupted();
+}
+
+/// Whether the rows may lie where peers cannot read them.
 bool isStaged(const Access &access) {
-  return !access.setting.backend->sharesTensors && !access.invariantSource;
+  const Backend &backend = *access.setting.backend;
+  if (backend.sharing == runtime::Sharing::Everything)
+    return false;
+  // Calls find invariants in the plan's own memory, but `prepare` finds them in the caller's.
+  const bool inCallersMemory =
+      access.invariantSource ? access.invariantIndex : !backend.sharesTensors;
+  return inCallersMemory || mayLieInCode(access.addends ? access.addends : access.table);
 }
 
 Value emitGather(ImplicitLocOpBuilder &builder, const Access &access) {

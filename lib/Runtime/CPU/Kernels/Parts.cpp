@@ -12,7 +12,8 @@ template <typename Row, typename Slot>
 class PartsReader {
 public:
   PartsReader(const RowsParams &params, const PartedTable &table, int64_t outer)
-      : table(table), decoder(params.rows, params.wrap), outer(outer), rowBytes(params.rowBytes), streams(params.outer * params.count * params.rowBytes >= streamingBytes) {}
+      : table(table), decoder(params.rows, params.wrap), outer(outer), rowBytes(params.rowBytes),
+        streams(params.outer * params.count * params.rowBytes >= streamingBytes) {}
 
   /// Returns how many rows came from other parts than the own.
   int64_t take(const Slot *slots, int64_t count, std::byte *to) const {
