@@ -1,6 +1,7 @@
 """Runs one step of a case through shard-run."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,6 +90,10 @@ class ShardRun:
             max(rank["bytes_sent"] for rank in found["ranks"]),
             max(rank["workspace_bytes"] for rank in found["ranks"]),
         )
+
+    def chosen_strategy(self) -> str:
+        explanation = output_of([*self._command(), "--explain"])
+        return str(re.findall(r"by the strategy (\w+)", explanation)[0])
 
     def _command(self) -> list[str]:
         command = mpirun(self.ranks) if self.backend == "mpi" else []

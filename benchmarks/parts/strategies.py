@@ -16,13 +16,14 @@ HOPELESS = 3
 
 def _cells(settings: Settings, case: Case, backend: str, step: str) -> list[str]:
     forced = strategies_for(case.workload)
-    runs = {name: ShardRun(settings.tool, case, step, backend, name) for name in [*forced, "auto"]}
+    runs = {name: ShardRun(settings.tool, case, step, backend, name) for name in forced}
     times = best_of(settings.rounds, {name: run.time for name, run in runs.items()}, HOPELESS)
     cells = [
         report.microseconds(times[name]) if name in times else report.NOT_APPLICABLE
-        for name in [*STRATEGIES, "auto"]
+        for name in STRATEGIES
     ]
-    return [*cells, report.ratio(times["auto"] / min(times[name] for name in forced))]
+    chosen = ShardRun(settings.tool, case, step, backend).chosen_strategy()
+    return [*cells, f"`{chosen}`", report.ratio(times[chosen] / min(times.values()))]
 
 
 def run(settings: Settings) -> None:
@@ -34,5 +35,7 @@ def run(settings: Settings) -> None:
                 rows.append([name, BACKENDS[backend], step, *_cells(settings, case, backend, step)])
     report.paragraph("## Strategies")
     report.paragraph("Microseconds on 2 ranks. The adjoint sums in f64.")
-    headings = [f"`{name}`" for name in [*STRATEGIES, "auto"]]
-    report.table(["Workload", "Backend", "Step"], [*headings, "`auto` / best"], rows)
+    headings = [f"`{name}`" for name in STRATEGIES]
+    report.table(
+        ["Workload", "Backend", "Step"], [*headings, "`auto` picks", "Its time / best"], rows
+    )
