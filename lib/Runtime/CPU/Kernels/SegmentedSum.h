@@ -87,8 +87,8 @@ public:
     // For a narrow row, asking where an entry lies costs as much as adding it.
     if (Width > 0 && entries[place] < listed) {
       do
-        add(list + entries[place] * tile.width());
-      while (++place < end && rows[place] == named && entries[place] < listed);
+        add(list + entries[place++] * tile.width());
+      while (place < end && rows[place] == named && entries[place] < listed);
     }
     for (; place < end && rows[place] == named; ++place) {
       prefetch(sink);
