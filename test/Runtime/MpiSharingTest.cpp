@@ -99,6 +99,18 @@ TEST(MpiSharing, FreedNeighboursMakeRoomForALargerBlock) {
   });
 }
 
+TEST(MpiSharing, NoBlockIsReusedOnceReadersHaveBeenGivenUpOn) {
+  onWorlds(1, [](World &world) {
+    std::shared_ptr<void> memory = valueOf(world.allocate(1 << 16));
+    const void *start = memory.get();
+    const int64_t held = arenaBytesInUse();
+    world.impl()->communicator().abort({StatusCode::Aborted, "timed out"});
+    memory.reset();
+    EXPECT_LT(arenaBytesInUse(), held);
+    EXPECT_NE(valueOf(world.allocate(1 << 16)).get(), start);
+  });
+}
+
 TEST(MpiSharing, AForkedChildFreesNothingOfItsParent) {
   onWorlds(1, [](World &world) {
     auto memory = std::static_pointer_cast<int>(valueOf(world.allocate(sizeof(int))));

@@ -196,6 +196,10 @@ void Arena::release(int64_t offset, int64_t bytes) {
   if (getpid() != ticket_.process)
     return;
   changeFile(ticket_.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
+  // A reader that was given up on may still follow the slots that lay here. Zeros lead it nowhere
+  // else, but other data could.
+  if (mapping_.isWithdrawn())
+    return;
   std::scoped_lock lock(mutex_);
   blocks_.erase(offset);
 }
