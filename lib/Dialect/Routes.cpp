@@ -63,11 +63,15 @@ BucketTables::BucketTables(ArrayRef<int64_t> rows, ArrayRef<int64_t> requests,
   for (ArrayRef<int64_t> table : {rows, requests, capacities})
     llvm::append_range(words_, boundsOf(table.vec()));
   const int64_t mostCapacity = *llvm::max_element(capacities);
-  int64_t places = *llvm::max_element(rows);
-  for (int64_t owned : rows)
+  const int64_t mostPositions = *llvm::max_element(requests);
+  int64_t places = *llvm::max_element(rows), outgoingUnits = 0;
+  for (int64_t owned : rows) {
     places += std::min(owned, mostCapacity);
-  const int64_t units = std::min(total(requests), 2 * total(capacities));
-  mostSlots_ = *llvm::max_element(requests) + std::max(std::min(places, total(rows)), units) + 1;
+    outgoingUnits += std::min(2 * std::min(owned, mostCapacity), mostPositions);
+  }
+  const int64_t incomingUnits = std::min(total(requests), 2 * total(capacities));
+  mostSlots_ =
+      mostPositions + std::max({std::min(places, total(rows)), outgoingUnits, incomingUnits}) + 1;
 }
 
 } // namespace shardroute
