@@ -94,6 +94,8 @@ LogicalResult ShardDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   StringRef name = attribute.getName();
   if (isa<ModuleOp>(op) && name == attr::sites)
     return verifyKind<ArrayAttr>(attribute, "an array", emitError);
+  if (isa<ModuleOp>(op) && name == attr::plannedBytes)
+    return verifyKind<IntegerAttr>(attribute, "an integer", emitError);
   if (isa<FunctionOpInterface>(op)) {
     if (name == attr::prepare)
       return verifyKind<FlatSymbolRefAttr>(attribute, "the name of a function", emitError);

@@ -4,6 +4,7 @@
 #include "shardroute/Compile.h"
 #include "shardroute/JIT/Source.h"
 #include "shardroute/JIT/Target.h"
+#include "shardroute/Runtime/Program.h"
 #include "shardroute/Runtime/Rank.h"
 
 namespace shardroute::jit {
@@ -20,6 +21,12 @@ struct Binding {
   std::vector<std::vector<Shape>> localShapes;
   /// Differs between any two problems, and is the same on all ranks.
   std::string key;
+
+  /// What counts against the limit when compiling, besides a plan's own memory. `prepare` cannot
+  /// fall back, so "auto" relies on planned routes being small only as a last resort.
+  int64_t reserveFor(const runtime::Code &code) const {
+    return options.strategy == "auto" && fallback != "planned" ? code.plannedBytes : 0;
+  }
 
   Shape localShape(size_t argument, int rank) const {
     return layouts[argument] ? layouts[argument]->box(rank).shape : localShapes[argument][rank];

@@ -102,7 +102,6 @@ Result<runtime::RankProgram> Compilation::specialize(const Source &source, const
              program.resultLayouts);
 
   SHARDROUTE_TRY_VALUE(native, codeFor(*module, source, binding));
-  SHARDROUTE_TRY(runtime::verifyWithinLimit(native->code, native->code.memoryBytes()));
   program.code = {native, &native->code};
   for (auto [result, donor] : llvm::zip_equal(program.results, native->donors))
     result.donor = static_cast<int>(donor);

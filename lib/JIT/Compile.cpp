@@ -50,14 +50,17 @@ Result<Executable> compile(const World &world, const Program &program,
     // The name is part of the key because messages hold it.
     std::shared_ptr<jit::Compilation> compilation =
         CompilationCache::ofProcess().findOrAdd(concat(bound.key, " named ", source.name));
-    SHARDROUTE_TRY_VALUE(compiled, compilation->forRank(source, bound, rank.rank()));
+    SHARDROUTE_TRY_VALUE(compiled,
+                         rank.agree("compile", compilation->forRank(source, bound, rank.rank())));
     Executable executable(world, compiled);
-    SHARDROUTE_TRY(runtime::verifyWithinLimit(*compiled->code, executable.workspaceBytes()));
+    if (!options.workspaceLimit)
+      return executable;
+    const int64_t mine = executable.workspaceBytes() + bound.reserveFor(*compiled->code);
+    SHARDROUTE_TRY_VALUE(all, rank.tradeWords("compile", std::vector(rank.size(), mine)));
+    SHARDROUTE_TRY(runtime::verifyWithinLimit(*compiled->code, std::ranges::max(all)));
     return executable;
   };
-  return jit::withinLimit(binding, [&](const jit::Binding &bound) {
-    return rank.agree("compile", compileBound(bound));
-  });
+  return jit::withinLimit(binding, compileBound);
 }
 
 } // namespace shardroute

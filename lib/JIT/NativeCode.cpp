@@ -30,6 +30,9 @@ Result<NativeCode> lowerToLLVM(Session &session, ModuleOp module, const std::str
   for (StringRef site : module->getAttrOfType<ArrayAttr>(attr::sites).getAsValueRange<StringAttr>())
     code.sites.push_back(site.str());
 
+  if (auto planned = module->getAttrOfType<IntegerAttr>(attr::plannedBytes))
+    code.plannedBytes = planned.getInt();
+
   SHARDROUTE_TRY(
       session.run(module, [&](OpPassManager &manager) { buildMemoryPipeline(manager, device); }));
   native.donors = function->getAttrOfType<DenseI64ArrayAttr>(attr::donors).asArrayRef().vec();

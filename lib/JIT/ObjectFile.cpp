@@ -96,6 +96,7 @@ Result<ObjectFile> compileBound(const Program &program, const Binding &binding,
   // A code is emitted when its first rank asks for it, so both lists are in the same order.
   runtime::Archive archive{binding.target.device};
   std::map<const runtime::Code *, int64_t> numbers;
+  int64_t mostBytes = 0;
   for (int rank = 0; rank < binding.ranks; ++rank) {
     SHARDROUTE_TRY_VALUE(compiled, compilation.forRank(program.impl(), binding, rank));
     auto [number, isNew] = numbers.try_emplace(compiled->code.get(), numbers.size());
@@ -104,7 +105,10 @@ Result<ObjectFile> compileBound(const Program &program, const Binding &binding,
     archive.ranks.push_back({number->second, compiled->arguments, compiled->results});
     archive.explanation = compiled->explanation;
     archive.warnings = compiled->warnings;
+    mostBytes =
+        std::max(mostBytes, compiled->code->memoryBytes() + binding.reserveFor(*compiled->code));
   }
+  SHARDROUTE_TRY(runtime::verifyWithinLimit(archive.codes.front(), mostBytes));
   SHARDROUTE_TRY_VALUE(bytes, builder.finish(archive, symbol));
   return ObjectFile{std::move(bytes), std::move(archive)};
 }

@@ -7,15 +7,16 @@ namespace shardroute::runtime {
 
 Status BucketGauges::allocate(Device &device, size_t sites) {
   sites_.resize(sites);
-  SHARDROUTE_TRY_VALUE(peaks, device.allocate(std::ssize(sites_) * int64_t{sizeof(int64_t)}));
+  const int64_t gauges = std::ssize(sites_) + 1;
+  SHARDROUTE_TRY_VALUE(peaks, device.allocate(gauges * int64_t{sizeof(int64_t)}));
   peaks_ = std::move(peaks);
-  device.fill({std::ssize(sites_), sizeof(int64_t), 0}, peaks_.get());
+  device.fill({gauges, sizeof(int64_t), 0}, peaks_.get());
   return {};
 }
 
 int64_t *BucketGauges::peakFor(const CapacityParams &params) {
   sites_[params.site] = params;
-  return reinterpret_cast<int64_t *>(peaks_.get()) + params.site;
+  return reinterpret_cast<int64_t *>(peaks_.get()) + (paused_ ? std::ssize(sites_) : params.site);
 }
 
 Result<BucketUse> BucketGauges::fullest(Device &device, int ranks) const {

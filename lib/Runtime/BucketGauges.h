@@ -16,12 +16,15 @@ public:
 
   /// Notes what the site's buckets hold, and gives its reading for `Device::checkCapacity`.
   int64_t *peakFor(const CapacityParams &params);
+  /// While paused, readings go to a spare gauge.
+  void setPaused(bool paused) { paused_ = paused; }
   /// Waits for the device.
   Result<BucketUse> fullest(Device &device, int ranks) const;
 
 private:
   std::vector<CapacityParams> sites_;
   Buffer peaks_;
+  bool paused_ = false;
 };
 
 } // namespace shardroute::runtime

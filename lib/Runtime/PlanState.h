@@ -9,6 +9,7 @@ namespace shardroute::runtime {
 struct PlanState {
   PlannedRoutes routes;
   BucketGauges gauges;
+  bool isPreparing = true;
 };
 
 } // namespace shardroute::runtime

@@ -164,6 +164,7 @@ Status PreparedProgram::prepare(std::span<const DLTensor> invariants) {
   SHARDROUTE_TRY(device.download(&pending, rank_->statusWord(), sizeof(pending)));
   device.fill({sizeof(pending), 1, 0}, rank_->statusWord());
   Status outcome = routeInvariants(invariants);
+  kept_.isPreparing = false;
   if (outcome.ok() && device.prefersGraphs())
     outcome = captureGraph();
   SHARDROUTE_TRY(rank_->health());
@@ -190,7 +191,7 @@ Status PreparedProgram::captureGraph() {
   // An eager call first, so that no link is set up and no kernel loaded under capture. Whatever
   // faults its zeros cause are overwritten by `prepare`.
   zeroOwnTensors();
-  call(program_->code->run, ownBuffers_);
+  rehearse();
   SHARDROUTE_TRY(rank_->communicator().drain());
 
   auto issue = [&] { graphTraffic_ = call(program_->code->run, ownBuffers_); };
@@ -247,6 +248,12 @@ Traffic PreparedProgram::call(EntryPoint entry, std::span<void *const> buffers) 
   return {after.collectives - before.collectives, after.bytesSent - before.bytesSent};
 }
 
+void PreparedProgram::rehearse() {
+  kept_.gauges.setPaused(true);
+  call(program_->code->run, ownBuffers_);
+  kept_.gauges.setPaused(false);
+}
+
 void PreparedProgram::launchGraph() {
   Trace::Span span("graph");
   graph_();
@@ -275,7 +282,7 @@ Status PreparedProgram::standIn(const Status &failure) {
   if (replays())
     launchGraph();
   else
-    call(program_->code->run, ownBuffers_);
+    rehearse();
   if (borrows) {
     rank_->settle();
     ownTensors_.reset();

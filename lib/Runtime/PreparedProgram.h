@@ -40,6 +40,8 @@ private:
   Traffic call(EntryPoint entry, std::span<void *const> buffers);
   /// Within the caller's own capture, the work goes straight into the caller's graph.
   bool replays() const { return graph_ && !rank_->device().isCapturing(); }
+  /// A call on the plan's own tensors, whose data says nothing of the caller's.
+  void rehearse();
   void launchGraph();
   /// Copies the bound inputs in, launches the graph, and copies the outputs out.
   void replay();

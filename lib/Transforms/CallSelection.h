@@ -30,6 +30,8 @@ struct CallTarget {
   DLDeviceType device;
   std::vector<std::string> sites;
   llvm::DenseMap<mlir::Operation *, int64_t> plans{};
+  /// The most that planned routes can keep, and the most scratch memory that they can share.
+  int64_t plannedBytes = 0, plannedScratchBytes = 0;
 };
 
 runtime::Slab slabOf(mlir::ShapedType type, int64_t dim);

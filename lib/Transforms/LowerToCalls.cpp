@@ -106,6 +106,11 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
         reserve(op, call);
     for (auto &[op, call] : calls)
       replaceWithCall(op, call);
+    if (!target.plans.empty())
+      getOperation()->setAttr(
+          attr::plannedBytes,
+          Builder(&getContext())
+              .getI64IntegerAttr(target.plannedBytes + target.plannedScratchBytes));
     getOperation()->setAttr(
         attr::sites,
         Builder(&getContext()).getStrArrayAttr(llvm::to_vector_of<StringRef>(target.sites)));

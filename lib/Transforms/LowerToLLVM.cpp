@@ -159,6 +159,7 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
     for (MeshOp mesh : llvm::make_early_inc_range(module.getOps<MeshOp>()))
       mesh.erase();
     module->removeAttr(attr::sites);
+    module->removeAttr(attr::plannedBytes);
     OpPassManager steps = upstreamConversions();
     if (failed(runPipeline(steps, module)))
       signalPassFailure();

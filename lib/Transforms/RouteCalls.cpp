@@ -95,24 +95,41 @@ Call callFor(PushOp op, CallTarget &target) {
           /*inPlace=*/true};
 }
 
+// Planned routes are packed on every device, like buckets on the CPU.
+
 Call callFor(PlanOp op, CallTarget &target) {
+  const Route route(op);
+  target.plannedBytes +=
+      (route.sizes().outgoingOn(kDLCPU) + route.sizes().incoming()) * route.slotBytes;
   return {"plan",
-          Route(op).withTables(PlanCall{routeParamsOf(op, op.getPlaces()), target.numberOf(op)})};
+          route.withTables(PlanCall{routeParamsOf(op, op.getPlaces()), target.numberOf(op)})};
 }
 
 Call callFor(PlannedFetchOp op, CallTarget &target) {
   PlanOp plan = planOf(op.getPlaces());
+  const Route route(plan);
+  const MergeParams params = route.mergeParams(op);
+  target.plannedScratchBytes = std::max(
+      target.plannedScratchBytes,
+      fetchScratchBytes(params, route.sizes().outgoingOn(kDLCPU), route.sizes().incoming()));
   return {.callee = "planned_fetch",
-          .params =
-              callParams(PlannedFetchCall{Route(plan).mergeParams(op), target.numberOf(plan)}),
+          .params = callParams(PlannedFetchCall{params, target.numberOf(plan)}),
           .reserver = "reserve_fetch"};
 }
 
 Call callFor(PlannedPushOp op, CallTarget &target) {
   PlanOp plan = planOf(op.getPlaces());
+  const Route route(plan);
+  const BucketSizes sizes = route.sizes();
+  const AccumulateParams params = route.sumParams(op);
+  const bool wide = widens(params.type, params.widenF32);
+  target.plannedBytes += ArrangementLayout(sizes, wide, route.slotBytes).bytes();
+  target.plannedScratchBytes =
+      std::max(target.plannedScratchBytes,
+               pushScratchBytes(target.device, params, sizes.outgoingOn(kDLCPU, unitsMeasure(wide)),
+                                sizes.incoming(unitsMeasure(wide))));
   return {.callee = "planned_push",
-          .params = callParams(
-              PlannedPushCall{Route(plan).sumParams(op), op.getWrap(), target.numberOf(plan)}),
+          .params = callParams(PlannedPushCall{params, op.getWrap(), target.numberOf(plan)}),
           .inPlace = true,
           .reserver = "reserve_push"};
 }

@@ -79,6 +79,14 @@ def test_a_trial_run_tells_the_factor_and_repeats_take_no_room(runner):
         assert (after["bytes_sent"] < before["bytes_sent"]) == (runner.backend == "cuda")
 
 
+@pytest.mark.each_strategy("bucketed")
+def test_the_warm_up_of_a_graph_fills_no_bucket(runner):
+    program = Program()
+    table = program.argument(whole_numbers(6), ROWS)
+    program.result(program.gather(table, program.argument(np.arange(6), ROWS)))
+    assert runner.stats(program, RANKS, "--capture-graphs")["capacity_factor_needed"] == 0
+
+
 @pytest.mark.each_strategy("planned", "all_gather")
 def test_other_strategies_cannot_overflow(runner):
     runner.check(lookup([30, 30, 30]), RANKS, "--capacity-factor", "0.01")

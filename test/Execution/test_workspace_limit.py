@@ -48,6 +48,25 @@ def test_auto_fits_wherever_a_strategy_does(runner, rows, marks):
     assert workspace(runner, program, "--workspace-limit", least) <= least
 
 
+def test_auto_leaves_planned_routes_room_beside_other_routes(runner):
+    program = Program()
+    table = program.argument(whole_numbers(2000, 64), ROWS)
+    for marks in ([INVARIANT], []):
+        program.result(program.gather(table, program.argument(positions(2000, 4000), ROWS, *marks)))
+    assert workspace(runner, program, "--workspace-limit", "1000K") <= 1000 * 1024
+
+
+def test_a_refusal_names_what_the_neediest_rank_needs(runner):
+    program = Program()
+    table = program.argument(whole_numbers(600, 16), ROWS)
+    index = program.argument(positions(600, 900), "shard(0, sizes = [10, 90, 800])")
+    program.result(program.gather(table, index))
+    flags = ["--strategy", "bucketed"]
+    most = max(rank["workspace_bytes"] for rank in runner.stats(program, 3, *flags)["ranks"])
+    message = runner.refuse(program, program.inputs, 3, *flags, "--workspace-limit", "1")
+    assert f"needs a workspace of {most} bytes" in message
+
+
 def test_auto_is_refused_where_nothing_fits(runner):
     program = lookup((8, 64), positions(8, 4000))
     message = runner.refuse(program, program.inputs, 2, "--workspace-limit", "1K")

@@ -52,6 +52,8 @@ inline constexpr llvm::StringLiteral prepare = "shard.prepare";
 inline constexpr llvm::StringLiteral state = "shard.state";
 inline constexpr llvm::StringLiteral rank = "shard.rank";
 inline constexpr llvm::StringLiteral sites = "shard.sites";
+/// On a module: the most memory that its planned routes can turn out to need.
+inline constexpr llvm::StringLiteral plannedBytes = "shard.planned_bytes";
 inline constexpr llvm::StringLiteral donors = "shard.donors";
 inline constexpr llvm::StringLiteral workspaceBytes = "shard.workspace_bytes";
 

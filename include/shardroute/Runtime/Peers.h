@@ -24,15 +24,22 @@ struct PeerAddParams {
   int64_t stagingBytes;
 };
 
+/// Where a rank may copy rows that its peers cannot read.
+struct Staging {
+  std::byte *scratch;
+  /// While preparing, which sees invariants in the caller's memory, it may also allocate.
+  bool mayAllocate;
+};
+
 int64_t peerScratchBytes(int64_t ranks, int64_t stagingBytes);
 
 /// Collective. Copies each row that `slots` name from its owner's `table` to `list`.
 void peerTake(Rank &rank, const PeerTakeParams &params, const int64_t *rowBounds,
-              const std::byte *table, const void *slots, void *list, std::byte *scratch);
+              const std::byte *table, const void *slots, void *list, Staging staging);
 
 /// Collective. Adds to `table` what each rank's `order` pairs with its rows, in the order of ranks.
 void peerAdd(Rank &rank, const PeerAddParams &params, const int64_t *rowBounds,
              const int64_t *addendBounds, void *table, const std::byte *order,
-             const std::byte *addends, std::byte *scratch);
+             const std::byte *addends, Staging staging);
 
 } // namespace shardroute::runtime

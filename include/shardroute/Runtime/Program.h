@@ -29,6 +29,8 @@ struct Code {
   int64_t workspaceBytes = 0;
   /// The most that a plan may hold, with what its planned routes turn out to need.
   int64_t workspaceLimit = INT64_MAX;
+  /// The most that those can need. Only the compiler asks.
+  int64_t plannedBytes = 0;
   /// What the ranks must be able to read of each other's memory.
   Sharing sharing = Sharing::None;
   /// The places in the program where a position or a capacity is checked, by their `site`.

@@ -145,7 +145,7 @@ def LowerToCallsPass : Shard_Pass<"lower-to-calls"> {
     memory, and the locations of the checks in the module's `shard.sites`. A `take` or `spread`
     that only feeds an `all_to_all` shares its call, so that the rank's own rows are not copied again.
     A sum into a constant fill writes that constant itself. The preparer gets a call for each planned
-    exchange, which sets its memory aside.
+    exchange, which sets its memory aside; `shard.planned_bytes` bounds that.
   }];
   let options = [
     Option<"device", "device", "std::string", [{"cpu"}], "cpu or cuda, which need different scratch">

@@ -96,7 +96,8 @@ void shardroute_rt_peer_take(CallContext *context, const PeerTakeParams *params,
                              const std::byte *table, const void *slots, void *list,
                              std::byte *scratch) {
   issue(context, "peer_take", [&](Rank &rank) {
-    peerTake(rank, *params, tablesOf(params), table, slots, list, scratch);
+    peerTake(rank, *params, tablesOf(params), table, slots, list,
+             {scratch, context->state.isPreparing});
   });
 }
 
@@ -104,7 +105,8 @@ void shardroute_rt_peer_add(CallContext *context, const PeerAddParams *params, v
                             const std::byte *order, const std::byte *addends, std::byte *scratch) {
   issue(context, "peer_add", [&](Rank &rank) {
     const int64_t *rowBounds = tablesOf(params);
-    peerAdd(rank, *params, rowBounds, rowBounds + rank.size() + 1, table, order, addends, scratch);
+    peerAdd(rank, *params, rowBounds, rowBounds + rank.size() + 1, table, order, addends,
+            {scratch, context->state.isPreparing});
   });
 }
 

@@ -26,17 +26,26 @@ struct PeerScratch : PartOffsets {
 /// One stay of all ranks in each other's memory.
 class Visit {
 public:
-  Visit(Rank &rank, const char *name, int64_t stagingBytes, std::byte *scratch)
+  Visit(Rank &rank, const char *name, int64_t stagingBytes, Staging staging)
       : rank(rank), name(name), stagingBytes(stagingBytes), layout(rank.size(), stagingBytes),
-        scratch(scratch) {}
+        scratch(staging.scratch), mayAllocate(staging.mayAllocate) {}
 
   /// `data` where peers can read it. If there is no such place, this fails the call and gives null.
-  const std::byte *share(const char *what, const std::byte *data, int64_t bytes) const {
+  const std::byte *share(const char *what, const std::byte *data, int64_t bytes) {
     if (rank.communicator().isShared(data, bytes))
       return data;
     if (bytes <= stagingBytes) {
       Trace::Span span("copy");
       return static_cast<std::byte *>(std::memcpy(scratch + layout.staging, data, bytes));
+    }
+    if (mayAllocate) {
+      Result<Buffer> copy = rank.communicator().allocateShared(bytes);
+      if (!copy.ok()) {
+        rank.deferFailure(copy.status());
+        return nullptr;
+      }
+      allocated = std::move(*copy);
+      return static_cast<std::byte *>(std::memcpy(allocated.get(), data, bytes));
     }
     rank.deferFailure(invalidArgument(
         "the program was compiled for shared tensors, but ", what,
@@ -64,6 +73,8 @@ private:
   int64_t stagingBytes;
   PeerScratch layout;
   std::byte *scratch;
+  bool mayAllocate;
+  Buffer allocated;
 };
 
 } // namespace
@@ -73,10 +84,10 @@ int64_t peerScratchBytes(int64_t ranks, int64_t stagingBytes) {
 }
 
 void peerTake(Rank &rank, const PeerTakeParams &params, const int64_t *rowBounds,
-              const std::byte *table, const void *slots, void *list, std::byte *scratch) {
+              const std::byte *table, const void *slots, void *list, Staging staging) {
   const RowsParams &rows = params.rows;
   auto pitchOf = [&](int peer) { return (rowBounds[peer + 1] - rowBounds[peer]) * rows.rowBytes; };
-  const Visit visit(rank, "peer_take", params.stagingBytes, scratch);
+  Visit visit(rank, "peer_take", params.stagingBytes, staging);
   const std::byte *shared = visit.share("a table", table, rows.outer * pitchOf(rank.rank()));
   visit.run({shared}, [&](std::span<const Exposure> all) -> int64_t {
     auto *parts = visit.sources<cpu::PartedTable::Part>();
@@ -92,10 +103,10 @@ void peerTake(Rank &rank, const PeerTakeParams &params, const int64_t *rowBounds
 
 void peerAdd(Rank &rank, const PeerAddParams &params, const int64_t *rowBounds,
              const int64_t *addendBounds, void *table, const std::byte *order,
-             const std::byte *addends, std::byte *scratch) {
+             const std::byte *addends, Staging staging) {
   const AccumulateParams &sum = params.sum;
   const int64_t rowBytes = sum.outer * sum.width * byteWidth(sum.type);
-  const Visit visit(rank, "peer_add", params.stagingBytes, scratch);
+  Visit visit(rank, "peer_add", params.stagingBytes, staging);
   // The order lies in the plan's own memory.
   const Exposure mine = {visit.share("a tensor to add", addends, sum.count * rowBytes), order};
   visit.run(mine, [&](std::span<const Exposure> all) -> int64_t {

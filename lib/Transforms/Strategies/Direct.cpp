@@ -37,9 +37,8 @@ bool isStaged(const Access &access) {
   const Backend &backend = *access.setting.backend;
   if (backend.sharing == runtime::Sharing::Everything)
     return false;
-  // Calls find invariants in the plan's own memory, but `prepare` finds them in the caller's.
-  const bool inCallersMemory =
-      access.invariantSource ? access.invariantIndex : !backend.sharesTensors;
+  // Invariants are in the plan's own memory.
+  const bool inCallersMemory = !access.invariantSource && !backend.sharesTensors;
   return inCallersMemory || mayLieInCode(access.addends ? access.addends : access.table);
 }
 

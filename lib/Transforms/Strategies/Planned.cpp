@@ -45,11 +45,8 @@ double mostRows(const Load &load, double rowsPerRequest) {
 
 Cost routeCost(const Access &access) {
   const Load load(access);
-  // The bound must hold, since `prepare` cannot fall back. So it allows for aligning every buffer,
-  // and for the bounds that an add keeps.
-  const double slack = 16 * runtime::bufferAlignment + 16 * load.ranks;
   return {.workspace = load.positions * load.slotBytes,
-          .plannedWorkspace = mostRows(load, 1) * load.slotBytes + slack};
+          .plannedWorkspace = mostRows(load, 1) * load.slotBytes};
 }
 
 Cost opCost(const Access &access) {
@@ -57,12 +54,8 @@ Cost opCost(const Access &access) {
   const double rows = mostRows(load, access.addends && access.widens() ? 2 : 1);
   Cost cost = exactFlowCost(access);
   cost.plannedWorkspace = rows * load.rowBytes;
-  if (!access.addends)
-    return cost;
-  cost.plannedWorkspace += (5 * load.positions + 3 * rows) * load.slotBytes;
-  // A GPU's tree of subtotals has a wide node for every 15 entries.
-  if (access.setting.backend->device == kDLCUDA)
-    cost.plannedWorkspace += (load.positions + rows) / 7 * load.rowBytes;
+  if (access.addends)
+    cost.plannedWorkspace += (5 * load.positions + 3 * rows) * load.slotBytes;
   return cost;
 }
 
