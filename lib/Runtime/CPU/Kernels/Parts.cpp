@@ -66,21 +66,19 @@ private:
     const int64_t bytes = Row::size(rowBytes), ahead = prefetchDistance(bytes);
     const std::byte *sources[stretch]; // NOLINT(modernize-avoid-c-arrays): see Kernels.h.
     int64_t foreign = 0;
-    auto find = [&](int64_t i) {
-      auto row = decoder.row(slots[i]);
+    for (int64_t i = 0; i < count; ++i) {
+      const auto row = decoder.row(slots[i]);
       sources[i] = nullptr;
       if (!decoder.exists(row))
-        return;
-      int64_t part = partOf(table.bounds, table.count, row);
+        continue;
+      const int64_t part = partOf(table.bounds, table.count, row);
       foreign += part != table.own;
       sources[i] = firstRow(part) + (row - table.bounds[part]) * table.parts[part].rowPitch;
-      prefetchRow(sources[i], bytes);
-    };
-    for (int64_t i = 0; i < std::min(ahead, count); ++i)
-      find(i);
+    }
+    // A loop of its own keeps more rows on their way, since fewer instructions lie between them.
     for (int64_t i = 0; i < count; ++i) {
-      if (i + ahead < count)
-        find(i + ahead);
+      if (const std::byte *later = sources[std::min(i + ahead, count - 1)])
+        prefetchRow(later, bytes);
       if (sources[i])
         Row::copy(to + i * bytes, sources[i], bytes);
       else
