@@ -122,6 +122,12 @@ Status Communicator::drain() {
   return status();
 }
 
+Status Communicator::await(const Readback &readback) {
+  if (status().ok())
+    abort(world_->doAwait(readback));
+  return status();
+}
+
 void Communicator::abort(Status reason) {
   if (reason.ok() || !status().ok())
     return;

@@ -138,20 +138,11 @@ Status PreparedProgram::prepare(Tensors invariants) {
   };
   SHARDROUTE_TRY(rank_->agree("prepare", prepareLocally()));
 
-  // Faults of earlier calls belong to the caller's next `wait`, so they are set aside.
-  Device &device = rank_->device();
-  Fault pending{};
-  SHARDROUTE_TRY(device.download(&pending, rank_->statusWord(), sizeof(pending)));
-  device.fill({sizeof(pending), 1, 0}, rank_->statusWord());
-  const uint64_t pendingResiduals = std::exchange(rank_->residualsUsed(), 0);
-  Status outcome = routeInvariants(invariants);
-  rank_->residualsUsed() = pendingResiduals;
-  kept_.isPreparing = false;
-  if (outcome.ok() && device.prefersGraphs())
-    outcome = captureGraphs();
-  SHARDROUTE_TRY(rank_->health());
-  SHARDROUTE_TRY(device.upload(rank_->statusWord(), &pending, sizeof(pending)));
-  return outcome;
+  return rank_->withFaultsAside([&] {
+    Status outcome = routeInvariants(invariants);
+    kept_.isPreparing = false;
+    return outcome.ok() && rank_->device().prefersGraphs() ? captureGraphs() : outcome;
+  });
 }
 
 Status PreparedProgram::routeInvariants(Tensors invariants) {

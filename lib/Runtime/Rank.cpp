@@ -5,6 +5,8 @@
 #include "shardroute/Runtime/Layout.h"
 #include "shardroute/Runtime/Trace.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 #include <iomanip>
@@ -33,14 +35,17 @@ Status verifyWorld(int ranks, const WorldOptions &options) {
 }
 
 Rank::Rank(Rank *world, Device &device, Communicator &communicator)
-    : world_(world ? *world : *this), device_(&device), communicator_(&communicator),
-      sends_(size()), receives_(size()) {
+    : world_(world ? *world : *this), process_(getpid()), device_(&device),
+      communicator_(&communicator), sends_(size()), receives_(size()) {
   spareBounds_.fill(std::vector<int64_t>(size() + 1));
 }
 
 Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
                               std::unique_ptr<Communicator> communicator) {
-  std::shared_ptr<Rank> rank(new Rank(nullptr, *device, *communicator));
+  std::shared_ptr<Rank> rank(new Rank(nullptr, *device, *communicator), [](Rank *dropped) {
+    if (dropped->process_ == getpid())
+      delete dropped;
+  });
   rank->ownDevice_ = std::move(device);
   rank->ownCommunicator_ = std::move(communicator);
   rank->reports_.resize(rank->size());
@@ -48,6 +53,8 @@ Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
   SHARDROUTE_TRY_VALUE(words,
                        rank->device().allocate((rank->size() + 1) * reportBytes + faultsBytes));
   rank->statusWords_ = std::move(words);
+  SHARDROUTE_TRY_VALUE(snapshot, rank->device().makeReadback(rank->size() * reportBytes));
+  rank->snapshot_ = std::move(snapshot);
   rank->device().fill({reportBytes, 1, 0}, rank->statusWord());
   rank->device().fill({faultsBytes, 1, 1}, rank->certainFault());
   SHARDROUTE_TRY(rank->health());
@@ -75,7 +82,7 @@ Rank &Rank::group(const Shape &mesh, const Shape &axes) {
 }
 
 void Rank::settle() {
-  if (!device_->isCapturing())
+  if (process_ == getpid() && !device_->isCapturing())
     static_cast<void>(communicator_->drain());
 }
 
@@ -152,9 +159,7 @@ Status Rank::compareResiduals() const {
                          "of different forward calls, but all must give that of the same one");
 }
 
-Status Rank::wait() {
-  Trace::Span span("wait");
-  SHARDROUTE_TRY(refuseCapture("wait"));
+const std::byte *Rank::gatherReports(const char *name) {
   constexpr int64_t reportBytes = sizeof(Report), digestBytes = sizeof(residualsUsed_);
   if (const uint64_t digest = std::exchange(residualsUsed_, 0))
     device_->fill({1, digestBytes, static_cast<int64_t>(digest)},
@@ -164,11 +169,22 @@ Status Rank::wait() {
     sends_[peer] = {0, reportBytes};
     receives_[peer] = {peer * reportBytes, reportBytes};
   }
-  communicator_->exchange({"wait", statusWords_.get(), sends_, gathered, receives_});
+  communicator_->exchange({name, statusWords_.get(), sends_, gathered, receives_});
   device_->fill({reportBytes, 1, 0}, statusWord());
-  SHARDROUTE_TRY(communicator_->drain());
-  SHARDROUTE_TRY(device_->download(reports_.data(), gathered, size() * reportBytes));
+  return gathered;
+}
 
+Status Rank::takeSnapshot() {
+  if (!std::exchange(hasSnapshot_, false)) {
+    std::ranges::fill(reports_, Report{});
+    return {};
+  }
+  SHARDROUTE_TRY(communicator_->await(*snapshot_));
+  std::memcpy(reports_.data(), snapshot_->data(), std::span(reports_).size_bytes());
+  return {};
+}
+
+Status Rank::judgeReports() {
   auto earliest = std::ranges::min_element(reports_, {}, [&](const Report &report) {
     const Fault &fault = report.fault;
     // Of buckets that overflow together, the fullest tells what would serve them all.
@@ -182,6 +198,46 @@ Status Rank::wait() {
   // Only the rank that met the fault can turn its site into words.
   return agree("wait",
                earliest - reports_.begin() == rank() ? describe(earliest->fault) : Status());
+}
+
+Status Rank::wait() {
+  Trace::Span span("wait");
+  SHARDROUTE_TRY(refuseCapture("wait"));
+  const std::byte *gathered = gatherReports("wait");
+  SHARDROUTE_TRY(communicator_->drain());
+  if (hasSnapshot_) {
+    SHARDROUTE_TRY(takeSnapshot());
+    SHARDROUTE_TRY(judgeReports());
+  }
+  SHARDROUTE_TRY(device_->download(reports_.data(), gathered, size() * int64_t{sizeof(Report)}));
+  return judgeReports();
+}
+
+Status Rank::waitLagging() {
+  if (device_->isCapturing())
+    return {};
+  Trace::Span span("lagging wait");
+  SHARDROUTE_TRY(takeSnapshot());
+  snapshot_->start(gatherReports("lagging wait"));
+  hasSnapshot_ = true;
+  // Peers cannot see that this rank's device has failed, and would wait for it.
+  communicator_->abort(device_->status());
+  SHARDROUTE_TRY(health());
+  return judgeReports();
+}
+
+Status Rank::withFaultsAside(const std::function<Status()> &work) {
+  Fault pending{};
+  SHARDROUTE_TRY(device_->download(&pending, statusWord(), sizeof(pending)));
+  device_->fill({sizeof(pending), 1, 0}, statusWord());
+  const uint64_t pendingResiduals = std::exchange(residualsUsed_, 0);
+  const bool hadSnapshot = std::exchange(hasSnapshot_, false);
+  Status outcome = work();
+  residualsUsed_ = pendingResiduals;
+  hasSnapshot_ = hadSnapshot;
+  SHARDROUTE_TRY(health());
+  SHARDROUTE_TRY(device_->upload(statusWord(), &pending, sizeof(pending)));
+  return outcome;
 }
 
 Result<std::string> Rank::exchangeFromHost(const char *name, std::string_view message,

@@ -116,6 +116,8 @@ public:
 
   /// Waits until everything issued so far, kernels included, is done, or the time-out has passed.
   Status drain();
+  /// Likewise, but only for a readback that has been started, and all that was issued before it.
+  Status await(const Readback &readback);
 
   /// Gives up on the world, if it has not failed already.
   void abort(Status reason);
@@ -149,8 +151,9 @@ private:
   /// Called on the world's communicator only.
   virtual std::unique_ptr<Communicator> makeGroup(const Members &members) = 0;
   /// Called on the world's communicator only. Backends whose exchanges are done when they return
-  /// need not override this.
+  /// need not override these two.
   virtual Status doDrain() { return {}; }
+  virtual Status doAwait(const Readback & /*readback*/) { return {}; }
   /// Called once, on the world's first failure, to release peers or resources.
   virtual void doAbort(const Status & /*reason*/) {}
   /// Called once every group has been aborted, since a reader may be waiting in any of them.

@@ -45,6 +45,18 @@ int64_t scratchBytes(DLDeviceType device, const ExpandParams &params, int64_t re
 /// or the communicators that it uses.
 using Graph = std::function<void()>;
 
+/// Host memory that a device fills while the host goes on.
+class Readback {
+public:
+  virtual ~Readback() = default;
+
+  /// Fills all of it from device memory, after all earlier kernels. Allocates nothing.
+  virtual void start(const void *from) = 0;
+  /// Never waits; `Communicator::await` does.
+  virtual Result<bool> hasArrived() const = 0;
+  virtual const std::byte *data() const = 0;
+};
+
 /// One rank's memory and kernels. Kernels run in the order they are issued, and may run after the
 /// call returns. They allocate nothing and do not wait. Pointers name device memory, are aligned
 /// to their element type, and do not overlap; see the parameters for what each kernel computes.
@@ -62,6 +74,7 @@ public:
   /// Copies from or to host memory, after all earlier kernels, and returns when it is done.
   virtual Status upload(void *to, const void *host, int64_t bytes) = 0;
   virtual Status download(void *host, const void *from, int64_t bytes) = 0;
+  virtual Result<std::unique_ptr<Readback>> makeReadback(int64_t bytes) = 0;
 
   virtual void copy(const CopyParams &params, void *to, const void *from) = 0;
   virtual void fill(const FillParams &params, void *to) = 0;

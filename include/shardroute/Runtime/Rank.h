@@ -7,6 +7,7 @@
 #include "shardroute/World.h"
 
 #include <array>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -58,6 +59,14 @@ public:
   /// Collective, and for the world only; see `World::wait`. Allocates nothing unless there is a
   /// fault.
   Status wait();
+  /// Collective, and for the world only. Starts a snapshot of the faults so far, which clears them,
+  /// and reports the previous snapshot as `wait` would have. Unless that holds a fault, it neither
+  /// allocates nor waits for later work. Does nothing under capture. `wait` takes a snapshot that
+  /// is still unreported into account.
+  Status waitLagging();
+  /// Earlier faults belong to the caller's next `wait`, so `work` does not see them. Those that it
+  /// leaves behind itself are dropped.
+  Status withFaultsAside(const std::function<Status()> &work);
 
   // Host messages. These are collective, allocate and synchronize, so `run` uses none of them.
   // `name` is a static string that says what the ranks are doing.
@@ -101,6 +110,12 @@ private:
   Status refuseCapture(const char *name) const;
   Status describe(const Fault &fault) const;
   Status compareResiduals() const;
+  /// Issues the all-gather of the reports, clears this rank's, and says where they will lie.
+  const std::byte *gatherReports(const char *name);
+  /// Moves the snapshot into `reports_`. Without one, those tell of no fault.
+  Status takeSnapshot();
+  /// Collective. What `reports_` amount to, on every rank.
+  Status judgeReports();
   /// Exchanges the blocks that have been described, from and to host memory.
   Result<std::string> exchangeFromHost(const char *name, std::string_view message,
                                        int64_t incoming);
@@ -111,6 +126,8 @@ private:
                                            int receivers);
 
   Rank &world_;
+  /// A forked child has a copy of this rank, but the streams, sockets and peers are its parent's.
+  int process_;
   Device *device_;
   Communicator *communicator_;
   std::vector<Block> sends_, receives_;
@@ -122,6 +139,8 @@ private:
   /// This rank's report, room for those of all ranks, and faults that fail every check.
   Buffer statusWords_;
   std::vector<Report> reports_;
+  std::unique_ptr<Readback> snapshot_;
+  bool hasSnapshot_ = false;
   uint64_t residualsUsed_ = 0;
   /// A site's handle is its place in `sites_` plus one.
   std::vector<Site> sites_;

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
+#include <vector>
 
 namespace shardroute::runtime {
 namespace {
@@ -35,6 +36,18 @@ template <typename Word>
 void fillWords(void *to, int64_t count, int64_t bits) {
   std::fill_n(static_cast<Word *>(to), count, static_cast<Word>(bits));
 }
+
+class CpuReadback final : public Readback {
+public:
+  explicit CpuReadback(int64_t bytes) : copy(bytes) {}
+
+  void start(const void *from) override { std::memcpy(copy.data(), from, copy.size()); }
+  Result<bool> hasArrived() const override { return true; }
+  const std::byte *data() const override { return copy.data(); }
+
+private:
+  std::vector<std::byte> copy;
+};
 
 class CpuDevice final : public Device {
 public:
@@ -64,6 +77,10 @@ public:
   Status download(void *host, const void *from, int64_t bytes) override {
     copy(CopyParams::contiguous(bytes), host, from);
     return {};
+  }
+
+  Result<std::unique_ptr<Readback>> makeReadback(int64_t bytes) override {
+    return {std::make_unique<CpuReadback>(bytes)};
   }
 
   void copy(const CopyParams &params, void *to, const void *from) override {

@@ -9,6 +9,50 @@
 #include <array>
 
 namespace shardroute::runtime::cuda {
+namespace {
+
+/// The memory is pinned, since a copy to any other kind holds up the host.
+class PinnedReadback final : public Readback {
+public:
+  PinnedReadback(std::shared_ptr<Stream> stream, int64_t bytes)
+      : stream(std::move(stream)), bytes(bytes) {}
+  PinnedReadback(const PinnedReadback &) = delete;
+  PinnedReadback &operator=(const PinnedReadback &) = delete;
+
+  ~PinnedReadback() override {
+    OnGpu current(stream->gpu());
+    OutsideCapture relaxed;
+    if (arrival)
+      cudaEventDestroy(arrival);
+    cudaFreeHost(memory);
+  }
+
+  Status allocate() {
+    OnGpu current(stream->gpu());
+    OutsideCapture relaxed;
+    SHARDROUTE_TRY(checked(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "cudaHostAlloc"));
+    return checked(cudaEventCreateWithFlags(&arrival, cudaEventDisableTiming), "cudaEventCreate");
+  }
+
+  void start(const void *from) override {
+    stream->enqueue("cudaMemcpyAsync", [&](cudaStream_t handle) {
+      return cudaMemcpyAsync(memory, from, bytes, cudaMemcpyDeviceToHost, handle);
+    });
+    stream->enqueue("cudaEventRecord",
+                    [&](cudaStream_t handle) { return cudaEventRecord(arrival, handle); });
+  }
+
+  Result<bool> hasArrived() const override { return stream->isDone(cudaEventQuery(arrival)); }
+  const std::byte *data() const override { return static_cast<const std::byte *>(memory); }
+
+private:
+  std::shared_ptr<Stream> stream;
+  int64_t bytes;
+  void *memory = nullptr;
+  cudaEvent_t arrival = nullptr;
+};
+
+} // namespace
 
 Result<Buffer> CudaDevice::allocate(int64_t bytes) {
   const int gpu = stream_->gpu();
@@ -48,6 +92,12 @@ Status CudaDevice::upload(void *to, const void *host, int64_t bytes) {
 
 Status CudaDevice::download(void *host, const void *from, int64_t bytes) {
   return copyAndWait(host, from, bytes, cudaMemcpyDeviceToHost);
+}
+
+Result<std::unique_ptr<Readback>> CudaDevice::makeReadback(int64_t bytes) {
+  auto readback = std::make_unique<PinnedReadback>(stream_, bytes);
+  SHARDROUTE_TRY(readback->allocate());
+  return {std::move(readback)};
 }
 
 void CudaDevice::copy(const CopyParams &params, void *to, const void *from) {

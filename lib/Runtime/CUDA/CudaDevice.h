@@ -23,6 +23,7 @@ public:
   Result<Buffer> allocate(int64_t bytes) override;
   Status upload(void *to, const void *host, int64_t bytes) override;
   Status download(void *host, const void *from, int64_t bytes) override;
+  Result<std::unique_ptr<Readback>> makeReadback(int64_t bytes) override;
 
   void copy(const CopyParams &params, void *to, const void *from) override;
   void fill(const FillParams &params, void *to) override;

@@ -107,19 +107,25 @@ private:
   }
 
   Status doDrain() override {
+    return pollStream("the stream to drain",
+                      [&] { return stream->isDone(cudaStreamQuery(stream->handle())); });
+  }
+
+  Status doAwait(const Readback &readback) override {
+    return pollStream("earlier calls", [&] { return readback.hasArrived(); });
+  }
+
+  template <typename Query>
+  Status pollStream(const char *awaited, Query query) {
     SHARDROUTE_TRY(stream->status());
     if (stream->isCapturing())
       return aborted("cannot wait for a stream that is being captured");
     OnGpu current(stream->gpu());
-    return pollUntil(timeout, "the stream to drain", [&]() -> Result<bool> {
+    return pollUntil(timeout, awaited, [&]() -> Result<bool> {
       // In this order, since an error in NCCL ends its kernel as if it had succeeded.
-      cudaError_t state = cudaStreamQuery(stream->handle());
+      Result<bool> done = query();
       SHARDROUTE_TRY(nccl->isReady().status());
-      if (state == cudaErrorNotReady)
-        return goOnWaiting();
-      stream->fail(checked(state, "a kernel"));
-      SHARDROUTE_TRY(stream->status());
-      return true;
+      return done.ok() && !*done ? goOnWaiting() : done;
     });
   }
 

@@ -91,6 +91,14 @@ bool Stream::isCapturing() const {
          capture != cudaStreamCaptureStatusNone;
 }
 
+Result<bool> Stream::isDone(cudaError_t answer) {
+  if (answer == cudaErrorNotReady)
+    return false;
+  fail(checked(answer, "a kernel"));
+  SHARDROUTE_TRY(status_);
+  return true;
+}
+
 void Stream::fail(const Status &reason) {
   if (status_.ok() && !reason.ok())
     status_ = withContext(concat("GPU ", gpu_), reason);

@@ -65,6 +65,8 @@ public:
   /// Once something could not be enqueued, what follows would work on stale data.
   const Status &status() const { return status_; }
   void fail(const Status &reason);
+  /// Reads the answer to a query of this stream or of one of its events, and keeps its error.
+  Result<bool> isDone(cudaError_t answer);
 
   /// Makes the stream and the event that `fork` needs. If that fails, forking does nothing.
   void addSide();

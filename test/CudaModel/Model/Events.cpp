@@ -1,5 +1,5 @@
-// Events, as far as they fork work to a second stream and join it again. A captured fork is
-// replayed in the order in which it was issued.
+// Events, as far as they order streams and can be polled. A captured fork is replayed in the order
+// in which it was issued.
 
 #include "CudaModel/Model/Streams.h"
 
@@ -32,6 +32,18 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   *event = {std::make_shared<bool>(false), stream};
   enqueue(call, stream, {[reached = event->reached](int) { *reached = true; }});
   return cudaSuccess;
+}
+
+// As with a stream, work is never found done by the first query.
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  if (!event->stream)
+    fault("cudaEventQuery for an event that was never recorded");
+  if (*event->reached)
+    return cudaSuccess;
+  runUntil(*event->reached);
+  return cudaErrorNotReady;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {

@@ -58,6 +58,8 @@ struct Memory {
 
   std::map<uintptr_t, Allocation> allocations;
   std::map<int, size_t> bytesInUse;
+  /// The size of each block of pinned host memory.
+  std::map<void *, size_t> pinned;
   std::byte *trap = reserveAddresses(trapBytes);
   struct sigaction previousHandler{};
 };
@@ -156,6 +158,30 @@ cudaError_t cudaFree(void *devPtr) {
   return cudaSuccess;
 }
 
+cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned /*flags*/) {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  forbidDuringCapture(call);
+  *pHost = std::memset(new std::byte[size], static_cast<int>(freshByte), size);
+  memory().pinned[*pHost] = size;
+  ++machine().liveResources;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFreeHost(void *ptr) {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  forbidDuringCapture(call);
+  if (!ptr)
+    return cudaSuccess;
+  synchronizeGpu(call, thisThread().gpu);
+  if (!memory().pinned.erase(ptr))
+    fault("cudaFreeHost was given ", ptr, ", which is not the start of pinned memory");
+  delete[] static_cast<std::byte *>(ptr);
+  --machine().liveResources;
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream) {
   ApiCall call(__func__);
   enqueue(call, stream, {[=](int gpu) {
@@ -164,7 +190,7 @@ cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t 
   return cudaSuccess;
 }
 
-// Host memory is taken to be pageable: a copy from it is staged at once, and one to it blocks.
+// A copy from host memory is staged at once, and one to it blocks unless it is pinned.
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   ApiCall call(kind == cudaMemcpyDeviceToDevice ? __func__ : "cudaMemcpyAsync with the host");
@@ -188,6 +214,8 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpy
     enqueue(call, stream, {[=, staged = std::vector(host, host + count)](int gpu) {
               std::ranges::copy(staged, onDevice(gpu, dst));
             }});
+  } else if (kind == cudaMemcpyDeviceToHost && memory().pinned.contains(dst)) {
+    enqueue(call, stream, {[=](int gpu) { std::memcpy(dst, onDevice(gpu, src), count); }});
   } else if (kind == cudaMemcpyDeviceToHost) {
     synchronize(call, stream);
     std::memcpy(dst, onDevice(stream->gpu, src), count);

@@ -15,10 +15,11 @@ struct Streams {
 };
 Streams &streams() { return immortal<Streams>(); }
 
-/// Runs a stream until it is empty or waits for a peer, and says whether anything happened.
-bool advance(cudaStream_t stream) {
+/// Runs a stream until it is empty, waits for a peer, or `enough` holds, and says whether anything
+/// happened.
+bool advance(cudaStream_t stream, const bool &enough = false) {
   bool moved = false;
-  for (; !stream->queue.empty(); stream->queue.pop_front(), moved = true) {
+  for (; !stream->queue.empty() && !enough; stream->queue.pop_front(), moved = true) {
     Operation &head = stream->queue.front();
     if (head.awaited && !*head.awaited)
       break;
@@ -106,6 +107,15 @@ void enqueue(const ApiCall &call, cudaStream_t stream, Operation operation) {
 
 void synchronize(ApiCall &call, cudaStream_t stream) {
   call.waitUntil("a stream", [&] { return tryToDrain(stream); });
+}
+
+void runUntil(const bool &reached) {
+  for (bool moved = true; moved && !reached;) {
+    moved = false;
+    for (cudaStream_t stream : streams().busy)
+      moved |= advance(stream, reached);
+  }
+  std::erase_if(streams().busy, [](cudaStream_t stream) { return stream->queue.empty(); });
 }
 
 void synchronizeGpu(ApiCall &call, int gpu) {

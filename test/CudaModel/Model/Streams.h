@@ -65,6 +65,8 @@ void forbidDuringCapture(const ApiCall &call);
 
 void enqueue(const ApiCall &call, cudaStream_t stream, Operation operation);
 void synchronize(ApiCall &call, cudaStream_t stream);
+/// Runs the streams as far as they can go, but no further once `reached` holds.
+void runUntil(const bool &reached);
 void synchronizeGpu(ApiCall &call, int gpu);
 
 } // namespace cudamodel

@@ -345,5 +345,42 @@ TEST(Wait, ADeferredFailureBeatsTheFaultsThatItCauses) {
   });
 }
 
+TEST(LaggingWait, GivesEveryRankEachSnapshotsFaultOneCallLater) {
+  onRanks(3, [](Rank &rank) {
+    check(rank, "first", rank.rank() == 2, 40);
+    EXPECT_THAT(rank.waitLagging(), isOk());
+    check(rank, "second", rank.rank() == 1, 41);
+    EXPECT_EQ(rank.waitLagging().message(),
+              "rank 2: first: position 40 is out of range for extent 37");
+    EXPECT_THAT(rank.waitLagging(), failsWith(StatusCode::OutOfRange, "rank 1: second"));
+    EXPECT_THAT(rank.waitLagging(), isOk());
+    EXPECT_THAT(rank.wait(), isOk());
+  });
+}
+
+TEST(LaggingWait, LeavesItsSnapshotToAWaitWhichGivesTheEarliestFault) {
+  onRanks(2, [](Rank &rank) {
+    for (bool early : {true, false}) {
+      check(rank, "early", early && rank.rank() == 1, 40);
+      EXPECT_THAT(rank.waitLagging(), isOk());
+      check(rank, "late", rank.rank() == 0, 41);
+      EXPECT_THAT(rank.wait(),
+                  failsWith(StatusCode::OutOfRange, early ? "rank 1: early" : "rank 0: late"));
+      EXPECT_THAT(rank.wait(), isOk());
+    }
+  });
+}
+
+TEST(LaggingWait, AStalledRankTimesOut) {
+  auto body = [](Rank &rank) {
+    if (rank.rank() == 1)
+      return;
+    // A GPU finds out only when it looks at the snapshot.
+    static_cast<void>(rank.waitLagging());
+    EXPECT_THAT(rank.waitLagging(), failsWith(StatusCode::Aborted, "timed out after 200 ms"));
+  };
+  onRanks(2, body, {200ms});
+}
+
 } // namespace
 } // namespace shardroute::runtime

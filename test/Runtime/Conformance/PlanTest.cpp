@@ -118,6 +118,17 @@ TEST_P(Plans, KeepAnEarlierFaultAcrossAnotherPrepare) {
   });
 }
 
+TEST_P(Plans, KeepASnapshotsFaultAcrossAnotherPrepare) {
+  onPlans([](World &world, Plan &plan) {
+    Lookup lookup(world, 0);
+    lookup.setFirstPosition(-99);
+    EXPECT_THAT(lookup.run(plan), isOk());
+    EXPECT_THAT(world.impl()->waitLagging(), isOk());
+    EXPECT_THAT(Lookup::compile(world).prepare().status(), isOk());
+    EXPECT_THAT(world.impl()->waitLagging(), failsWith(StatusCode::OutOfRange, "position -99"));
+  });
+}
+
 TEST_P(Plans, UploadTheirConstantsWhenPrepared) {
   Code code{.stateBytes = {4}};
   code.prepare = [](CallContext *context, void *const *buffers) {
