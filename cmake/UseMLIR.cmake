@@ -7,12 +7,13 @@ if(LLVM_CONFIG)
 endif()
 find_package(MLIR CONFIG HINTS ${llvm_prefix})
 if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
-  message(FATAL_ERROR "MLIR 22 was not found. On Debian, install libmlir-22-dev, mlir-22-tools and "
-    "llvm-22-dev; or pass -DSHARDROUTE_COMPILER=OFF to build the runtime alone.")
+  message(FATAL_ERROR "MLIR 22 was not found. On Debian, install clang-22, libmlir-22-dev, "
+    "llvm-22-dev and mlir-22-tools; or pass -DSHARDROUTE_COMPILER=OFF to build the runtime alone.")
 endif()
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   message(FATAL_ERROR "The compiler needs clang, but got ${CMAKE_CXX_COMPILER_ID}: MLIR's type "
-    "identities depend on the compiler that built its libraries.")
+    "identities depend on the compiler that built its libraries. On Debian, install clang-22, and "
+    "leave CXX unset.")
 endif()
 find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
@@ -45,7 +46,7 @@ target_compile_options(ShardRoutePrecompiled PRIVATE "SHELL:-Xclang -fno-pch-tim
 
 function(add_compiler_library name)
   add_library(${name} STATIC ${ARGN})
-  target_link_libraries(${name} PUBLIC ShardRouteMLIR)
+  target_link_libraries(${name} PUBLIC $<BUILD_INTERFACE:ShardRouteMLIR>)
   target_precompile_headers(${name} REUSE_FROM ShardRoutePrecompiled)
 endfunction()
 

@@ -49,5 +49,7 @@ endforeach()
 add_test(NAME example-train
   COMMAND example-train ${PROJECT_SOURCE_DIR}/examples/graph_network/network.mlir)
 
+add_subdirectory(Install)
+
 add_test(NAME reference-docs
   COMMAND ${python} ${PROJECT_SOURCE_DIR}/scripts/reference_docs.py ${PROJECT_BINARY_DIR} --check)

@@ -10,4 +10,5 @@ add_compiler_library(ShardRouteJIT
   Reference.cpp
   Schedule.cpp
   Session.cpp)
-target_link_libraries(ShardRouteJIT PUBLIC ShardRouteTransforms PRIVATE MLIRExecutionEngineShared)
+target_link_libraries(ShardRouteJIT
+  PUBLIC ShardRouteTransforms PRIVATE $<BUILD_INTERFACE:MLIRExecutionEngineShared>)

@@ -5,8 +5,11 @@ if(NOT DLPACK_INCLUDE_DIR)
 endif()
 
 add_library(ShardRouteHeaders INTERFACE)
-target_include_directories(ShardRouteHeaders INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(ShardRouteHeaders SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
+target_include_directories(ShardRouteHeaders INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(ShardRouteHeaders SYSTEM INTERFACE
+  $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
+target_compile_features(ShardRouteHeaders INTERFACE cxx_std_20)
 
 add_library(ShardRouteRuntime STATIC
   ABI.cpp

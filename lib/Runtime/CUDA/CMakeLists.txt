@@ -38,7 +38,7 @@ add_library(ShardRouteCUDA STATIC
   ${host_sources} CublasLibrary.cpp $<TARGET_OBJECTS:ShardRouteCUDAKernels>)
 target_include_directories(ShardRouteCUDA PRIVATE ..)
 target_link_libraries(ShardRouteCUDA
-  PUBLIC ShardRouteRuntime ShardRouteCUDAHeaders CUDA::cudart ${NCCL_LIBRARY}
+  PUBLIC ShardRouteRuntime "$<BUILD_INTERFACE:ShardRouteCUDAHeaders;CUDA::cudart;${NCCL_LIBRARY}>"
   PRIVATE ${CMAKE_DL_LIBS})
 
 if(SHARDROUTE_MPI)

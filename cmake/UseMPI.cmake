@@ -1,0 +1,15 @@
+# Looks for MPI, and declares SHARDROUTE_MPI, which is on if it is there.
+
+if(DEFINED SHARDROUTE_MPI AND NOT SHARDROUTE_MPI)
+  return()
+endif()
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS C CXX)
+set(advice "On Debian, install libopenmpi-dev.")
+if(MPI_FOUND)
+  option(SHARDROUTE_MPI "Build the MPI backend" ON)
+elseif(SHARDROUTE_MPI)
+  message(FATAL_ERROR "SHARDROUTE_MPI is on, but MPI was not found. ${advice}")
+else()
+  message(WARNING "Skipping the MPI backend and its tests: MPI was not found. ${advice}")
+endif()

@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--build", type=Path, help="a finished build of this checkout")
+    parser.addoption("--backends", default="", help="its optional components, with commas")
+    parser.addoption("--mpirun", default="", help="the launcher, up to the number of ranks")
+
+
+@pytest.fixture(scope="session")
+def build(pytestconfig: pytest.Config) -> Path:
+    return Path(pytestconfig.getoption("build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def backends(pytestconfig: pytest.Config) -> set[str]:
+    return set(filter(None, pytestconfig.getoption("backends").split(",")))
+
+
+@pytest.fixture(scope="session")
+def mpirun(pytestconfig: pytest.Config) -> list[str]:
+    return list(pytestconfig.getoption("mpirun").split())
