@@ -69,5 +69,6 @@ endif()
 
 if(SHARDROUTE_COMPILER AND TARGET ShardRouteCUDA)
   add_executable(shard-run-cuda-model)
-  target_link_libraries(shard-run-cuda-model PRIVATE ShardRunObjects ShardRouteCUDAModel)
+  target_link_libraries(shard-run-cuda-model PRIVATE
+    ShardRunObjects ShardRunCuda $<TARGET_NAME_IF_EXISTS:ShardRunMpi> ShardRouteCUDAModel)
 endif()
