@@ -13,6 +13,7 @@ target_compile_features(ShardRouteHeaders INTERFACE cxx_std_20)
 
 add_library(ShardRouteRuntime STATIC
   ABI.cpp
+  Agreement.cpp
   Archive.cpp
   BagABI.cpp
   BucketGauges.cpp
@@ -36,6 +37,11 @@ add_library(ShardRouteRuntime STATIC
   World.cpp
   CPU/CpuDevice.cpp
   CPU/Jagged.cpp
+  Processes/Courier.cpp
+  Processes/Envelope.cpp
+  Processes/Mailboxes.cpp
+  Processes/Neighbours.cpp
+  Processes/ProcessCommunicator.cpp
   Reshard/Copies.cpp
   Reshard/Halo.cpp
   Reshard/Plan.cpp
@@ -48,6 +54,8 @@ add_library(ShardRouteRuntime STATIC
   Routes/Jagged.cpp
   Routes/Peers.cpp
   Routes/PlannedRoutes.cpp
+  SharedMemory/Arena.cpp
+  SharedMemory/ArenaCommunicator.cpp
   Threads/Barrier.cpp
   Threads/ThreadCommunicator.cpp)
 target_include_directories(ShardRouteRuntime PRIVATE .)

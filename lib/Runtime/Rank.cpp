@@ -1,5 +1,6 @@
 #include "shardroute/Runtime/Rank.h"
 
+#include "Agreement.h"
 #include "shardroute/Runtime/BucketSizes.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Runtime/Layout.h"
@@ -16,10 +17,6 @@ namespace shardroute::runtime {
 namespace {
 
 constexpr int64_t faultsBytes = sizeof(RouteFaults);
-
-std::string encode(const Status &status) {
-  return status.ok() ? "" : static_cast<char>(status.code()) + status.message();
-}
 
 } // namespace
 
@@ -308,14 +305,8 @@ Result<std::vector<std::string>> Rank::gather(const char *name, std::string_view
 }
 
 Status Rank::agree(const char *name, const Status &mine) {
-  SHARDROUTE_TRY_VALUE(reports, allGather(name, encode(mine)));
-  auto first = std::ranges::find_if_not(reports, &std::string::empty);
-  if (first == reports.end())
-    return {};
-  Status failure(static_cast<StatusCode>(first->front()), first->substr(1));
-  if (std::ranges::count(reports, *first) == size())
-    return failure;
-  return withContext(concat("rank ", first - reports.begin()), failure);
+  SHARDROUTE_TRY_VALUE(reports, allGather(name, encodeStatus(mine)));
+  return firstFailure(reports);
 }
 
 } // namespace shardroute::runtime

@@ -12,4 +12,9 @@ inline Step stepOf(const Exchange &exchange) {
   return exchange.isRagged() ? Step::RaggedExchange : Step::Exchange;
 }
 
+inline std::string describe(const char *name, Step step) {
+  constexpr std::array details = {"", " (ragged)", " (exposing)", " (concealing)"};
+  return std::string(name) + details[static_cast<int>(step)];
+}
+
 } // namespace shardroute::runtime

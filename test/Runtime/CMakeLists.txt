@@ -39,6 +39,21 @@ target_include_directories(cpu-kernels-test PRIVATE ${PROJECT_SOURCE_DIR}/lib/Ru
 target_link_libraries(cpu-kernels-test PRIVATE KernelData ThreadsBackend GTest::gtest_main)
 add_test(NAME cpu-kernels COMMAND cpu-kernels-test)
 
+add_library(ThreadTransport STATIC ThreadTransport.cpp)
+target_link_libraries(ThreadTransport PUBLIC LookupProgram)
+add_library(ProcessesBackend OBJECT Conformance/ProcessesBackend.cpp)
+target_link_libraries(ProcessesBackend PUBLIC ThreadTransport)
+add_executable(conformance-processes)
+target_link_libraries(conformance-processes PRIVATE ConformanceSuite ProcessesBackend)
+# Its kernels are those of threads, and it does not cut long blocks into messages.
+set(exchanges Agreement Allocate Collectives Communicator Group Jagged *Plans Ragged Reshard Sharing
+  *Wait)
+list(JOIN exchanges ".*:" exchanges)
+foreach(sharers all some none)
+  add_test(NAME conformance-processes-${sharers} COMMAND conformance-processes ${sharers}
+    --gtest_filter=${exchanges}.*-*LongerThanOneMessage)
+endforeach()
+
 if(SHARDROUTE_MPI)
   add_library(MpiBackend OBJECT Conformance/MpiBackend.cpp)
   target_link_libraries(MpiBackend PUBLIC LookupProgram ShardRouteMPI)

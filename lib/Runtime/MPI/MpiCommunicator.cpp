@@ -3,15 +3,13 @@
 
 #include "shardroute/MPI.h"
 
-#include "MPI/Arena.h"
+#include "SharedMemory/ArenaCommunicator.h"
 #include "Spin.h"
-#include "Step.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Runtime/Rank.h"
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstring>
 #include <string_view>
 #include <thread>
@@ -37,16 +35,12 @@ Status checked(int code, const char *call) {
   return aborted(call, " failed: ", text.data());
 }
 
-/// This rank's arena and those of its peers, or nothing on any rank.
-struct Windows {
-  std::shared_ptr<Arena> own;
-  /// By rank, with none for this one.
-  std::vector<std::optional<ArenaMapping>> peers;
-};
+using SharedWindows = std::shared_ptr<const Windows>;
 
-/// Collective. Not being able to share is no error. MPI_Comm_split_type has no time-out, but
-/// neither has the MPI_Comm_dup that all ranks have just come through.
-Result<Windows> openWindows(MPI_Comm comm, int rank, int size, bool wanted) {
+/// Collective. Not being able to share is no error, and gives null on all ranks.
+/// MPI_Comm_split_type has no time-out, but neither has the MPI_Comm_dup that all ranks have just
+/// come through.
+Result<SharedWindows> openWindows(MPI_Comm comm, int rank, int size, bool wanted) {
   MPI_Comm node = MPI_COMM_NULL;
   SHARDROUTE_TRY(checked(MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node),
                          "MPI_Comm_split_type"));
@@ -54,7 +48,7 @@ Result<Windows> openWindows(MPI_Comm comm, int rank, int size, bool wanted) {
   MPI_Comm_size(node, &neighbours);
   MPI_Comm_free(&node);
   if (neighbours < size)
-    return Windows();
+    return SharedWindows();
 
   Windows windows{wanted ? Arena::create(size) : nullptr};
   ArenaTicket mine = windows.own ? windows.own->ticket() : ArenaTicket();
@@ -63,7 +57,7 @@ Result<Windows> openWindows(MPI_Comm comm, int rank, int size, bool wanted) {
       MPI_Allgather(&mine, sizeof(mine), MPI_BYTE, tickets.data(), sizeof(mine), MPI_BYTE, comm),
       "MPI_Allgather"));
   if (std::ranges::count(tickets, 0, &ArenaTicket::bytes) > 0)
-    return Windows();
+    return SharedWindows();
 
   windows.peers.resize(size);
   int mapped = 1;
@@ -75,20 +69,18 @@ Result<Windows> openWindows(MPI_Comm comm, int rank, int size, bool wanted) {
   }
   SHARDROUTE_TRY(
       checked(MPI_Allreduce(MPI_IN_PLACE, &mapped, 1, MPI_INT, MPI_MIN, comm), "MPI_Allreduce"));
-  return mapped ? std::move(windows) : Windows();
+  return mapped ? std::make_shared<const Windows>(std::move(windows)) : nullptr;
 }
 
-class MpiCommunicator final : public Communicator {
+class MpiCommunicator final : public ArenaCommunicator {
 public:
-  MpiCommunicator(MPI_Comm comm, int rank, int size, std::chrono::milliseconds timeout)
-      : Communicator(rank, size), comm(comm), timeout(timeout) {
+  MpiCommunicator(MPI_Comm comm, int rank, int size, SharedWindows windows,
+                  std::chrono::milliseconds timeout)
+      : ArenaCommunicator(rank, size, std::move(windows)), comm(comm), timeout(timeout) {
     makeRoom();
   }
   MpiCommunicator(MpiCommunicator &world, const Members &members)
-      : Communicator(world, members), comm(world.comm), timeout(world.timeout),
-        windows(world.windows) {
-    for (int member : members)
-      groupTag = groupTag * 31 + member + 1;
+      : ArenaCommunicator(world, members), comm(world.comm), timeout(world.timeout) {
     makeRoom();
   }
   MpiCommunicator(const MpiCommunicator &) = delete;
@@ -99,19 +91,6 @@ public:
     MPI_Finalized(&finalized);
     if (isWorld() && !finalized && status().ok())
       MPI_Comm_free(&comm);
-  }
-
-  /// Collective, and for a new world only.
-  Status shareMemory(bool wanted) {
-    SHARDROUTE_TRY_VALUE(opened, openWindows(comm, rank(), size(), wanted));
-    *windows = std::move(opened);
-    return {};
-  }
-
-  Sharing sharing() const override { return windows->own ? Sharing::Allocated : Sharing::None; }
-
-  Result<Buffer> allocateShared(int64_t bytes) override {
-    return windows->own ? windows->own->allocate(bytes) : Communicator::allocateShared(bytes);
   }
 
 private:
@@ -126,18 +105,10 @@ private:
     bool isFull() const { return bytes == maxMessageBytes; }
   };
 
-  /// An exposure as places in its rank's arena, with -1 for null.
-  using Offsets = std::array<int64_t, std::tuple_size_v<Exposure>>;
-
   void makeRoom() {
-    offsets.resize(size());
-    sends.resize(size());
-    receives.resize(size());
-    requests.reserve(2 * sends.size());
+    requests.reserve(size_t{2} * size());
     transfers.reserve(requests.capacity());
   }
-
-  Status doExchange(const Exchange &exchange) override { return run(exchange, stepOf(exchange)); }
 
   Status doFinish(const Exchange &exchange) override {
     return std::exchange(isUnderWay, false)
@@ -145,50 +116,9 @@ private:
                : Status();
   }
 
-  Status doExpose(const char *name, const Exposure &mine, std::span<Exposure> all) override {
-    for (size_t i = 0; i < mine.size(); ++i)
-      ownOffsets[i] = isShared(mine[i], 1) ? mine[i] - sharedRange().data() : -1;
-    SHARDROUTE_TRY(meet(name, Step::Expose));
-    for (int peer = 0; peer < size(); ++peer)
-      for (size_t i = 0; i < mine.size() && peer != rank(); ++i)
-        all[peer][i] = offsets[peer][i] < 0
-                           ? nullptr
-                           : windows->peers[worldRankOf(peer)]->range().data() + offsets[peer][i];
-    return {};
-  }
-
-  Status doConceal(const char *name) override {
-    SHARDROUTE_TRY(meet(name, Step::Conceal));
-    // A peer that timed out here has sent its message, but may have reused its buffers since.
-    for (int peer = 0; windows->own && peer < size(); ++peer)
-      if (peer != rank() && windows->peers[worldRankOf(peer)]->isWithdrawn())
-        return aborted(name, ": rank ", worldRankOf(peer), " gave up while rank ",
-                       worldRankOf(rank()), " was reading");
-    return {};
-  }
-
-  std::span<const std::byte> sharedRange() const override {
-    return windows->own ? windows->own->range() : std::span<const std::byte>();
-  }
-
-  /// Gives every rank's offsets to all. That is a barrier, which orders their memory too.
-  Status meet(const char *name, Step step) {
-    constexpr int64_t bytes = sizeof(Offsets);
-    for (int peer = 0; peer < size(); ++peer) {
-      sends[peer] = {0, bytes};
-      receives[peer] = {peer * bytes, bytes};
-    }
-    std::atomic_thread_fence(std::memory_order_release);
-    Status met = run({name, reinterpret_cast<const std::byte *>(&ownOffsets), sends,
-                      reinterpret_cast<std::byte *>(offsets.data()), receives},
-                     step);
-    std::atomic_thread_fence(std::memory_order_acquire);
-    return met;
-  }
-
-  Status run(const Exchange &exchange, Step step) {
+  Status run(const Exchange &exchange, Step step) override {
     // Ranks that have fallen out of step time out, instead of mistaking each other's messages.
-    unsigned tag = groupTag + ++stepsBegun;
+    unsigned tag = groupTag() + ++stepsBegun;
     for (char letter : std::string_view(exchange.name))
       tag = tag * 31 + letter;
     tag = tag * 31 + static_cast<unsigned>(step);
@@ -338,8 +268,6 @@ private:
   }
 
   void doAbort(const Status & /*reason*/) override {
-    if (windows->own)
-      windows->own->withdraw();
     // A late message must not land in a buffer that has been freed.
     for (size_t request = 0; request < requests.size(); ++request) {
       if (requests[request] == MPI_REQUEST_NULL)
@@ -352,15 +280,11 @@ private:
 
   MPI_Comm comm;
   std::chrono::milliseconds timeout;
-  unsigned groupTag = 0, stepsBegun = 0;
+  unsigned stepsBegun = 0;
   std::vector<MPI_Request> requests;
   std::vector<Transfer> transfers;
   /// The requests are those of an exchange that overlaps, and has not been finished.
   bool isUnderWay = false;
-  std::shared_ptr<Windows> windows = std::make_shared<Windows>();
-  Offsets ownOffsets{};
-  std::vector<Offsets> offsets;
-  std::vector<Block> sends, receives;
 };
 
 } // namespace
@@ -382,9 +306,9 @@ Result<World> makeMpiWorld(MPI_Comm comm, const WorldOptions &options) {
   MPI_Comm_set_errhandler(own, MPI_ERRORS_RETURN);
   MPI_Comm_rank(own, &rank);
   MPI_Comm_size(own, &size);
-  auto communicator = std::make_unique<MpiCommunicator>(own, rank, size, options.timeout);
   // First, so that a rank with bad options leaves no peer waiting for it.
-  SHARDROUTE_TRY(communicator->shareMemory(options.shareMemory));
+  SHARDROUTE_TRY_VALUE(windows, openWindows(own, rank, size, options.shareMemory));
+  auto communicator = std::make_unique<MpiCommunicator>(own, rank, size, windows, options.timeout);
   SHARDROUTE_TRY(verifyWorld(size, options));
   return Rank::makeWorld(makeCpuDevice(), std::move(communicator));
 }

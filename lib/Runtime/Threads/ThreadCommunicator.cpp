@@ -32,11 +32,6 @@ struct alignas(64) Post {
 };
 static_assert(sizeof(Post) == 64);
 
-std::string describe(const Post &post) {
-  constexpr std::array details = {"", " (ragged)", " (exposing)", " (concealing)"};
-  return concat(post.name, details[static_cast<int>(post.step)]);
-}
-
 /// What the ranks of one world, or of one of its groups, share.
 struct Meeting {
   /// Processors fetch cache lines in pairs, so each member has a pair of its own.
@@ -186,9 +181,9 @@ private:
       const Post &theirs = postOf(peer);
       if (theirs.step != mine.step ||
           (theirs.name != mine.name && std::string_view(theirs.name) != mine.name))
-        return meeting->recordFailure(aborted("rank ", worldRankOf(rank()), " is in ",
-                                              describe(mine), ", but rank ", worldRankOf(peer),
-                                              " is in ", describe(theirs)));
+        return meeting->recordFailure(aborted(
+            "rank ", worldRankOf(rank()), " is in ", describe(mine.name, mine.step), ", but rank ",
+            worldRankOf(peer), " is in ", describe(theirs.name, theirs.step)));
     }
     return {};
   }

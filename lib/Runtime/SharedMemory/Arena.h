@@ -30,6 +30,8 @@ public:
   /// Whether the owner has stopped waiting for readers. If not, all that was read before this call
   /// was intact.
   bool isWithdrawn() const;
+  /// Whether the owner's process is known to have ended. Allocates nothing.
+  bool hasOwnerEnded() const;
 
 private:
   friend class Arena;
@@ -43,6 +45,7 @@ private:
   static std::optional<ArenaMapping> map(int descriptor, int64_t bytes, int protection);
 
   std::unique_ptr<std::byte, Unmap> base_;
+  int owner_ = 0;
 };
 
 /// A large, sparse file without a name, so nothing is ever left behind. Only the blocks in use take
@@ -58,16 +61,22 @@ public:
 
   const ArenaTicket &ticket() const { return ticket_; }
   std::span<const std::byte> range() const { return mapping_.range(); }
+  std::byte *base() const { return mapping_.base_.get(); }
+  bool holds(const std::byte *data, int64_t bytes) const;
 
   /// The buffer keeps the arena alive. Any thread may allocate and free.
   Result<Buffer> allocate(int64_t bytes);
+  /// The offset of a block of zeros that has no buffer to free it, so that peers can read it even
+  /// after this process has ended.
+  Result<int64_t> allocateForGood(int64_t bytes);
   /// Tells readers that the memory may change under them from now on.
   void withdraw();
 
 private:
   Arena(ArenaTicket ticket, ArenaMapping mapping);
 
-  std::byte *base() const { return mapping_.base_.get(); }
+  /// A forked child shares the file, and must not touch what its parent still uses.
+  bool isInherited() const;
   std::optional<int64_t> reserve(int64_t bytes);
   /// Gives the range real memory, so that touching it cannot raise SIGBUS. Returns an `errno`.
   int back(int64_t offset, int64_t bytes);

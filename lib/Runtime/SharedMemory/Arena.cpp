@@ -1,4 +1,4 @@
-#include "MPI/Arena.h"
+#include "SharedMemory/Arena.h"
 
 #include "shardroute/Runtime/Errors.h"
 
@@ -9,10 +9,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <filesystem>
 #include <new>
+#include <string_view>
 #include <system_error>
 
 namespace shardroute::runtime {
@@ -31,6 +34,9 @@ struct Header {
 int64_t pageBytes() { return sysconf(_SC_PAGESIZE); }
 
 int64_t roundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
+
+/// Whole pages, so that freeing returns all of a block.
+int64_t blockLength(int64_t bytes) { return roundUp(std::max<int64_t>(bytes, 1), pageBytes()); }
 
 bool limitAllows(int resource, int64_t bytes) {
   rlimit limit{};
@@ -105,12 +111,29 @@ std::optional<ArenaMapping> ArenaMapping::open(const ArenaTicket &ticket) {
   if (pread(descriptor, &token, sizeof(token), 0) == sizeof(token) && token == ticket.token)
     mapping = map(descriptor, ticket.bytes, PROT_READ);
   close(descriptor);
+  if (mapping)
+    mapping->owner_ = ticket.process;
   return mapping;
 }
 
 bool ArenaMapping::isWithdrawn() const {
   std::atomic_thread_fence(std::memory_order_acquire);
   return reinterpret_cast<const Header *>(base_.get())->withdrawn;
+}
+
+// A process that its parent has not reaped yet still takes signals, so only its state tells.
+bool ArenaMapping::hasOwnerEnded() const {
+  std::array<char, 64> text{};
+  std::snprintf(text.data(), text.size(), "/proc/%d/stat", owner_);
+  const int descriptor = ::open(text.data(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0)
+    return errno == ENOENT || errno == ESRCH;
+  const ssize_t length = read(descriptor, text.data(), text.size());
+  close(descriptor);
+  // "pid (name) state numbers...", where the name may hold anything.
+  const std::string_view line(text.data(), std::max<ssize_t>(length, 0));
+  const size_t nameEnd = line.rfind(')');
+  return nameEnd != std::string_view::npos && line.substr(nameEnd).starts_with(") Z");
 }
 
 std::shared_ptr<Arena> Arena::create(int ranks) {
@@ -138,27 +161,44 @@ Arena::Arena(ArenaTicket ticket, ArenaMapping mapping)
 
 Arena::~Arena() { close(ticket_.descriptor); }
 
+bool Arena::isInherited() const { return getpid() != ticket_.process; }
+
+bool Arena::holds(const std::byte *data, int64_t bytes) const {
+  // An address below the arena wraps around to a large offset.
+  const size_t offset = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(base());
+  return offset < range().size() && static_cast<size_t>(bytes) <= range().size() - offset;
+}
+
 void Arena::withdraw() {
+  if (isInherited())
+    return;
   reinterpret_cast<Header *>(base())->withdrawn = true;
   std::atomic_thread_fence(std::memory_order_release);
 }
 
 Result<Buffer> Arena::allocate(int64_t bytes) {
+  SHARDROUTE_TRY_VALUE(offset, allocateForGood(bytes));
+  return Buffer(base() + offset, [arena = shared_from_this(), bytes](std::byte *data) {
+    arena->release(data - arena->base(), blockLength(bytes));
+  });
+}
+
+Result<int64_t> Arena::allocateForGood(int64_t bytes) {
   if (bytes < 0)
     return invalidArgument("the size to allocate must be at least 0 bytes, but got ", bytes);
+  if (isInherited())
+    return outOfMemory(bytes, "this process is a fork of the rank that owns it");
   if (bytes > ticket_.bytes)
     return outOfMemory(bytes, "a rank has room for ", ticket_.bytes);
-  // Whole pages, so that freeing returns all of a block.
-  const int64_t length = roundUp(std::max<int64_t>(bytes, 1), pageBytes());
+  const int64_t length = blockLength(bytes);
   std::optional<int64_t> offset = reserve(length);
   if (!offset)
     return outOfMemory(bytes, "no such range is free among this rank's ", ticket_.bytes);
-  Buffer buffer(base() + *offset, [arena = shared_from_this(), length](std::byte *data) {
-    arena->release(data - arena->base(), length);
-  });
-  if (int error = back(*offset, length))
+  if (int error = back(*offset, length)) {
+    release(*offset, length);
     return outOfMemory(bytes, std::generic_category().message(error));
-  return buffer;
+  }
+  return *offset;
 }
 
 std::optional<int64_t> Arena::reserve(int64_t bytes) {
@@ -192,8 +232,7 @@ int Arena::back(int64_t offset, int64_t bytes) {
 }
 
 void Arena::release(int64_t offset, int64_t bytes) {
-  // A forked child shares the file, and must not erase what its parent still uses.
-  if (getpid() != ticket_.process)
+  if (isInherited())
     return;
   changeFile(ticket_.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
   // A reader that was given up on may still follow the slots that lay here. Zeros lead it nowhere
