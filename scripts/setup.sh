@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a Debian machine lacks. The other scripts call this themselves.
-# usage: scripts/setup.sh [build] [lint]
+# usage: scripts/setup.sh [build] [test] [lint]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -23,23 +23,35 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Installs scripts/PURPOSE-requirements.txt into a virtual environment.
+install_requirements() {
+  local environment=$1 name=$2-requirements.txt
+  cmp -s "scripts/$name" "$environment/$name" && return 0
+  echo "Installing scripts/$name into $environment"
+  /usr/bin/python3 -m venv "$environment"
+  "$environment/bin/pip" install --quiet -r "scripts/$name"
+  cp "scripts/$name" "$environment/$name"
+}
+
 for purpose in "${@:-build}"; do
   case $purpose in
   build)
     install_packages ccache clang-22 cmake g++ libclang-rt-22-dev libdlpack-dev libgmock-dev \
       libgtest-dev libmlir-22-dev libopenblas-pthread-dev libopenmpi-dev lld-22 llvm-22-dev \
-      llvm-22-tools mlir-22-tools ninja-build openmpi-bin python3 python3-numpy python3-pytest
+      llvm-22-tools mlir-22-tools ninja-build openmpi-bin python3 python3-dev python3-numpy \
+      python3-pytest python3-venv
+    install_requirements .venv build
+    ;;
+  test)
+    install_packages git python3-venv
+    install_requirements .venv test
     ;;
   lint)
     install_packages clang-format-22 clang-tidy-22 git python3-venv
-    if ! cmp -s scripts/lint-requirements.txt .venv-lint/requirements.txt; then
-      /usr/bin/python3 -m venv .venv-lint
-      .venv-lint/bin/pip install --quiet -r scripts/lint-requirements.txt
-      cp scripts/lint-requirements.txt .venv-lint/requirements.txt
-    fi
+    install_requirements .venv-lint lint
     ;;
   *)
-    echo "unknown purpose '$purpose'; choose build or lint" >&2
+    echo "unknown purpose '$purpose'; choose build, test or lint" >&2
     exit 1
     ;;
   esac

@@ -5,6 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+scripts/setup.sh test
 (($#)) || set -- default asan tsan
 for preset in "$@"; do
   scripts/build.sh "$preset"

@@ -46,6 +46,13 @@ foreach(example mesh_gather/corners mesh_geometry/geometry embedding_lookup/look
     COMMAND ${python} ${PROJECT_SOURCE_DIR}/examples/${example}.py $<TARGET_FILE:shard-run>)
 endforeach()
 
+if(SHARDROUTE_PYTHON_PACKAGE)
+  find_package(Python REQUIRED)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider
+    ${CMAKE_CURRENT_SOURCE_DIR}/Python "--mpirun=${launcher}")
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()
+
 add_test(NAME example-train
   COMMAND example-train ${PROJECT_SOURCE_DIR}/examples/graph_network/network.mlir)
 

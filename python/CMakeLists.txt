@@ -1,0 +1,56 @@
+# Assembles the package in this folder of the build tree, so that it can be imported from there.
+
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "Python 3.11 or later was not found, or not its headers. On Debian, install "
+    "python3-dev; or pass -DSHARDROUTE_PYTHON_PACKAGE=OFF.")
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "nanobind was not found. Run `${Python_EXECUTABLE} -m pip install nanobind`; "
+    "or pass -DSHARDROUTE_PYTHON_PACKAGE=OFF.")
+endif()
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/shardroute)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/shardroute
+  shardroute/*.py shardroute/*.pyi shardroute/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/shardroute/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+# MPI and CUDA have modules of their own, so that the package imports without their libraries. All
+# modules use this one copy of the rest.
+file(CONFIGURE OUTPUT Shared.cpp CONTENT "")
+add_library(ShardRouteShared SHARED ${CMAKE_CURRENT_BINARY_DIR}/Shared.cpp)
+target_link_libraries(ShardRouteShared
+  PRIVATE -Wl,--whole-archive $<TARGET_FILE:ShardRouteJIT> $<TARGET_FILE:ShardRouteRuntime>
+    -Wl,--no-whole-archive ShardRouteJIT
+  PUBLIC ShardRouteHeaders)
+target_link_options(ShardRouteShared PRIVATE -Wl,-Bsymbolic-functions)
+
+function(add_python_module name)
+  nanobind_add_module(${name} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN shardroute ${ARGN})
+  # First in the link, so that nothing of it is taken from an archive again.
+  target_link_libraries(${name} PRIVATE ShardRouteShared)
+  target_include_directories(${name} SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+  add_dependencies(python-package ${name})
+endfunction()
+
+add_custom_target(python-package)
+add_python_module(_core
+  bindings/CoreModule.cpp bindings/Plans.cpp bindings/Programs.cpp bindings/Worlds.cpp)
+target_compile_definitions(_core PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
+if(TARGET ShardRouteMPI)
+  add_python_module(_mpi bindings/MpiModule.cpp)
+  target_link_libraries(_mpi PRIVATE ShardRouteMPI)
+endif()
+if(TARGET ShardRouteCUDA AND FALSE)
+  add_python_module(_cuda bindings/CudaModule.cpp)
+  target_link_libraries(_cuda PRIVATE ShardRouteCUDA)
+endif()

@@ -1,0 +1,76 @@
+// What Python's objects hold.
+#pragma once
+
+#include "Errors.h"
+#include "shardroute/Executable.h"
+
+#include <cmath>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+namespace shardroute::python {
+
+/// A rank serves one thread at a time, and without the GIL nothing else would see to that.
+struct WorldHandle {
+  World world;
+  std::shared_ptr<std::mutex> turn = std::make_shared<std::mutex>();
+
+  /// Does `work` in this rank's turn and without the GIL, and raises its failure.
+  template <typename Work>
+  auto serve(Work work) const {
+    return withoutGil([&] {
+      const std::scoped_lock lock(*turn);
+      return work();
+    });
+  }
+};
+
+struct ExecutableHandle {
+  WorldHandle rank;
+  Executable executable;
+};
+
+/// Something in a rank's memory, which the garbage collector may free on any thread.
+template <typename T>
+class OnRank {
+public:
+  OnRank(WorldHandle rank, T value)
+      : rank_(std::move(rank)), value_(std::make_unique<T>(std::move(value))) {}
+  OnRank(OnRank &&) noexcept = default;
+  OnRank &operator=(OnRank &&) = delete;
+
+  ~OnRank() {
+    // Freeing waits for a GPU, which takes a turn. On the CPU it must not take one, since the rank
+    // may be waiting for this very thread.
+    if (!value_ || rank_.world.device().device_type == kDLCPU)
+      return;
+    const nb::gil_scoped_release released;
+    const std::scoped_lock lock(*rank_.turn);
+    value_.reset();
+  }
+
+  const WorldHandle &rank() const { return rank_; }
+  T &operator*() const { return *value_; }
+  T *operator->() const { return value_.get(); }
+
+private:
+  WorldHandle rank_;
+  std::unique_ptr<T> value_;
+};
+
+/// The library refuses a time-out that is out of range, so that is what one becomes that no integer
+/// holds.
+inline WorldOptions worldOptions(double timeoutSeconds, bool shareMemory) {
+  constexpr double farTooLong = 1e18;
+  const double milliseconds =
+      std::fmin(std::fmax(std::ceil(timeoutSeconds * 1000), -farTooLong), farTooLong);
+  return {.timeout = std::chrono::milliseconds(static_cast<int64_t>(milliseconds)),
+          .shareMemory = shareMemory};
+}
+
+void bindWorlds(nb::module_ &module);
+void bindPrograms(nb::module_ &module);
+void bindPlans(nb::module_ &module);
+
+} // namespace shardroute::python

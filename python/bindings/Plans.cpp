@@ -1,0 +1,73 @@
+#include "Handles.h"
+#include "Tensors.h"
+
+#include <nanobind/stl/pair.h>
+
+namespace shardroute::python {
+namespace {
+
+using PlanHandle = OnRank<Plan>;
+using ResidualHandle = OnRank<Residual>;
+
+/// A rank whose call was refused still waits, since its peers do.
+template <typename Issue>
+void call(const PlanHandle &plan, const nb::list &inputs, const nb::list &outputs, bool waits,
+          Issue issue) {
+  Tensors read, written;
+  read.addAll(inputs, /*areWritten=*/false);
+  written.addAll(outputs, /*areWritten=*/true);
+  plan.rank().serve([&] {
+    const Status issued = issue(read.views(), written.views());
+    const Status waited = waits ? World(plan.rank().world).wait() : Status();
+    return issued.ok() ? waited : issued;
+  });
+}
+
+void run(const PlanHandle &plan, const nb::list &inputs, const nb::list &outputs, bool waits) {
+  call(plan, inputs, outputs, waits,
+       [&](const auto &read, const auto &written) { return plan->run(read, written); });
+}
+
+void forward(const PlanHandle &plan, const nb::list &inputs, const nb::list &outputs,
+             const ResidualHandle *residual, bool waits) {
+  Residual none;
+  call(plan, inputs, outputs, waits, [&](const auto &read, const auto &written) {
+    return plan->forward(read, written, residual ? **residual : none);
+  });
+}
+
+void backward(const PlanHandle &plan, const nb::list &cotangents, const nb::list &gradients,
+              const ResidualHandle *residual, bool waits) {
+  const Residual none;
+  call(plan, cotangents, gradients, waits, [&](const auto &read, const auto &written) {
+    return plan->backward(residual ? **residual : none, read, written);
+  });
+}
+
+ResidualHandle makeResidual(const PlanHandle &plan) {
+  return {plan.rank(), plan.rank().serve([&] { return plan->makeResidual(); })};
+}
+
+std::pair<int64_t, int64_t> traffic(const PlanHandle &plan) {
+  const Traffic latest = plan.rank().serve([&] { return Result<Traffic>(plan->traffic()); });
+  return {latest.collectives, latest.bytesSent};
+}
+
+double neededCapacityFactor(const PlanHandle &plan) {
+  return plan.rank().serve([&] { return plan->bucketUse(); }).factor;
+}
+
+} // namespace
+
+void bindPlans(nb::module_ &module) {
+  const nb::class_<ResidualHandle> residual(module, "Residual");
+  nb::class_<PlanHandle>(module, "Plan")
+      .def("run", run)
+      .def("forward", forward, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("backward", backward, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("make_residual", makeResidual)
+      .def("traffic", traffic)
+      .def("needed_capacity_factor", neededCapacityFactor);
+}
+
+} // namespace shardroute::python

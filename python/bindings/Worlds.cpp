@@ -1,0 +1,64 @@
+#include "Handles.h"
+#include "PythonTransport.h"
+#include "shardroute/Runtime/Rank.h"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+namespace shardroute::python {
+namespace {
+
+constexpr const char *meeting = "agreeing on a call";
+
+bool allEqual(const WorldHandle &self, int64_t word) {
+  runtime::Rank &rank = *self.world.impl();
+  const std::vector<int64_t> words =
+      self.serve([&] { return rank.tradeWords(meeting, std::vector(rank.size(), word)); });
+  return std::ranges::count(words, word) == rank.size();
+}
+
+nb::list allGather(const WorldHandle &self, const nb::bytes &message) {
+  const std::string_view mine(message.c_str(), message.size());
+  nb::list all;
+  for (const std::string &each :
+       self.serve([&] { return self.world.impl()->allGather(meeting, mine); }))
+    all.append(nb::bytes(each.data(), each.size()));
+  return all;
+}
+
+bool tryAbort(const WorldHandle &self, const std::string &reason) {
+  const nb::gil_scoped_release released;
+  const std::unique_lock lock(*self.turn, std::try_to_lock);
+  if (lock)
+    self.world.impl()->communicator().abort(aborted(reason));
+  return lock.owns_lock();
+}
+
+std::vector<WorldHandle> threadWorlds(int ranks, double timeout) {
+  std::vector<WorldHandle> handles;
+  for (World &world : check(makeThreadWorlds(ranks, worldOptions(timeout, true))))
+    handles.push_back({std::move(world)});
+  return handles;
+}
+
+} // namespace
+
+void bindWorlds(nb::module_ &module) {
+  nb::class_<WorldHandle>(module, "World")
+      .def_prop_ro("rank", [](const WorldHandle &self) { return self.world.rank(); })
+      .def_prop_ro("size", [](const WorldHandle &self) { return self.world.size(); })
+      .def_prop_ro(
+          "is_cpu",
+          [](const WorldHandle &self) { return self.world.device().device_type == kDLCPU; })
+      .def("wait", [](WorldHandle &self) { self.serve([&] { return self.world.wait(); }); })
+      .def("wait_lagging",
+           [](WorldHandle &self) { self.serve([&] { return self.world.impl()->waitLagging(); }); })
+      .def("all_equal", allEqual)
+      .def("all_gather", allGather)
+      .def("try_abort", tryAbort);
+  module.def("thread_worlds", threadWorlds);
+}
+
+} // namespace shardroute::python

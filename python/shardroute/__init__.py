@@ -1,0 +1,37 @@
+"""Compiles and runs programs on tensors that are sharded over many ranks.
+
+`shardroute.torch` has ready-made ops for PyTorch, which need no MLIR.
+"""
+
+from shardroute import _libraries
+
+# First, so that a missing system library is explained.
+__version__: str = _libraries.load("_core").version
+
+from shardroute._errors import AbortedError, CapacityError, UnavailableError
+from shardroute._executable import Executable, compile
+from shardroute._options import Options
+from shardroute._plan import Plan, Residual, Traffic
+from shardroute._program import Program
+from shardroute._run import run
+from shardroute._tensors import TensorInfo, Whole
+from shardroute._world import World, mpi_world, run_on_threads
+
+__all__ = [
+    "AbortedError",
+    "CapacityError",
+    "Executable",
+    "Options",
+    "Plan",
+    "Program",
+    "Residual",
+    "TensorInfo",
+    "Traffic",
+    "UnavailableError",
+    "Whole",
+    "World",
+    "compile",
+    "mpi_world",
+    "run",
+    "run_on_threads",
+]

@@ -1,0 +1,151 @@
+"""Executables with their workspace, ready to be called."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from shardroute import _core, _tensors
+from shardroute._tensors import Array, TensorInfo
+from shardroute._world import World
+
+
+class Traffic(NamedTuple):
+    """What one rank moved in one call."""
+
+    collectives: int
+    bytes_sent: int
+
+
+class Residual:
+    """What one `Plan.forward` keeps for `Plan.backward`: its routes, and the values it needs."""
+
+    def __init__(self, native: _core.Residual, spare: list[_core.Residual]) -> None:
+        self._native = native
+        self._spare = spare
+
+    def __del__(self) -> None:
+        # Freeing one would wait for the device.
+        self._spare.append(self._native)
+
+
+class Plan:
+    """Calls are collective, and take this rank's parts of the arguments that are not invariant.
+
+    Results go into `out` if it is given, and otherwise into new numpy arrays or their donors. A
+    call raises its faults on every rank. With `wait=False` it leaves them to `World.wait`, and
+    never waits for the device.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        native: _core.Plan,
+        arguments: tuple[TensorInfo, ...],
+        results: tuple[TensorInfo, ...],
+    ) -> None:
+        self._world = world
+        self._native = native
+        self._inputs = {
+            number: info
+            for number, info in enumerate(arguments)
+            if not info.invariant and info.adjoint_of is None
+        }
+        self._outputs = [info for info in results if info.adjoint_of is None]
+        self._gradients = [info for info in results if info.adjoint_of is not None]
+        self._spare_residuals: list[_core.Residual] = []
+
+    def run(
+        self, *inputs: Array, out: Sequence[Array] | None = None, wait: bool = True
+    ) -> list[Array]:
+        """Returns this rank's parts of the results."""
+        return self._call(
+            lambda: self._bind(inputs, out),
+            lambda read, written: self._native.run(read, written, bool(wait)),
+        )
+
+    def forward(
+        self, *inputs: Array, out: Sequence[Array] | None = None, wait: bool = True
+    ) -> tuple[list[Array], Residual]:
+        """Takes the place of `run` in a program that was compiled with gradients."""
+        residuals: list[Residual] = []
+
+        def bind() -> tuple[list[Array], list[Array]]:
+            residuals.append(self._take_residual())
+            return self._bind(inputs, out)
+
+        def issue(read: list[Array], written: list[Array]) -> None:
+            residual = residuals[0]._native if residuals else None
+            self._native.forward(read, written, residual, bool(wait))
+
+        return self._call(bind, issue), residuals[0]
+
+    def backward(
+        self,
+        residual: Residual,
+        *cotangents: Array,
+        out: Sequence[Array] | None = None,
+        wait: bool = True,
+    ) -> list[Array]:
+        """Takes a cotangent for each float result to the gradient of each float argument."""
+        native = residual._native if isinstance(residual, Residual) else None
+
+        def bind() -> tuple[list[Array], list[Array]]:
+            written = list(
+                map(self._empty, self._gradients) if out is None else _tensors.outputs(out)
+            )
+            return list(map(_tensors.readable, cotangents)), written
+
+        return self._call(
+            bind, lambda read, written: self._native.backward(read, written, native, bool(wait))
+        )
+
+    def traffic(self) -> Traffic:
+        """Of the latest call."""
+        return Traffic(*self._native.traffic())
+
+    def needed_capacity_factor(self) -> float:
+        """The capacity factor that would have served this rank's calls so far. Waits for them."""
+        return self._native.needed_capacity_factor()
+
+    def _take_residual(self) -> Residual:
+        spare = self._spare_residuals
+        return Residual(spare.pop() if spare else self._native.make_residual(), spare)
+
+    def _call(
+        self,
+        bind: Callable[[], tuple[list[Array], list[Array]]],
+        issue: Callable[[list[Array], list[Array]], None],
+    ) -> list[Array]:
+        self._world._before_call()
+        try:
+            read, written = bind()
+        except Exception:
+            # The library refuses a call without tensors, and sees to it that the peers learn of it.
+            with suppress(ValueError):
+                issue([], [])
+            raise
+        issue(read, written)
+        return written
+
+    def _bind(
+        self, inputs: Sequence[Array], out: Sequence[Array] | None
+    ) -> tuple[list[Array], list[Array]]:
+        if len(inputs) != len(self._inputs):
+            raise TypeError(
+                f"the call got {len(inputs)} inputs, but the program has {len(self._inputs)} "
+                "arguments besides its invariants"
+            )
+        read = {}
+        for (number, info), array in zip(self._inputs.items(), inputs, strict=True):
+            array = _tensors.readable(array)
+            read[number] = _tensors.writable(array) if info.donated else array
+        if out is not None:
+            return list(read.values()), _tensors.outputs(out)
+        return list(read.values()), [
+            self._empty(info) if info.donor is None else read[info.donor] for info in self._outputs
+        ]
+
+    def _empty(self, info: TensorInfo) -> Array:
+        if not info.present:
+            return None
+        return _tensors.empty(info.shape, info.dtype, self._world._native.is_cpu)

@@ -1,0 +1,7 @@
+"""Tests of the Python package. Those that need several processes launch a folder of their own."""
+
+collect_ignore = ["mpi_ranks", "torch_ranks"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--mpirun", help="the launcher, up to the number of ranks")
