@@ -1,4 +1,11 @@
-add_executable(shard-opt shard-opt/shard-opt.cpp)
-target_link_libraries(shard-opt PRIVATE ShardRouteTransforms)
+add_library(ShardToolsCommon STATIC Common/About.cpp)
+target_include_directories(ShardToolsCommon PUBLIC Common)
+target_link_libraries(ShardToolsCommon PRIVATE ShardRouteMLIR)
+target_compile_definitions(ShardToolsCommon PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
+
+foreach(tool shard-opt shard-lsp-server)
+  add_executable(${tool} ${tool}/${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE ShardRouteTransforms ShardToolsCommon)
+endforeach()
 
 add_subdirectory(shard-run)

@@ -1,11 +1,13 @@
 // Runs passes and pipelines on a program, and prints the result.
 
+#include "About.h"
 #include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <llvm/Support/InitLLVM.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/ToolOutputFile.h>
+#include <mlir/Pass/PassRegistry.h>
 #include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 #include <mlir/Transforms/Passes.h>
@@ -17,6 +19,33 @@ int fail(const llvm::Twine &message) {
   return 1;
 }
 
+/// Lists the passes that have been registered so far.
+void printHelp() {
+  llvm::outs()
+      << R"(Runs ShardRoute's passes on a program, and prints the result. Without a pass, it only checks
+the program. To run a program, see shard-run.
+
+usage: shard-opt [PROGRAM.mlir] [--PASS[="OPTION=VALUE ..."]]... [-o FILE]
+       shard-opt gather.mlir --shard-spmd-pipeline="ranks=4 shapes=10x4,6 explain"
+
+  -o FILE                     write there, and not to standard output
+  --emit-bytecode             write bytecode, and not text
+  --mlir-print-ir-after-all   print the program after each pass
+  --mlir-print-debuginfo      print each op's place in the source
+  --mlir-timing               print the time of each pass
+  --list-passes               list MLIR's general passes too, such as --canonicalize and --cse
+  --version                   print the version
+  --help                      print this text; --help-hidden has every flag of MLIR and LLVM
+
+Pipelines:
+)";
+  constexpr size_t indent = 2, column = 37;
+  for (const char *name : {"shard-spmd-pipeline", "shard-cpu-pipeline", "shard-cuda-pipeline"})
+    mlir::PassPipelineInfo::lookup(name)->printHelpStr(indent, column);
+  llvm::outs() << "\n";
+  mlir::printRegisteredPasses();
+}
+
 } // namespace
 
 // MlirOptMain's own main would refuse a byte-order mark, and delete the output file on failure.
@@ -25,6 +54,8 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   shardroute::registerDialects(registry);
   shardroute::registerPassesAndPipelines();
+  if (shardroute::tool::answerAbout("shard-opt", {argv + 1, argv + argc}, printHelp))
+    return 0;
   mlir::registerTransformsPasses();
   auto [inputName, outputName] =
       mlir::registerAndParseCLIOptions(argc, argv, "Runs ShardRoute's passes\n", registry);

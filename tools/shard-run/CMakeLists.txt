@@ -16,8 +16,7 @@ add_library(ShardRunObjects OBJECT
   TensorFiles.cpp
   shard-run.cpp)
 target_include_directories(ShardRunObjects PRIVATE .)
-target_link_libraries(ShardRunObjects PUBLIC ShardRouteJIT)
-target_compile_definitions(ShardRunObjects PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ShardRunObjects PUBLIC ShardRouteJIT ShardToolsCommon)
 
 add_executable(shard-run)
 target_link_libraries(shard-run PRIVATE ShardRunObjects)

@@ -1,5 +1,6 @@
 // Compiles a program and runs it on .npy files.
 
+#include "About.h"
 #include "Backends/Backend.h"
 #include "EmitObject.h"
 #include "Job.h"
@@ -43,7 +44,7 @@ void prepareProcess() {
 
 int run(const Options &options) {
   if (options.help || options.version) {
-    std::cout << (options.help ? helpText() : "shard-run " SHARDROUTE_VERSION "\n");
+    std::cout << (options.help ? helpText() : versionText("shard-run"));
     return 0;
   }
   prepareProcess();
