@@ -26,7 +26,7 @@ void Communicator::exchange(const Exchange &exchange) {
       traffic.bytesSent += peer == rank_ ? 0 : exchange.sends[peer].bytes;
     count(traffic);
     Trace::Span span(exchange.name, traffic.bytesSent);
-    ExchangeLog *log = world_->log_;
+    ExchangeLog *log = exchange.logged ? world_->log_ : nullptr;
     const auto begin = log ? ExchangeLog::Clock::now() : ExchangeLog::Clock::time_point();
     abort(doExchange(exchange));
     if (log) {
@@ -79,11 +79,17 @@ void Communicator::expose(const char *name, const Exposure &mine, std::span<Expo
   if (status().ok()) {
     count({1, 0});
     Trace::Span span("barrier", 0);
-    if (ExchangeLog *log = world_->log_)
+    if (ExchangeLog *log = world_->log_) {
+      const int splits = log->splitsReads ? size_ : 0;
       log->entries.push_back({.name = name,
                               .type = ElementType::I8,
                               .inPlace = true,
-                              .begin = ExchangeLog::Clock::now()});
+                              .begin = ExchangeLog::Clock::now(),
+                              .firstSplit = log->splits.size(),
+                              .splits = static_cast<size_t>(splits)});
+      for (int peer = 0; peer < splits; ++peer)
+        log->splits.push_back({worldRankOf(peer), 0, 0});
+    }
     abort(doExpose(name, own, all));
   }
   if (!status().ok())
@@ -108,7 +114,11 @@ void Communicator::conceal(const char *name, int64_t bytesRead) {
   }
 }
 
-void Communicator::countReplay(Traffic traffic) { count(traffic); }
+void Communicator::countReplay(Traffic traffic) {
+  count(traffic);
+  if (ExchangeLog *log = world_->log_)
+    ++log->replays;
+}
 
 void Communicator::count(Traffic traffic) {
   ++world_->steps_;

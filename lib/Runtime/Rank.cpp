@@ -166,7 +166,12 @@ const std::byte *Rank::gatherReports(const char *name) {
     sends_[peer] = {0, reportBytes};
     receives_[peer] = {peer * reportBytes, reportBytes};
   }
-  communicator_->exchange({name, statusWords_.get(), sends_, gathered, receives_});
+  communicator_->exchange({.name = name,
+                           .sendBuffer = statusWords_.get(),
+                           .sends = sends_,
+                           .receiveBuffer = gathered,
+                           .receives = receives_,
+                           .logged = false});
   device_->fill({reportBytes, 1, 0}, statusWord());
   return gathered;
 }
@@ -248,7 +253,12 @@ Result<std::string> Rank::exchangeFromHost(const char *name, std::string_view me
   communicator_->abort(staging.ok() ? Status() : aborted(name, ": ", staging.status().message()));
   SHARDROUTE_TRY(communicator_->status());
   SHARDROUTE_TRY(device_->upload(staging->get(), message.data(), sent));
-  communicator_->exchange({name, staging->get(), sends_, staging->get() + sent, receives_});
+  communicator_->exchange({.name = name,
+                           .sendBuffer = staging->get(),
+                           .sends = sends_,
+                           .receiveBuffer = staging->get() + sent,
+                           .receives = receives_,
+                           .logged = false});
   SHARDROUTE_TRY(communicator_->drain());
 
   std::string received(incoming, '\0');

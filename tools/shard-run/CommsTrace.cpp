@@ -21,8 +21,7 @@ const char *dtypeOf(ElementType type) {
 std::string formatEntry(const ExchangeLog &log, const ExchangeLog::Entry &entry, int ranks) {
   const int64_t width = byteWidth(entry.type);
   std::vector<int64_t> sent(ranks), received(ranks);
-  for (const ExchangeLog::Split &split :
-       std::span(log.splits).subspan(entry.firstSplit, entry.splits)) {
+  for (const ExchangeLog::Split &split : log.splitsOf(entry)) {
     sent[split.peer] = split.sent / width;
     received[split.peer] = split.received / width;
   }

@@ -50,6 +50,8 @@ struct Exchange {
   bool overlaps = false;
   /// Only for logs. The size of every block is a multiple of its width.
   ElementType type = ElementType::I8;
+  /// False for what ranks tell each other about their work, as opposed to the work itself.
+  bool logged = true;
 
   bool isRagged() const { return !arrived.empty(); }
   /// Where a block starts, which must not be empty.
@@ -130,6 +132,7 @@ public:
   /// Appends the later exchanges of the world and its groups to `log`, which may allocate. Null
   /// ends that.
   void logTo(ExchangeLog *log) { world_->log_ = log; }
+  ExchangeLog *log() const { return world_->log_; }
 
 protected:
   /// For a group.

@@ -4,6 +4,7 @@
 #include "shardroute/Runtime/Elements.h"
 
 #include <chrono>
+#include <span>
 #include <vector>
 
 namespace shardroute::runtime {
@@ -18,7 +19,8 @@ struct ExchangeLog {
     ElementType type;
     /// A later round of the collective before it.
     bool continues;
-    /// The rank read its peers' memory between two barriers, so there are no splits.
+    /// The rank read its peers' memory between two barriers. It has splits only under
+    /// `splitsReads`, in which what it read counts as received, and nothing as sent.
     bool inPlace;
     /// In host time.
     Clock::time_point begin, end;
@@ -36,8 +38,22 @@ struct ExchangeLog {
   void clear() {
     entries.clear();
     splits.clear();
+    replays = 0;
   }
 
+  std::span<const Split> splitsOf(const Entry &entry) const {
+    return std::span(splits).subspan(entry.firstSplit, entry.splits);
+  }
+
+  /// Under `splitsReads`, while the rank reads in place. `member` counts within its group.
+  void addRead(int member, int64_t bytes) {
+    splits[entries.back().firstSplit + member].received += bytes;
+  }
+
+  /// Whether to find out whose memory was read in place, which takes one more pass over the index.
+  bool splitsReads = false;
+  /// The launches of graphs, whose exchanges no log can see.
+  int64_t replays = 0;
   std::vector<Entry> entries;
   std::vector<Split> splits;
 };

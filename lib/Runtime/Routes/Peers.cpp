@@ -3,6 +3,7 @@
 #include "CPU/Kernels.h"
 #include "shardroute/Runtime/BucketSizes.h"
 #include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/ExchangeLog.h"
 #include "shardroute/Runtime/Rank.h"
 #include "shardroute/Runtime/Trace.h"
 
@@ -42,6 +43,42 @@ struct RelayScratch : PeerScratch {
         order(add(2 * params.sum.count * params.sum.slotBytes)) {}
 
   int64_t parts, zeros, order;
+};
+
+/// Tells a log whose memory a rank has read. The kernels give only the total, and are no slower for
+/// this, since it is worked out apart from them, and only for a log that asks.
+class ReadLogger {
+public:
+  static std::optional<ReadLogger> ifWanted(Rank &rank) {
+    ExchangeLog *log = rank.communicator().log();
+    return log && log->splitsReads ? std::optional(ReadLogger(rank, *log)) : std::nullopt;
+  }
+
+  /// Of a table with these bounds. Slots that name nothing are skipped.
+  void addRows(const int64_t *bounds, int64_t rowBytes, const void *slots, int64_t slotBytes,
+               Span places, bool wrap) const {
+    const int64_t rows = bounds[ranks];
+    for (int64_t place = places.start; place < places.end(); ++place) {
+      int64_t row = slotBytes == 4 ? static_cast<const int32_t *>(slots)[place]
+                                   : static_cast<const int64_t *>(slots)[place];
+      row += wrap && row < 0 ? rows : 0;
+      if (0 <= row && row < rows)
+        log.addRead(static_cast<int>(std::upper_bound(bounds, bounds + ranks, row) - bounds - 1),
+                    rowBytes);
+    }
+  }
+
+  /// The entries of each rank's order that `accumulate` has read.
+  void addPulled(std::span<const cpu::Addends> all, int64_t entryBytes) const {
+    for (const cpu::Addends &of : all)
+      log.addRead(static_cast<int>(of.rank), (of.end - of.begin) * entryBytes);
+  }
+
+private:
+  ReadLogger(Rank &rank, ExchangeLog &log) : log(log), ranks(rank.size()) {}
+
+  ExchangeLog &log;
+  int ranks;
 };
 
 /// One stay of all ranks in each other's memory.
@@ -200,6 +237,12 @@ void relay(Rank &rank, const PeerRelayParams &params, const int64_t *rowBounds,
   parts[rank.size()] = {visit.at<std::byte>(layout.zeros), 0, 0};
   const cpu::PartedTable parted{parts, sourceBounds, rank.size() + 1, rank.rank()};
   visit.accumulate(sum, rowBounds, addendBounds, &parted, table);
+  if (auto logger = ReadLogger::ifWanted(rank)) {
+    logger->addPulled(visit.addends(), 2 * sum.slotBytes);
+    for (const cpu::Addends &of : visit.addends())
+      logger->addRows(sourceBounds, sum.outer * rowBytes, of.order, sum.slotBytes,
+                      {of.count + of.begin, of.end - of.begin}, /*wrap=*/false);
+  }
   visit.end(countForeignRows<Slot>(visit.addends(), parted) * sum.outer * rowBytes +
             visit.countPulled() * 2 * sum.slotBytes);
 }
@@ -229,9 +272,13 @@ void peerOpen(Rank &rank, const PeerTakeParams &params, const int64_t *rowBounds
 void peerRead(Rank &rank, const RowsParams &params, const int64_t *rowBounds, const void *slots,
               void *list, std::byte *scratch) {
   const Visit visit = resumeTake(rank, scratch);
-  if (visit.reading().hasAllParts)
-    visit.reading().bytesOfPeers += rank.device().hostKernels()->takeFromParts(
-        params, {visit.parts(), rowBounds, rank.size(), rank.rank()}, slots, list);
+  if (!visit.reading().hasAllParts)
+    return;
+  visit.reading().bytesOfPeers += rank.device().hostKernels()->takeFromParts(
+      params, {visit.parts(), rowBounds, rank.size(), rank.rank()}, slots, list);
+  if (auto logger = ReadLogger::ifWanted(rank))
+    logger->addRows(rowBounds, params.outer * params.rowBytes, slots, params.slotBytes,
+                    {0, params.count}, params.wrap);
 }
 
 void peerClose(Rank &rank, std::byte *scratch) {
@@ -248,6 +295,14 @@ void peerPool(Rank &rank, const PeerPoolParams &params, const int64_t *rowBounds
     return;
   if (!visit.findParts(1, rowBytes, rowBounds, visit.parts()))
     return visit.end(0);
+  if (auto logger = ReadLogger::ifWanted(rank)) {
+    const BagsParams &bags = params.pool.bags;
+    std::vector<int64_t> positions(bags.entries), counts(bags.count);
+    rank.device().hostKernels()->bagEntries({bags, sizeof(int64_t)}, inputs, positions.data(),
+                                            counts.data());
+    logger->addRows(rowBounds, rowBytes, positions.data(), sizeof(int64_t), {0, bags.entries},
+                    /*wrap=*/false);
+  }
   visit.end(rank.device().hostKernels()->pool(
       params.pool, {visit.parts(), rowBounds, rank.size(), rank.rank()}, inputs, pooled));
 }
@@ -265,7 +320,10 @@ void peerAdd(Rank &rank, const PeerAddParams &params, const int64_t *rowBounds,
     if (!visit.exposureOf(peer)[0] && (addendBounds[peer + 1] - addendBounds[peer]) * rowBytes > 0)
       return visit.end(0);
   visit.accumulate(sum, rowBounds, addendBounds, nullptr, table);
-  visit.end(visit.countPulled() * (rowBytes + 2 * sum.slotBytes));
+  const int64_t entryBytes = rowBytes + 2 * sum.slotBytes;
+  if (auto logger = ReadLogger::ifWanted(rank))
+    logger->addPulled(visit.addends(), entryBytes);
+  visit.end(visit.countPulled() * entryBytes);
 }
 
 void peerRelay(Rank &rank, const PeerRelayParams &params, const int64_t *rowBounds,
