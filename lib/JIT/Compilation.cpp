@@ -98,6 +98,10 @@ Status Compilation::partition(const Source &source, const Binding &binding) {
   }));
   explanation = session->takeRemarks();
   warnings = session->takeWarnings();
+  for (const RemarkedValue &value : session->takeRemarkedValues()) {
+    SHARDROUTE_TRY_VALUE(layout, Layout::create(binding.mesh, value.shape, value.sharding));
+    innerValues.push_back({value.origin, value.elementType, std::move(layout)});
+  }
   return {};
 }
 
@@ -113,7 +117,8 @@ Result<runtime::RankProgram> Compilation::specialize(const Source &source, const
                             binding.options.gradients == Gradients::Split);
   }));
 
-  runtime::RankProgram program{.explanation = explanation, .warnings = warnings};
+  runtime::RankProgram program{
+      .explanation = explanation, .warnings = warnings, .innerValues = innerValues};
   auto function = module->lookupSymbol<func::FuncOp>(source.entry);
   describeSignature(function, rank, program);
   const size_t entryResults = program.results.size();

@@ -37,6 +37,7 @@ private:
   std::optional<Status> partitioned;
   mlir::OwningOpRef<mlir::ModuleOp> spmd;
   std::string explanation, warnings;
+  std::vector<runtime::InnerValue> innerValues;
   /// By the text of the specialized module, and its schedule.
   std::map<std::string, std::shared_ptr<const NativeCode>> codes;
   std::map<int, std::shared_ptr<const runtime::RankProgram>> programs;

@@ -1,10 +1,12 @@
 #include "Session.h"
 
+#include "shardroute/Dialect/Dialect.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <mlir/Parser/Parser.h>
+#include <mlir/Support/DebugStringHelper.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Transforms/Passes.h>
@@ -47,12 +49,27 @@ Session::Session()
       remarkHandler(&context, [this](Diagnostic &diagnostic) {
         if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
           return failure();
-        if (auto file = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
-          remarks += concat(file.getFilename().str(), ":", file.getLine(), ": ");
-        remarks += diagnostic.str() + "\n";
+        addRemark(diagnostic);
         return success();
       }) {
   context.printOpOnDiagnostic(false);
+}
+
+void Session::addRemark(Diagnostic &remark) {
+  auto file = remark.getLocation()->findInstanceOf<FileLineColLoc>();
+  if (file)
+    remarks += concat(file.getFilename().str(), ":", file.getLine(), ": ");
+  remarks += remark.str() + "\n";
+
+  // See Explanation.h.
+  ArrayRef<DiagnosticArgument> metadata = remark.getMetadata();
+  if (metadata.empty())
+    return;
+  auto type = cast<RankedTensorType>(metadata[1].getAsType());
+  remarkedValues.push_back(
+      {concat(metadata[0].getAsString().str(), file ? concat(", line ", file.getLine()) : ""),
+       debugString(type.getElementType()), type.getShape().vec(),
+       cast<ShardingAttr>(metadata[2].getAsAttribute()).getValue()});
 }
 
 Result<OwningOpRef<ModuleOp>> Session::parse(const std::string &text, const std::string &name,

@@ -11,6 +11,13 @@
 
 namespace shardroute::jit {
 
+/// A tensor that a remark has told of.
+struct RemarkedValue {
+  std::string origin, elementType;
+  Shape shape;
+  Sharding sharding;
+};
+
 /// Serves one thread at a time. Its modules must not outlive it.
 class Session {
 public:
@@ -28,11 +35,15 @@ public:
   Status takeFailure();
   std::string takeWarnings() { return std::exchange(reports, ""); }
   std::string takeRemarks() { return std::exchange(remarks, ""); }
+  std::vector<RemarkedValue> takeRemarkedValues() { return std::exchange(remarkedValues, {}); }
 
 private:
+  void addRemark(mlir::Diagnostic &remark);
+
   mlir::MLIRContext context;
   llvm::SourceMgr sources;
   std::string reports, remarks;
+  std::vector<RemarkedValue> remarkedValues;
   llvm::raw_string_ostream reportStream{reports};
   mlir::SourceMgrDiagnosticHandler reportHandler{sources, &context, reportStream};
   mlir::ScopedDiagnosticHandler remarkHandler;

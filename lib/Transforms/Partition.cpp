@@ -156,8 +156,7 @@ private:
     for (Operation &op : block.without_terminator()) {
       builder.setLoc(op.getLoc());
       if (auto redistribute = dyn_cast<RedistributeOp>(op))
-        explanation.placed(op.getLoc(), op.getName().getStringRef(), redistribute.getType(),
-                           madeOf(redistribute), "as stated");
+        explanation.computed(&op, redistribute.getType(), madeOf(redistribute), "as stated");
       else if (isa<scf::ForOp, scf::IfOp>(op))
         partitionControl(&op);
       else if (!graph.skips(&op))
@@ -225,8 +224,8 @@ private:
           mapping.map(operand, wholeValue(op, operand, "has no sharding rule"));
       define(op->getResults(), builder.clone(*op, mapping)->getResults());
       for (Value result : llvm::make_filter_range(op->getResults(), typeOf))
-        explanation.placed(op->getLoc(), op->getName().getStringRef(), result.getType(),
-                           grid.replicated(), "since it has no sharding rule");
+        explanation.computed(op, result.getType(), grid.replicated(),
+                             "since it has no sharding rule");
       return;
     }
 

@@ -65,6 +65,14 @@ struct Code {
 /// Refuses a plan of the code that would hold this many bytes, if that is over its limit.
 Status verifyWithinLimit(const Code &code, int64_t bytes);
 
+/// A tensor that is neither an argument nor a result.
+struct InnerValue {
+  /// As in "linalg.matmul, line 7".
+  std::string origin;
+  std::string elementType;
+  Layout layout;
+};
+
 /// A program as one rank sees it.
 struct RankProgram {
   std::shared_ptr<const Code> code;
@@ -73,6 +81,8 @@ struct RankProgram {
   std::vector<std::optional<Layout>> argumentLayouts, resultLayouts;
   std::string explanation;
   std::string warnings;
+  /// In the order of the program. Empty if it is per-rank, or was compiled ahead of time.
+  std::vector<InnerValue> innerValues;
 };
 
 } // namespace shardroute::runtime

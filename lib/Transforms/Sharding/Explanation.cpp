@@ -22,12 +22,27 @@ std::string nameOfSource(const FlowNode &node, unsigned source) {
   return concat("operand ", source);
 }
 
+/// The metadata of a remark on a tensor.
+void attach(InFlightDiagnostic remark, StringRef name, Type type, ShardingAttr sharding) {
+  remark.getUnderlyingDiagnostic()->getMetadata().append(
+      {DiagnosticArgument(name), DiagnosticArgument(type), DiagnosticArgument(sharding)});
+}
+
 } // namespace
 
 void Explanation::placed(Location loc, const Twine &what, Type type, ShardingAttr sharding,
                          const Twine &reason) const {
   if (remarks)
     emitRemark(loc) << what << ": " << type << " is " << grid.describe(sharding) << ", " << reason;
+}
+
+void Explanation::computed(Operation *op, Type type, ShardingAttr sharding,
+                           const Twine &reason) const {
+  const StringRef name = op->getName().getStringRef();
+  if (remarks)
+    attach(emitRemark(op->getLoc())
+               << name << ": " << type << " is " << grid.describe(sharding) << ", " << reason,
+           name, type, sharding);
 }
 
 void Explanation::planned(const FlowNode &node) const {
@@ -46,15 +61,16 @@ void Explanation::planned(const FlowNode &node) const {
   Operation *op = node.anchor.getDefiningOp();
   const size_t shown = isa<scf::ForOp>(op) ? 1 : node.results.size();
   for (const FlowTensor *result : ArrayRef(node.results).take_front(shown))
-    placed(op->getLoc(), op->getName().getStringRef(), result->type, result->made, reason);
+    computed(op, result->type, result->made, reason);
 }
 
 void Explanation::moved(Location loc, Type type, ShardingAttr from, ShardingAttr to,
                         double bytes) const {
   if (remarks)
-    emitRemark(loc) << type << " moves from " << grid.describe(from) << " to " << grid.describe(to)
-                    << ", because it is needed so here: up to " << std::llround(bytes)
-                    << " bytes reach a rank";
+    attach(emitRemark(loc) << type << " moves from " << grid.describe(from) << " to "
+                           << grid.describe(to) << ", because it is needed so here: up to "
+                           << std::llround(bytes) << " bytes reach a rank",
+           "moved", type, to);
 }
 
 void Explanation::gathered(Operation *op, const FlowTensor &tensor, ShardingAttr need,

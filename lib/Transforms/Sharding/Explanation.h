@@ -5,6 +5,8 @@
 
 namespace shardroute {
 
+/// A remark on a tensor within the function has metadata, for those who draw it: a name, the type
+/// and the sharding.
 class Explanation {
 public:
   Explanation(Grid &grid, bool remarks, bool refusesGathers)
@@ -12,6 +14,9 @@ public:
 
   void placed(mlir::Location loc, const llvm::Twine &what, mlir::Type type, ShardingAttr sharding,
               const llvm::Twine &reason) const;
+  /// For a result of the op.
+  void computed(mlir::Operation *op, mlir::Type type, ShardingAttr sharding,
+                const llvm::Twine &reason) const;
   void planned(const FlowNode &node) const;
   void moved(mlir::Location loc, mlir::Type type, ShardingAttr from, ShardingAttr to,
              double bytes) const;
