@@ -37,6 +37,11 @@ add_library(ShardRouteRuntime STATIC
   World.cpp
   CPU/CpuDevice.cpp
   CPU/Jagged.cpp
+  Pictures/Blocks.cpp
+  Pictures/Canvas.cpp
+  Pictures/Placements.cpp
+  Pictures/Traffic.cpp
+  Pictures/TrafficTable.cpp
   Processes/Courier.cpp
   Processes/Envelope.cpp
   Processes/Mailboxes.cpp

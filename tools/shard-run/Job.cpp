@@ -6,6 +6,7 @@
 #include "Signature.h"
 #include "TensorFiles.h"
 #include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/Picture.h"
 #include "shardroute/Runtime/Program.h"
 
 #include <iomanip>
@@ -35,15 +36,15 @@ public:
     SHARDROUTE_TRY(rank.agree("read", openCotangents(executable)));
     if (!options.commsTrace.empty())
       SHARDROUTE_TRY(files.reserveOwnReport(options.commsTrace, commsTraceName()));
-    SHARDROUTE_TRY(
-        files.reserve(options.outputs, executable.results(), {options.stats, options.trace}));
+    SHARDROUTE_TRY(files.reserve(options.outputs, executable.results(),
+                                 {options.stats, options.trace, options.picture}));
     SHARDROUTE_TRY(rank.agree("allocate", allocateTensors(executable)));
     for (size_t number = 0; number < inputFiles.size(); ++number)
       SHARDROUTE_TRY(inputFiles[number].load(rank, arguments[number]));
 
     SHARDROUTE_TRY_VALUE(plan, executable.prepare(invariants));
     restoreDonated();
-    SHARDROUTE_TRY(call(plan));
+    SHARDROUTE_TRY(options.picture.empty() ? call(plan, nullptr) : callAndDraw(executable, plan));
     if (options.timedCalls() > 0)
       SHARDROUTE_TRY(timeCalls(plan));
     if (options.check) {
@@ -68,7 +69,8 @@ private:
   Status openInputs() {
     SHARDROUTE_TRY(signature.verifyInputCount(options.inputs.size()));
     bool reportsOnly =
-        options.outputs.empty() && (options.check || options.explain || options.timedCalls() > 0);
+        options.outputs.empty() &&
+        (options.check || options.explain || !options.picture.empty() || options.timedCalls() > 0);
     if (!reportsOnly)
       SHARDROUTE_TRY(signature.verifyOutputCount(options.outputs.size()));
     if (options.check && source.perRank)
@@ -161,10 +163,8 @@ private:
                            givenArguments[number].data(), arguments[number].data());
   }
 
-  Status call(Plan &plan) {
-    exchanges.clear();
-    if (!options.stats.empty() || !options.commsTrace.empty())
-      rank.communicator().logTo(&exchanges);
+  Status call(Plan &plan, runtime::ExchangeLog *log) {
+    rank.communicator().logTo(log);
     {
       Trace::Span span(runSpanName);
       // A failure of `run` comes back from `wait`, on every rank.
@@ -172,6 +172,17 @@ private:
     }
     rank.communicator().logTo(nullptr);
     return world.wait();
+  }
+
+  /// For the call that is not timed, since finding out who reads whom takes time.
+  Status callAndDraw(const Executable &executable, Plan &plan) {
+    runtime::ExchangeLog log{.splitsReads = true};
+    SHARDROUTE_TRY(call(plan, &log));
+    runtime::Picture picture;
+    if (rank.rank() == 0)
+      drawPlacements(picture, rank, executable.impl());
+    SHARDROUTE_TRY(drawTraffic(picture, rank, log));
+    return files.writeReport(options.picture, toSvg(picture));
   }
 
   std::string commsTraceName() const {
@@ -185,11 +196,15 @@ private:
       trace.emplace(mostEvents);
     SHARDROUTE_TRY(rank.agree("time", Status()));
     Clock::time_point origin = Clock::now();
+    // Those of the latest call.
+    runtime::ExchangeLog exchanges;
+    const bool logs = !options.stats.empty() || !options.commsTrace.empty();
     for (int done = 0; done < options.timedCalls(); ++done) {
       restoreDonated();
+      exchanges.clear();
       SHARDROUTE_TRY(world.wait());
       Clock::time_point start = Clock::now();
-      SHARDROUTE_TRY(call(plan));
+      SHARDROUTE_TRY(call(plan, logs ? &exchanges : nullptr));
       measured.callUs.push_back(elapsedSince<std::micro>(start));
       measured.addExchanges(exchanges);
     }
@@ -225,8 +240,6 @@ private:
   std::vector<LocalTensor> arguments, givenArguments;
   std::vector<LocalTensor> results;
   std::vector<DLTensor> invariants, inputs, outputs;
-  /// Those of the latest call.
-  runtime::ExchangeLog exchanges;
   Measurements measured;
 };
 

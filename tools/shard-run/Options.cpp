@@ -133,6 +133,8 @@ constexpr std::array flags = std::to_array<Flag>({
     {"--no-implicit-gather", "", refuseGathers, "fail where an op would assemble a sharded tensor"},
     {"--check", "", turnOn<&Options::check>, "compare with the unsharded program, run on rank 0"},
     {"--explain", "", turnOn<&Options::explain>, "print each placement and exchange, with reasons"},
+    {"--picture", "FILE.svg", setText<&Options::picture>,
+     "draw who holds each block, and who sends what to whom"},
     {"--repeat", "N", setCount<&Options::repeat>, "time N calls after a warm-up"},
     {"--stats", "FILE", setText<&Options::stats>, "write times, traffic and memory as JSON"},
     {"--trace", "FILE", setText<&Options::trace>,
@@ -179,9 +181,12 @@ Result<Options> parseOptions(std::span<char *const> arguments) {
     return invalidArgument("got no program, but needs a .mlir file; see --help");
   if (!options.shapes.empty() && options.emitObject.empty())
     return invalidArgument("--shape needs --emit-object; a run takes shapes from its inputs");
-  if (!options.commsTrace.empty() && options.world.captureGraphs)
-    return invalidArgument("--comms-trace cannot see into a graph; leave out --capture-graphs, "
+  if (options.world.captureGraphs && !(options.commsTrace.empty() && options.picture.empty()))
+    return invalidArgument(options.picture.empty() ? "--comms-trace" : "--picture",
+                           " cannot see into a graph; leave out --capture-graphs, "
                            "which changes no exchange");
+  if (!options.picture.empty() && !options.emitObject.empty())
+    return invalidArgument("--picture draws a run, but --emit-object runs nothing");
   return options;
 }
 

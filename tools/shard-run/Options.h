@@ -22,7 +22,7 @@ struct Options {
   bool check = false;
   bool explain = false;
   std::optional<int> repeat;
-  std::string stats, trace, commsTrace;
+  std::string stats, trace, commsTrace, picture;
   std::string emitObject;
   std::vector<std::vector<int64_t>> shapes;
   bool help = false;

@@ -70,7 +70,7 @@ void Explanation::moved(Location loc, Type type, ShardingAttr from, ShardingAttr
     attach(emitRemark(loc) << type << " moves from " << grid.describe(from) << " to "
                            << grid.describe(to) << ", because it is needed so here: up to "
                            << std::llround(bytes) << " bytes reach a rank",
-           "moved", type, to);
+           "redistributed", type, to);
 }
 
 void Explanation::gathered(Operation *op, const FlowTensor &tensor, ShardingAttr need,
