@@ -46,10 +46,10 @@ target_compile_definitions(ShardRouteCUDAModel PRIVATE NVTX_NO_IMPL PUBLIC
   SHARDROUTE_MODEL_FINDS_RACES=$<BOOL:${finds_races}>
   SHARDROUTE_MODEL_FINDS_STRAY_READS=$<BOOL:${finds_stray_reads}>)
 
-add_executable(conformance-cuda-model BackendTest.cpp DivisorTest.cu)
+add_executable(conformance-cuda-model BackendTest.cpp DivisorTest.cu ProcessWorldTest.cpp)
 target_include_directories(conformance-cuda-model PRIVATE ${backend}/..)
 target_link_libraries(conformance-cuda-model PRIVATE
-  ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDAModel)
+  ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDAModel ThreadTransport)
 add_test(NAME conformance-cuda-model COMMAND conformance-cuda-model)
 
 add_executable(cuda-model-faults-test

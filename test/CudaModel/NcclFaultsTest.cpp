@@ -194,6 +194,14 @@ TEST(Nccl, ASplitOrADestroyWithTransfersOutstandingIsCaught) {
   });
 }
 
+TEST(Nccl, TransfersOnTwoStreamsWithoutAnOrderAreCaught) {
+  expectPairFault("nothing orders them", [](Pair &pair) {
+    pair.a.send(1);
+    cudaStreamCreateWithFlags(&pair.a.stream, cudaStreamNonBlocking);
+    pair.a.send(1);
+  });
+}
+
 TEST(Nccl, UseAfterAnAbortOrAnErrorIsCaught) {
   expectPairFault("null, destroyed or aborted", [](Pair &pair) {
     ncclCommAbort(pair.a.comm);

@@ -39,13 +39,13 @@ int posix_memalign(void **memory, size_t alignment, size_t bytes) noexcept {
 namespace shardroute::runtime {
 namespace {
 
-/// Over many rounds of `issue`, which says whether it succeeded, each followed by a wait.
+/// Over many rounds of `issue`, which says whether it succeeded, each followed by both waits.
 int64_t allocationsIn(World &world, const std::function<bool()> &issue) {
   auto count = [&] {
     const int64_t before = allocations;
     bool ok = true;
     for (int call = 0; call < 50; ++call)
-      ok &= issue() && world.wait().ok();
+      ok &= issue() && world.impl()->waitLagging().ok() && world.wait().ok();
     const int64_t made = allocations - before;
     EXPECT_TRUE(ok);
     return made;

@@ -11,6 +11,12 @@ target_compile_definitions(api-threads PRIVATE TRANSPORT_WARMS_UP=false)
 target_link_libraries(api-threads PRIVATE ApiSuite ThreadsBackend GTest::gtest_main)
 add_test(NAME api-threads COMMAND api-threads)
 
+add_executable(api-processes ${allocation_test})
+target_compile_definitions(api-processes PRIVATE TRANSPORT_WARMS_UP=false)
+target_link_libraries(api-processes PRIVATE ApiSuite ProcessesBackend)
+add_test(NAME api-processes-all COMMAND api-processes all)
+add_test(NAME api-processes-some COMMAND api-processes some --gtest_filter=Run.*:Halo.*:Direct.*)
+
 if(SHARDROUTE_MPI)
   add_executable(api-mpi ${allocation_test})
   target_compile_definitions(api-mpi PRIVATE TRANSPORT_WARMS_UP=true)

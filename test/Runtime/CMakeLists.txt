@@ -43,16 +43,17 @@ add_library(ThreadTransport STATIC ThreadTransport.cpp)
 target_link_libraries(ThreadTransport PUBLIC LookupProgram)
 add_library(ProcessesBackend OBJECT Conformance/ProcessesBackend.cpp)
 target_link_libraries(ProcessesBackend PUBLIC ThreadTransport)
-add_executable(conformance-processes)
+add_executable(conformance-processes ProcessesTest.cpp)
 target_link_libraries(conformance-processes PRIVATE ConformanceSuite ProcessesBackend)
 # Its kernels are those of threads, and it does not cut long blocks into messages.
-set(exchanges Agreement Allocate Collectives Communicator Group Jagged *Plans Ragged Reshard Sharing
+set(suites Agreement Allocate Collectives Communicator Group Jagged *Plans Ragged Reshard Sharing
   *Wait)
-list(JOIN exchanges ".*:" exchanges)
+list(JOIN suites ".*:" suites)
 foreach(sharers all some none)
   add_test(NAME conformance-processes-${sharers} COMMAND conformance-processes ${sharers}
-    --gtest_filter=${exchanges}.*-*LongerThanOneMessage)
+    --gtest_filter=${suites}.*-*LongerThanOneMessage)
 endforeach()
+add_test(NAME processes COMMAND conformance-processes --gtest_filter=Processes.*)
 
 if(SHARDROUTE_MPI)
   add_library(MpiBackend OBJECT Conformance/MpiBackend.cpp)

@@ -49,7 +49,9 @@ Result<World> makeProcessWorld(std::shared_ptr<Transport> transport, const World
 Result<World> makeCudaProcessWorld(Transport &transport, int gpu, const WorldOptions &options);
 
 /// Orders a CUDA world's later calls on `stream`, a `cudaStream_t`, and after its earlier calls.
-/// Never waits, and costs nothing if that is its stream already. Part of the CUDA backend.
+/// Never waits, and costs nothing if that is its stream already. The previous stream must still
+/// exist. A capture can be entered, but left only once it has ended, and whoever launches its graph
+/// orders that. Not collective. Part of the CUDA backend.
 Status useCudaStream(const World &world, void *stream);
 
 } // namespace shardroute::runtime

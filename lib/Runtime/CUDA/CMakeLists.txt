@@ -1,6 +1,7 @@
 # The CUDA model, under test/, compiles these same sources.
 set(host_sources
-  CApi.cpp Cublas.cpp CudaDevice.cpp Nccl.cpp NcclCommunicator.cpp Stream.cpp Worlds.cpp)
+  CApi.cpp Cublas.cpp CudaDevice.cpp Nccl.cpp NcclCommunicator.cpp ProcessWorld.cpp Stream.cpp
+  Worlds.cpp)
 set(kernel_sources
   Kernels/Accumulate.cu
   Kernels/Bags.cu

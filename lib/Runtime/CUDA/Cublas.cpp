@@ -42,13 +42,16 @@ Result<std::unique_ptr<Cublas>> Cublas::create(Device &device, std::shared_ptr<S
   OnGpu current(stream->gpu());
   std::unique_ptr<Cublas> made(new Cublas(library, std::move(stream), std::move(workspace)));
   SHARDROUTE_TRY(checked(library, library.create(&made->handle_), "cublasCreate"));
-  // In this order, since setting the stream resets the workspace.
-  SHARDROUTE_TRY(checked(library, library.setStream(made->handle_, made->stream_->handle()),
-                         "cublasSetStream"));
-  SHARDROUTE_TRY(
-      checked(library, library.setWorkspace(made->handle_, made->workspace_.get(), workspaceBytes),
-              "cublasSetWorkspace"));
+  SHARDROUTE_TRY(made->bindStream());
   return made;
+}
+
+Status Cublas::bindStream() {
+  bound_ = stream_->forKernels();
+  // In this order, since setting the stream resets the workspace.
+  SHARDROUTE_TRY(checked(*library_, library_->setStream(handle_, bound_), "cublasSetStream"));
+  return checked(*library_, library_->setWorkspace(handle_, workspace_.get(), workspaceBytes),
+                 "cublasSetWorkspace");
 }
 
 Cublas::~Cublas() {
@@ -60,9 +63,11 @@ Cublas::~Cublas() {
 
 void Cublas::multiply(const ProductParams &params, const void *left, const void *right,
                       void *result) {
+  OnGpu current(stream_->gpu());
+  if (bound_ != stream_->forKernels())
+    stream_->fail(bindStream());
   if (!stream_->status().ok())
     return;
-  OnGpu current(stream_->gpu());
   cublasStatus_t code =
       params.type == ElementType::F32
           ? multiplyAs<float>(library_->multiplyF32, handle_, params, left, right, result)

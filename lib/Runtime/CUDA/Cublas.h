@@ -23,11 +23,13 @@ public:
 
 private:
   Cublas(const CublasLibrary &library, std::shared_ptr<Stream> stream, Buffer workspace);
+  Status bindStream();
 
   std::unique_ptr<const CublasLibrary> library_;
   std::shared_ptr<Stream> stream_;
   Buffer workspace_;
   cublasContext *handle_ = nullptr;
+  cudaStream_t bound_ = nullptr;
 };
 
 } // namespace shardroute::runtime::cuda

@@ -277,16 +277,17 @@ void CudaDevice::launch(const LaunchParams &params, const LoadedKernels &kernels
 }
 
 Result<Graph> CudaDevice::capture(const std::function<void()> &issue) {
-  if (stream() == nullptr || stream() == cudaStreamLegacy)
+  cudaStream_t captured = stream_->handle();
+  if (captured == nullptr || captured == cudaStreamLegacy)
     return invalidArgument("captureGraphs needs a stream that can be captured, but the world is on "
                            "the legacy default stream");
   OnGpu current(stream_->gpu());
   // Thread-local, so that other ranks of this process may go on allocating.
-  SHARDROUTE_TRY(checked(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal),
+  SHARDROUTE_TRY(checked(cudaStreamBeginCapture(captured, cudaStreamCaptureModeThreadLocal),
                          "cudaStreamBeginCapture"));
   issue();
   cudaGraph_t recorded = nullptr;
-  stream_->fail(checked(cudaStreamEndCapture(stream(), &recorded), "cudaStreamEndCapture"));
+  stream_->fail(checked(cudaStreamEndCapture(captured, &recorded), "cudaStreamEndCapture"));
   cudaGraphExec_t handle = nullptr;
   stream_->enqueue("cudaGraphInstantiate",
                    [&](cudaStream_t) { return cudaGraphInstantiate(&handle, recorded, 0); });

@@ -15,7 +15,7 @@ public:
   CudaDevice(std::shared_ptr<Stream> stream, bool prefersGraphs)
       : stream_(std::move(stream)), prefersGraphs_(prefersGraphs) {}
 
-  cudaStream_t stream() const { return stream_->handle(); }
+  Stream &stream() { return *stream_; }
 
   DLDevice location() const override { return {kDLCUDA, stream_->gpu()}; }
   Status status() const override { return stream_->status(); }

@@ -1,5 +1,4 @@
-// A GPU for each MPI process. The ranks first meet in a CPU world, so that whatever goes wrong on
-// one of them is known to all before any waits in NCCL.
+// A GPU for each MPI process. The ranks first meet in a CPU world, whose waits have a time-out.
 
 #include "shardroute/CUDAOverMPI.h"
 
@@ -9,14 +8,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
-#include <set>
 
 namespace shardroute {
 namespace runtime::cuda {
 namespace {
-
-constexpr const char *step = "choosing GPUs";
 
 std::string hostName() {
   std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
@@ -25,45 +20,16 @@ std::string hostName() {
   return {name.data(), static_cast<size_t>(length)};
 }
 
-/// Collective. Ordinals mean nothing between processes, so bus addresses show who shares a GPU.
-Result<int> chooseGpu(Rank &hosts) {
+/// Collective. A process that sees only one GPU has been given its own by the launcher.
+Result<int> chooseGpu(const Founders &founders) {
   const std::string host = hostName();
-  SHARDROUTE_TRY_VALUE(names, hosts.allGather(step, host));
-  auto before = static_cast<int>(std::count(names.begin(), names.begin() + hosts.rank(), host));
-  auto neighbours = static_cast<int>(std::ranges::count(names, host));
-
+  SHARDROUTE_TRY_VALUE(names, founders.allGather(host));
+  auto before = static_cast<int>(std::count(names.begin(), names.begin() + founders.rank, host));
   Result<int> seen = countGpus(1);
   if (!seen.ok() || *seen > 1)
-    seen = countGpus(neighbours);
-  SHARDROUTE_TRY(hosts.agree(step, seen.status()));
-  const int gpu = before % *seen;
-  std::array<char, 32> address{};
-  SHARDROUTE_TRY(
-      hosts.agree(step, checked(cudaDeviceGetPCIBusId(address.data(), address.size(), gpu),
-                                "cudaDeviceGetPCIBusId")));
-
-  SHARDROUTE_TRY_VALUE(addresses, hosts.allGather(step, address.data()));
-  std::set<std::string> distinct;
-  for (int peer = 0; peer < hosts.size(); ++peer)
-    if (names[peer] == host)
-      distinct.insert(addresses[peer]);
-  Status enough;
-  if (std::ssize(distinct) < neighbours)
-    enough = {StatusCode::Unavailable, concat("the CUDA backend needs ", counted(neighbours, "GPU"),
-                                              " on ", host, ", but found ", distinct.size())};
-  SHARDROUTE_TRY(hosts.agree(step, enough));
-  return gpu;
-}
-
-/// Collective. Gives every rank the id that rank 0 makes.
-Result<ncclUniqueId> shareId(Rank &hosts) {
-  ncclUniqueId id{};
-  bool makes = hosts.rank() == 0;
-  SHARDROUTE_TRY(
-      hosts.agree(step, makes ? checked(ncclGetUniqueId(&id), "ncclGetUniqueId") : Status()));
-  SHARDROUTE_TRY_VALUE(ids, hosts.allGather(step, {id.internal, makes ? sizeof(id) : 0}));
-  std::memcpy(&id, ids[0].data(), sizeof(id));
-  return id;
+    seen = countGpus(static_cast<int>(std::ranges::count(names, host)));
+  SHARDROUTE_TRY(founders.agree(seen.status()));
+  return before % *seen;
 }
 
 } // namespace
@@ -73,16 +39,14 @@ Result<World> makeCudaMpiWorld(MPI_Comm comm, const WorldOptions &options) {
   using namespace runtime::cuda;
   SHARDROUTE_TRY_VALUE(cpuWorld,
                        makeMpiWorld(comm, {.timeout = options.timeout, .shareMemory = false}));
-  runtime::Rank &hosts = *cpuWorld.impl();
-  SHARDROUTE_TRY_VALUE(gpu, chooseGpu(hosts));
+  const runtime::Founders founders{cpuWorld.rank(), cpuWorld.size(), [&](std::string_view message) {
+                                     return cpuWorld.impl()->allGather("choosing GPUs", message);
+                                   }};
+  SHARDROUTE_TRY_VALUE(gpu, chooseGpu(founders));
   // For good: going back to GPU 0 after each call would give every process a context there. A
   // failure shows when the stream is made.
   cudaSetDevice(gpu);
-  SHARDROUTE_TRY_VALUE(stream, hosts.agree(step, Stream::create(gpu)));
-  SHARDROUTE_TRY_VALUE(id, shareId(hosts));
-  SHARDROUTE_TRY_VALUE(members, hosts.agree(step, Nccl::join(id, hosts.size(), hosts.rank(),
-                                                             {&gpu, 1}, options.timeout)));
-  return hosts.agree(step, assembleWorld(std::move(members[0]), stream, options));
+  return joinProcesses(founders, gpu, options);
 }
 
 } // namespace shardroute

@@ -7,6 +7,15 @@
 #include <utility>
 
 namespace shardroute::runtime::cuda {
+namespace {
+
+bool isBeingCaptured(cudaStream_t stream) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  return cudaStreamIsCapturing(stream, &capture) == cudaSuccess &&
+         capture != cudaStreamCaptureStatusNone;
+}
+
+} // namespace
 
 Status checked(cudaError_t code, const char *what) {
   if (code == cudaSuccess)
@@ -42,18 +51,19 @@ Result<std::shared_ptr<Stream>> Stream::create(int gpu) {
   if (!ready.ok())
     return Status(StatusCode::Unavailable, concat("GPU ", gpu, ": ", ready.message()));
   auto stream = std::make_shared<Stream>(gpu, handle);
-  stream->owned_ = true;
+  stream->owned_ = handle;
   return stream;
 }
 
 Stream::~Stream() {
   OnGpu current(gpu_);
-  if (event_)
-    cudaEventDestroy(event_);
+  for (cudaEvent_t event : {event_, handover_})
+    if (event)
+      cudaEventDestroy(event);
   if (side_)
     cudaStreamDestroy(side_);
   if (owned_)
-    cudaStreamDestroy(handle_);
+    cudaStreamDestroy(owned_);
 }
 
 void Stream::addSide() {
@@ -86,9 +96,51 @@ void Stream::order(cudaStream_t earlier, cudaStream_t later) {
 
 bool Stream::isCapturing() const {
   OnGpu current(gpu_);
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  return cudaStreamIsCapturing(handle_, &capture) == cudaSuccess &&
-         capture != cudaStreamCaptureStatusNone;
+  return isBeingCaptured(handle_);
+}
+
+// A capture cannot wait for work outside of it. Its graph is ordered by whoever launches it, and
+// the stream itself catches up once the capture has ended.
+Status Stream::moveTo(cudaStream_t next) {
+  if (next == handle_ && !isBehind_)
+    return {};
+  OnGpu current(gpu_);
+  if (isCapturing())
+    return next == handle_ ? Status()
+                           : invalidArgument("a world cannot change to another stream while its "
+                                             "own is being captured");
+  if (next != handle_) {
+    SHARDROUTE_TRY(verifyNext(next));
+    catchUp();
+    if (OutsideCapture relaxed; !handover_)
+      fail(
+          checked(cudaEventCreateWithFlags(&handover_, cudaEventDisableTiming), "cudaEventCreate"));
+    enqueue("cudaEventRecord",
+            [&](cudaStream_t stream) { return cudaEventRecord(handover_, stream); });
+    handle_ = next;
+    isBehind_ = true;
+  }
+  if (!isCapturing())
+    catchUp();
+  return status_;
+}
+
+Status Stream::verifyNext(cudaStream_t next) const {
+  if (next == cudaStreamPerThread)
+    return invalidArgument("a world needs a stream that is the same on every thread, but got the "
+                           "per-thread default stream");
+  // Asking would spoil a capture, and an older driver cannot tell.
+  int gpu = gpu_;
+  if (!isBeingCaptured(next) &&
+      checked(cudaStreamGetDevice(next, &gpu), "cudaStreamGetDevice").ok() && gpu != gpu_)
+    return invalidArgument("the world is on GPU ", gpu_, ", but got a stream of GPU ", gpu);
+  return {};
+}
+
+void Stream::catchUp() {
+  if (std::exchange(isBehind_, false))
+    enqueue("cudaStreamWaitEvent",
+            [&](cudaStream_t stream) { return cudaStreamWaitEvent(stream, handover_, 0); });
 }
 
 Result<bool> Stream::isDone(cudaError_t answer) {

@@ -60,7 +60,11 @@ public:
 
   int gpu() const { return gpu_; }
   cudaStream_t handle() const { return handle_; }
+  /// Where kernels go at the moment.
+  cudaStream_t forKernels() const { return isForked_ ? side_ : handle_; }
   bool isCapturing() const;
+  /// Goes on in the caller's stream, after all that this one has so far. A refusal changes nothing.
+  Status moveTo(cudaStream_t next);
 
   /// Once something could not be enqueued, what follows would work on stale data.
   const Status &status() const { return status_; }
@@ -80,17 +84,23 @@ public:
     if (!status_.ok())
       return;
     OnGpu current(gpu_);
-    fail(checked(work(isForked_ ? side_ : handle_), what));
+    fail(checked(work(forKernels()), what));
   }
 
 private:
   void order(cudaStream_t earlier, cudaStream_t later);
+  Status verifyNext(cudaStream_t next) const;
+  void catchUp();
 
   int gpu_;
   cudaStream_t handle_, side_ = nullptr;
   cudaEvent_t event_ = nullptr;
   bool isForked_ = false;
-  bool owned_ = false;
+  /// Marks the end of the work on the previous stream, which this one may not have waited for yet.
+  cudaEvent_t handover_ = nullptr;
+  bool isBehind_ = false;
+  /// The stream that `create` made.
+  cudaStream_t owned_ = nullptr;
   Status status_;
 };
 

@@ -2,12 +2,23 @@
 
 #include "CUDA/CudaDevice.h"
 #include "shardroute/CUDA.h"
+#include "shardroute/Runtime/Processes.h"
 #include "shardroute/Runtime/Rank.h"
 
 #include <numeric>
 
 namespace shardroute {
 namespace runtime::cuda {
+namespace {
+
+Result<Stream *> streamOf(const World &world) {
+  if (world.device().device_type == kDLCUDA)
+    return &static_cast<CudaDevice &>(world.impl()->device()).stream();
+  return invalidArgument("only a CUDA world has a stream, but this one is on DLPack device type ",
+                         world.device().device_type);
+}
+
+} // namespace
 
 Result<int> countGpus(int wanted) {
   // Without a driver, the count is left unwritten.
@@ -76,10 +87,13 @@ Result<World> makeCudaWorld(ncclComm_t comm, cudaStream_t stream, const WorldOpt
 }
 
 Result<cudaStream_t> cudaStreamOf(const World &world) {
-  if (const auto *device = dynamic_cast<const CudaDevice *>(&world.impl()->device()))
-    return device->stream();
-  return invalidArgument("only a CUDA world has a stream, but this one is on DLPack device type ",
-                         world.device().device_type);
+  SHARDROUTE_TRY_VALUE(stream, streamOf(world));
+  return stream->handle();
+}
+
+Status runtime::useCudaStream(const World &world, void *stream) {
+  SHARDROUTE_TRY_VALUE(own, streamOf(world));
+  return own->moveTo(static_cast<cudaStream_t>(stream));
 }
 
 } // namespace shardroute

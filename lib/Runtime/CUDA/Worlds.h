@@ -1,6 +1,7 @@
 // What the ways of making a CUDA world share.
 #pragma once
 
+#include "Agreement.h"
 #include "CUDA/NcclCommunicator.h"
 #include "shardroute/World.h"
 
@@ -12,5 +13,8 @@ Result<int> countGpus(int wanted);
 Result<World> assembleWorld(std::unique_ptr<Nccl> nccl, const std::shared_ptr<Stream> &stream,
                             const WorldOptions &options,
                             std::shared_ptr<Departures> departures = nullptr);
+
+/// Collective. A rank on GPU `gpu` of this process, or the same failure on all ranks.
+Result<World> joinProcesses(const Founders &founders, int gpu, const WorldOptions &options);
 
 } // namespace shardroute::runtime::cuda

@@ -29,6 +29,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   ApiCall call(__func__);
+  requireUsable(call, stream);
   *event = {std::make_shared<bool>(false), stream};
   enqueue(call, stream, {[reached = event->reached](int) { *reached = true; }});
   return cudaSuccess;
@@ -48,6 +49,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   ApiCall call(__func__);
+  requireUsable(call, stream);
   if (!event->stream)
     fault("cudaStreamWaitEvent for an event that was never recorded");
   CUgraph_st *graph = event->stream->capture;

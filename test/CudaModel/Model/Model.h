@@ -22,6 +22,8 @@ struct Settings {
   bool hasDriver = true;
   /// False stands for GPUs that are too old for it.
   bool acceptsPtx = true;
+  /// Whether the legacy default stream may be used. Otherwise that is taken for a forgotten stream.
+  bool hasLegacyStream = false;
   int gpus = 64;
   int64_t bytesPerGpu = int64_t{8} << 30;
   /// How long a blocking call may wait before it counts as a hang.

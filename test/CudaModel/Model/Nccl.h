@@ -25,9 +25,8 @@ struct ncclComm { // NOLINT(readability-identifier-naming): NCCL's handles point
   /// The thread whose open group holds calls on this communicator.
   std::optional<std::thread::id> groupThread;
 
-  /// Where its transfers last went, and how many have not left that stream.
-  cudaStream_t stream = nullptr;
-  int64_t outstanding = 0;
+  /// The stream of each transfer that has not left it, oldest first.
+  std::deque<cudaStream_t> outstanding;
   int64_t graphReferences = 0;
   /// The links that have been set up, by peer and direction, with their captured transfers.
   std::map<std::pair<int, bool>, int64_t> links;
@@ -51,8 +50,7 @@ ncclResult_t finishCall(ApiCall &call, ncclComm_t comm, std::function<bool()> co
 
 // For streams.
 
-void noteOutstanding(ncclComm_t comm, cudaStream_t stream);
-/// Null if the peer has never used a stream, or has ended.
+/// Null if the peer has no transfer outstanding, or has ended.
 cudaStream_t streamOfPeer(const Transfer &transfer);
 /// For a transfer at the head of its stream: moves the data if its partner is at the head of
 /// theirs, and says whether the transfer became done.

@@ -127,7 +127,7 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *newc
   requireIdle(call, comm);
   if (color < 0 && color != NCCL_SPLIT_NOCOLOR)
     return ncclInvalidArgument;
-  if (comm->outstanding > 0)
+  if (!comm->outstanding.empty())
     fault("ncclCommSplit on a communicator with outstanding transfers");
   std::vector<SplitRequest> &requests = registry().splits[{comm->clique, comm->splits++}];
   requests.push_back({color, key, comm->rank, isBlocking(config, comm->blocking)});
@@ -161,7 +161,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
     fault("ncclCommDestroy on a communicator that has failed, and so must be aborted");
   if (comm->graphReferences > 0)
     fault("ncclCommDestroy would hang: a graph still refers to the communicator");
-  if (comm->outstanding > 0)
+  if (!comm->outstanding.empty())
     fault("ncclCommDestroy on a communicator with outstanding transfers");
   end(comm);
   return ncclSuccess;
@@ -174,8 +174,8 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   wakeWaiters();
   call.waitUntil("the graphs that refer to the communicator to be destroyed",
                  [&] { return comm->graphReferences == 0; });
-  if (comm->outstanding > 0)
-    synchronize(call, comm->stream);
+  if (!comm->outstanding.empty())
+    synchronize(call, comm->outstanding.back());
   return ncclSuccess;
 }
 

@@ -135,14 +135,9 @@ ncclResult_t finishCall(ApiCall &call, ncclComm_t comm, std::function<bool()> co
   return flush(call);
 }
 
-void noteOutstanding(ncclComm_t comm, cudaStream_t stream) {
-  if (comm->outstanding++ > 0 && comm->stream != stream)
-    fault("a communicator that is busy on two streams is not modelled");
-  comm->stream = stream;
-}
-
 cudaStream_t streamOfPeer(const Transfer &transfer) {
-  return peerOf(transfer)->ended ? nullptr : peerOf(transfer)->stream;
+  const ncclComm &peer = *peerOf(transfer);
+  return peer.ended || peer.outstanding.empty() ? nullptr : peer.outstanding.front();
 }
 
 bool tryToFinish(Transfer &transfer) {

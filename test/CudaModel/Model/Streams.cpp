@@ -3,6 +3,7 @@
 #include "CudaModel/Model/Nccl.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 namespace cudamodel {
@@ -12,6 +13,8 @@ struct Streams {
   /// Destroyed ones stay, so that a stale handle is recognized.
   std::deque<CUstream_st> all;
   std::vector<cudaStream_t> busy;
+  /// By GPU. All others are non-blocking, so these are streams like any other.
+  std::map<int, CUstream_st> legacy;
 };
 Streams &streams() { return immortal<Streams>(); }
 
@@ -25,12 +28,14 @@ bool advance(cudaStream_t stream, const bool &enough = false) {
       break;
     if (head.work)
       head.work(stream->gpu);
+    if (!head.transfers.empty() && head.transfers.front().comm->outstanding.front() != stream)
+      fault("transfers on two streams use one communicator, but nothing orders them");
     for (Transfer &transfer : head.transfers)
       moved |= tryToFinish(transfer);
     if (!std::ranges::all_of(head.transfers, &Transfer::done))
       break;
     for (const Transfer &transfer : head.transfers)
-      --transfer.comm->outstanding;
+      transfer.comm->outstanding.pop_front();
   }
   if (moved)
     wakeWaiters();
@@ -75,14 +80,16 @@ void requireOrdered(const ApiCall &call, cudaStream_t stream) {
 
 } // namespace
 
-void requireUsable(const ApiCall &call, cudaStream_t stream) {
+void requireUsable(const ApiCall &call, cudaStream_t &stream) {
+  if (const int gpu = thisThread().gpu; !stream && machine().settings.hasLegacyStream)
+    stream = &streams().legacy.try_emplace(gpu, CUstream_st{gpu}).first->second;
   if (!stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread)
     fault(call.name(), " on a default stream, which is not modelled");
   if (stream->destroyed)
     fault(call.name(), " on a stream that has been destroyed");
 }
 
-void requireUncaptured(const ApiCall &call, cudaStream_t stream) {
+void requireUncaptured(const ApiCall &call, cudaStream_t &stream) {
   requireUsable(call, stream);
   if (stream->capture)
     fault(call.name(), " on a stream that is being captured");
@@ -99,7 +106,7 @@ void enqueue(const ApiCall &call, cudaStream_t stream, Operation operation) {
     return;
   }
   for (const Transfer &transfer : operation.transfers)
-    noteOutstanding(transfer.comm, stream);
+    transfer.comm->outstanding.push_back(stream);
   if (stream->queue.empty())
     streams().busy.push_back(stream);
   stream->queue.push_back(std::move(operation));
@@ -142,6 +149,13 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   requireUncaptured(call, stream);
   stream->destroyed = true;
   --machine().liveResources;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int *device) {
+  ApiCall call(__func__);
+  requireUncaptured(call, hStream);
+  *device = hStream->gpu;
   return cudaSuccess;
 }
 

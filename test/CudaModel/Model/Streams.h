@@ -58,8 +58,9 @@ struct CUstream_st {
 
 namespace cudamodel {
 
-void requireUsable(const ApiCall &call, cudaStream_t stream);
-void requireUncaptured(const ApiCall &call, cudaStream_t stream);
+/// These two replace the legacy default stream by that of the current GPU.
+void requireUsable(const ApiCall &call, cudaStream_t &stream);
+void requireUncaptured(const ApiCall &call, cudaStream_t &stream);
 /// For calls that CUDA holds to be unsafe while a capture is under way on any stream.
 void forbidDuringCapture(const ApiCall &call);
 
