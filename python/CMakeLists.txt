@@ -44,7 +44,8 @@ endfunction()
 
 add_custom_target(python-package)
 add_python_module(_core
-  bindings/CoreModule.cpp bindings/Plans.cpp bindings/Programs.cpp bindings/Worlds.cpp)
+  bindings/CoreModule.cpp bindings/Pictures.cpp bindings/Plans.cpp bindings/Programs.cpp
+  bindings/Worlds.cpp)
 target_compile_definitions(_core PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
 if(TARGET ShardRouteMPI)
   add_python_module(_mpi bindings/MpiModule.cpp)

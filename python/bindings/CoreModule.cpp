@@ -11,4 +11,5 @@ NB_MODULE(_core, module) {
   bindWorlds(module);
   bindPlans(module);
   bindPrograms(module);
+  bindPictures(module);
 }

@@ -72,5 +72,6 @@ inline WorldOptions worldOptions(double timeoutSeconds, bool shareMemory) {
 void bindWorlds(nb::module_ &module);
 void bindPrograms(nb::module_ &module);
 void bindPlans(nb::module_ &module);
+void bindPictures(nb::module_ &module);
 
 } // namespace shardroute::python

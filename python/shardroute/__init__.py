@@ -11,9 +11,10 @@ __version__: str = _libraries.load("_core").version
 from shardroute._errors import AbortedError, CapacityError, UnavailableError
 from shardroute._executable import Executable, compile
 from shardroute._options import Options
+from shardroute._picture import Picture
 from shardroute._plan import Plan, Residual, Traffic
 from shardroute._program import Program
-from shardroute._run import run
+from shardroute._run import draw, run
 from shardroute._tensors import TensorInfo, Whole
 from shardroute._world import World, mpi_world, run_on_threads
 
@@ -22,6 +23,7 @@ __all__ = [
     "CapacityError",
     "Executable",
     "Options",
+    "Picture",
     "Plan",
     "Program",
     "Residual",
@@ -31,6 +33,7 @@ __all__ = [
     "Whole",
     "World",
     "compile",
+    "draw",
     "mpi_world",
     "run",
     "run_on_threads",

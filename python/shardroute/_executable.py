@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from shardroute import _core, _tensors
 from shardroute._options import Options, to_native
+from shardroute._picture import Picture
 from shardroute._plan import Plan
 from shardroute._program import Program
 from shardroute._tensors import Array, TensorInfo, Whole
@@ -31,6 +32,10 @@ class Executable:
     def explain(self) -> str:
         """Each value's placement, and each exchange's strategy, bytes and reason."""
         return self._native.explain()
+
+    def draw(self) -> Picture:
+        """Which ranks hold which block of each value. Not collective."""
+        return Picture(_core.draw(self._native))
 
     def prepare(self, *invariants: Array) -> Plan:
         """Collective. Makes the workspace, and copies and routes the invariant arguments."""

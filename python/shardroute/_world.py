@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from shardroute import _core, _libraries
 from shardroute._errors import AbortedError, UnavailableError
+from shardroute._picture import Picture, record
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -35,6 +36,13 @@ class World:
         """Collective. Waits for all calls, then raises the earliest fault on every rank."""
         self._before_call()
         self._native.wait()
+
+    @contextmanager
+    def draw_traffic(self) -> Iterator[Picture]:
+        """Collective. After the block, every rank has a picture of the exchanges within it."""
+        with record(self._native) as picture:
+            yield picture
+            self._before_call()
 
     def _before_call(self) -> None:
         """For a world that must follow its framework's current stream."""

@@ -276,7 +276,7 @@ def test_tensors_that_look_alike_share_a_figure_and_too_many_are_counted(runner)
 @pytest.mark.usefixtures("threads_only")
 def test_the_picture_in_the_docs_is_current_and_stands_alone(runner):
     """To renew it, run the command in docs/pictures.md."""
-    inputs = [whole_numbers(10, 4), np.array([9, 0, 5, 5, 8, 1, 2, 7])]
+    inputs = [whole_numbers(10, 4), np.array([9, 8, 5, 0, 1, 2, 9, 0])]
     program = (PROJECT / "examples/gather.mlir").read_text()
     picture = draw(runner, program, 3, "--strategy=bucketed", inputs=inputs)
     assert (runner.folder / "p.svg").read_text() == (PROJECT / "docs/gather.svg").read_text()
