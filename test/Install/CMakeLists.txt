@@ -7,10 +7,14 @@ endforeach()
 list(JOIN components "," components)
 list(JOIN SHARDROUTE_MPIRUN " " launcher)
 
-function(add_install_test name interpreter)
-  add_test(NAME install-${name} COMMAND ${interpreter} -B -m pytest -q -p no:cacheprovider
+function(add_install_test name)
+  add_test(NAME install-${name} COMMAND ${python} -m pytest -q -p no:cacheprovider
     ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py --build=${PROJECT_BINARY_DIR}
     --backends=${components} "--mpirun=${launcher}")
 endfunction()
 
-add_install_test(cmake ${SHARDROUTE_PYTHON})
+add_install_test(cmake)
+# reuse.py reads what Ninja and CMake have recorded of this build.
+if(SHARDROUTE_PYTHON_PACKAGE AND CMAKE_EXPORT_COMPILE_COMMANDS AND CMAKE_GENERATOR STREQUAL Ninja)
+  add_install_test(pip)
+endif()

@@ -11,7 +11,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.fixture(scope="session")
 def build(pytestconfig: pytest.Config) -> Path:
-    return Path(pytestconfig.getoption("build")).resolve()
+    return Path(pytestconfig.invocation_params.dir, pytestconfig.getoption("build"))
 
 
 @pytest.fixture(scope="session")

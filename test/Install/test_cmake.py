@@ -87,3 +87,17 @@ def test_what_is_missing_is_named(
     said = refusal(*configure("InC", prefix, tmp_path, *settings))
     assert f"ShardRoute::{component}: " in said
     assert advice in said
+
+
+@pytest.mark.parametrize(
+    ("setting", "advice"),
+    [
+        ("CMAKE_CXX_COMPILER=g++", "install clang-22"),
+        ("CMAKE_DISABLE_FIND_PACKAGE_MLIR=ON", "libmlir-22-dev"),
+    ],
+)
+def test_a_build_that_cannot_go_on_names_the_packages(
+    tmp_path: Path, setting: str, advice: str
+) -> None:
+    settings = ["-DSHARDROUTE_CUDA=OFF", "-DSHARDROUTE_MPI=OFF", f"-D{setting}"]
+    assert advice in refusal("cmake", "-GNinja", "-S", CHECKOUT, "-B", tmp_path, *settings)
