@@ -45,7 +45,7 @@ install_component(MPI HEADERS MPI.h C/MPI.h)
 install_component(CUDA HEADERS CUDA.h C/CUDA.h)
 install_component(CUDAOverMPI HEADERS CUDAOverMPI.h C/CUDAOverMPI.h)
 if(SHARDROUTE_COMPILER)
-  install_group(Tools shard-opt shard-run)
+  install_group(Tools shard-lsp-server shard-opt shard-run)
 endif()
 
 configure_file(cmake/ShardRouteConfig.cmake.in package/ShardRouteConfig.cmake @ONLY)

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-TOOLS = ["shard-opt", "shard-run"]
+TOOLS = ["shard-lsp-server", "shard-opt", "shard-run"]
 
 
 def attempt(*command: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
