@@ -212,6 +212,18 @@ def test_rows_that_are_read_in_place_come_from_their_owners(runner):
         assert picture[name].matrix(ranks).tolist() == matrix.tolist(), name
 
 
+@pytest.mark.usefixtures("threads_only")
+def test_cells_have_short_figures_and_darker_shades_for_more(runner):
+    sizes = [2_000, 2_500, 50_000, 400_000]
+    program = Program()
+    table = program.argument(whole_numbers(sum(sizes)), f"shard(0, sizes = {[0, *sizes]})")
+    program.result(table, "root(0)")
+    figure = draw(runner, program, 5)["gather"]
+    assert [figure.labels[tip] for tip in figure.boxes] == ["8000", "9.8K", "195K", "1.5M"]
+    lightness = [sum(bytes.fromhex(box.get("fill")[1:])) for box in figure.boxes.values()]
+    assert lightness[0] >= lightness[1] > lightness[2] > lightness[3]
+
+
 def gathers_in_a_loop(shifts):
     """Each of 300 trips reads the rows that follow those of the trip before, or the same."""
     return f"""shard.mesh @m [x = ?]
@@ -292,3 +304,13 @@ def test_a_failed_run_leaves_no_picture(runner):
     assert "position 4" in runner.refuse(program, program.inputs, 2, "--picture", "p.svg")
     message = runner.refuse(program, program.inputs, 2, "--picture", "out.npy")
     assert "two outputs name this file" in message
+
+
+@pytest.mark.usefixtures("threads_only")
+@pytest.mark.parametrize(
+    ("flag", "wanted"),
+    [("--capture-graphs", "cannot see into a graph"), ("--emit-object=p.o", "draws a run")],
+)
+def test_flags_that_leave_nothing_to_draw_are_refused(runner, flag, wanted):
+    program = on_mesh((2,), ((4,), ROWS))
+    assert f"--picture {wanted}" in runner.refuse(program, program.inputs, 2, "--picture=p", flag)

@@ -33,11 +33,9 @@ std::string inBytes(int64_t bytes) {
 std::string roughly(int64_t bytes) {
   if (bytes < 10'000)
     return std::to_string(bytes);
-  double scaled = static_cast<double>(bytes) / 1024;
-  const char *unit = "KMGTPE";
-  for (; scaled >= 1024; scaled /= 1024)
-    ++unit;
-  return concat(std::fixed, std::setprecision(scaled < 10 ? 1 : 0), scaled, *unit);
+  const int power = std::ilogb(bytes) / 10;
+  const double scaled = std::ldexp(bytes, -10 * power);
+  return concat(std::fixed, std::setprecision(scaled < 10 ? 1 : 0), scaled, "KMGTPE"[power - 1]);
 }
 
 /// One hue, from light for a share near 0 to dark for 1, so that lightness alone tells.

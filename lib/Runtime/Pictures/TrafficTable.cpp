@@ -28,7 +28,8 @@ public:
         for (const ExchangeLog::Split &split : log.splitsOf(*entry))
           if (split.peer != rank)
             share.bytes[split.peer] += entry->inPlace ? split.received : split.sent;
-      } while (++entry != log.entries.end() && entry->continues);
+        ++entry;
+      } while (entry != log.entries.end() && entry->continues);
 
       auto [found, isNew] = numbers.try_emplace(std::move(share), distinct.size());
       if (isNew)
