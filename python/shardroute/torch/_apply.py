@@ -1,0 +1,116 @@
+"""The way from an op's arguments to its results, in eager mode and under `torch.compile`."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor
+
+from shardroute._options import Options
+from shardroute.torch._call import Call, ShardRoute
+from shardroute.torch._meeting import refuse
+from shardroute.torch._site import Site
+from shardroute.torch._transport import name_of
+from shardroute.torch._worlds import current_job
+
+_MAX_SIGNATURES = 1024
+
+
+def apply(
+    op: str,
+    attributes: tuple[Any, ...],
+    tensors: tuple[Tensor, ...],
+    ranks: dist.ProcessGroup | DeviceMesh | str | None,
+    options: Options | None = None,
+    token: Tensor | None = None,
+) -> Sequence[Tensor]:
+    """`attributes` are constants, and `token` is that of a planned index."""
+    where = ranks if ranks is None or isinstance(ranks, (str, DeviceMesh)) else name_of(ranks)
+    if torch.compiler.is_compiling():
+        chosen = None if options is None else tuple(options.__dict__.items())
+        return _apply_traced(op, attributes, tensors, where, chosen, token)
+
+    calls = current_job().calls
+    try:
+        signature = (op, attributes, where, options, token is None, torch.is_grad_enabled())
+        signature += tuple(map(_signature_of, tensors))
+        call = calls[signature]
+    except (KeyError, AttributeError, TypeError):
+        call = _describe(op, attributes, tensors, where, options, token)
+        if len(calls) >= _MAX_SIGNATURES:
+            del calls[next(iter(calls))]
+        calls[signature] = call
+    return _run(call, tensors, token, is_traced=False)
+
+
+def frozen(sizes: Sequence[int] | None) -> tuple[int, ...] | None:
+    return None if sizes is None else tuple(sizes)
+
+
+# Dynamo takes this whole, and the tracing that follows sees the custom ops in it.
+@torch.compiler.allow_in_graph
+def _apply_traced(
+    op: str,
+    attributes: tuple[Any, ...],
+    tensors: tuple[Tensor, ...],
+    where: DeviceMesh | str | None,
+    options: tuple[tuple[str, Any], ...] | None,
+    token: Tensor | None,
+) -> Sequence[Tensor]:
+    chosen = None if options is None else Options(**dict(options))
+    call = Call(op, _site_of(tensors, where), attributes, chosen, tensors, token is not None)
+    return _run(call, tensors, token, is_traced=True)
+
+
+def _run(
+    call: Call, tensors: tuple[Tensor, ...], token: Tensor | None, is_traced: bool
+) -> Sequence[Tensor]:
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError(f"{call.task.op} has no forward-mode derivative")
+    if call.task.gradients:
+        return (ShardRoute.apply(call, token, is_traced, *tensors),)
+    return call.forward(tensors, token, is_traced)[0]
+
+
+def _signature_of(tensor: Tensor) -> Hashable:
+    if isinstance(tensor, DTensor):
+        return tensor._spec, tensor._local_tensor.device, tensor.requires_grad
+    return tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad
+
+
+def _site_of(tensors: Sequence[Tensor], where: DeviceMesh | str | None) -> Site:
+    meshes = [tensor.device_mesh for tensor in tensors if isinstance(tensor, DTensor)]
+    if isinstance(where, DeviceMesh):
+        meshes.append(where)
+    elif meshes and where is not None:
+        raise ValueError("a DTensor brings its own mesh, so group must be None, but got one")
+    for mesh in meshes:
+        if mesh != meshes[0]:
+            raise ValueError(f"the tensors must lie on one mesh, but lie on {meshes[0]} and {mesh}")
+    return Site.of_mesh(meshes[0]) if meshes else Site.of_group(where)
+
+
+def _describe(
+    op: str,
+    attributes: tuple[Any, ...],
+    tensors: tuple[Tensor, ...],
+    where: DeviceMesh | str | None,
+    options: Options | None,
+    token: Tensor | None,
+) -> Call:
+    """A rank whose arguments are wrong tells the peers that are waiting for it."""
+    site = _site_of(tensors, where)
+    try:
+        hash(attributes)
+        return Call(op, site, attributes, options, tensors, token is not None)
+    except (TypeError, ValueError) as error:
+        devices = [tensor.device for tensor in tensors if isinstance(tensor, Tensor)]
+        if devices and devices[0].type == "cpu":
+            runner = current_job().runner(site.address, devices[0])
+            if runner.waits:
+                refuse(runner.hosts, error)
+        raise

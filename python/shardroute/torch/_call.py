@@ -1,0 +1,172 @@
+"""A call that has been described, and its node in autograd's graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
+
+from shardroute._options import Options, to_native
+from shardroute.torch import _custom_ops
+from shardroute.torch._planned import plans_of
+from shardroute.torch._programs import OPS, summarize, write
+from shardroute.torch._runner import Saved
+from shardroute.torch._site import Site
+from shardroute.torch._task import Output, Request, Task
+from shardroute.torch._values import Value
+from shardroute.torch._worlds import current_job
+
+PLANNED_ARGUMENT = 1
+"""Every op that has an index takes it second."""
+
+
+class Call:
+    """Serves all tensors with the types, shapes and placements of those that it was made for."""
+
+    def __init__(
+        self,
+        op: str,
+        site: Site,
+        attributes: tuple[Any, ...],
+        options: Options | None,
+        tensors: Sequence[Tensor],
+        is_planned: bool,
+    ) -> None:
+        options = Options() if options is None else options
+        to_native(options, gradients=False)
+        description = OPS[op](site, *attributes, *tensors)
+        name, arguments = description.name or op, description.arguments
+        _require_one_device(tensors)
+        self.device = tensors[0].device
+        self.gradients = [torch.is_grad_enabled() and tensor.requires_grad for tensor in tensors]
+        invariant = PLANNED_ARGUMENT if is_planned else None
+        self.task = Task(
+            name,
+            summarize(name, description, self.gradients, invariant, options),
+            site.address,
+            write(site, description, self.gradients, invariant),
+            options,
+            any(self.gradients),
+            invariant,
+        )
+        self._wholes = [argument.whole for argument in arguments]
+        self._request = Request.of(self.task, [each.local for each in arguments], self._wholes)
+        self._results = _Outputs(site, description.results)
+        self._gradients = _Outputs(
+            site,
+            [a.reduced() for a, wanted in zip(arguments, self.gradients, strict=True) if wanted],
+        )
+
+    def forward(
+        self, tensors: Sequence[Tensor], token: Tensor | None, is_traced: bool
+    ) -> tuple[list[Tensor], Saved | Tensor | None]:
+        inputs = [t._local_tensor if isinstance(t, DTensor) else t for t in tensors]
+        outputs = self._results.local
+        saved: Saved | Tensor | None
+        if is_traced or _is_watched(inputs):
+            results, saved = _custom_ops.forward(self.task, inputs, self._wholes, outputs, token)
+        else:
+            runner = current_job().runner(self.task.address, self.device)
+            plans = plans_of(token)
+            results, saved = runner.forward(self.task, self._request, inputs, outputs, plans)
+        return self._results.wrap(results), saved
+
+    def backward(self, saved: Saved | Tensor, cotangent: Tensor) -> list[Tensor | None]:
+        local, outputs = self._results.unwrap(cotangent), self._gradients.local
+        if isinstance(saved, Saved):
+            gradients = saved.runner.backward(saved, _arrived(local), outputs)
+        else:
+            gradients = _custom_ops.backward(saved, local, outputs)
+        rest = iter(self._gradients.wrap(gradients))
+        return [next(rest) if wanted else None for wanted in self.gradients]
+
+
+class ShardRoute(torch.autograd.Function):
+    """Named for what `grad_fn` and the profiler show. Every op with gradients has one result."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, call: Call, token: Tensor | None, is_traced: bool, *tensors: Tensor
+    ) -> Tensor:
+        (result,), saved = call.forward(tensors, token, is_traced)
+        ctx.call = call
+        if isinstance(saved, Saved):
+            ctx.saved = saved
+        else:
+            ctx.saved = None
+            ctx.save_for_backward(saved)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+        op = ctx.call.task.op
+        if torch.is_grad_enabled():
+            raise NotImplementedError(f"{op} has no second derivative, but got create_graph=True")
+        saved = ctx.saved or next(iter(ctx.saved_tensors), None)
+        if saved is None:
+            raise RuntimeError(
+                f"the backward of {op} has run and freed its routes; to run it again, "
+                "give the first one retain_graph=True"
+            )
+        if not torch._C._autograd._get_current_graph_task_keep_graph():
+            ctx.saved = None
+        return None, None, None, *ctx.call.backward(saved, cotangent)
+
+
+class _Outputs:
+    """The results of a call, or its gradients."""
+
+    def __init__(self, site: Site, values: Sequence[Value]) -> None:
+        self.local = [Output(value.local, value.dtype) for value in values]
+        self._specs = [_spec_of(site, value) if value.is_dtensor else None for value in values]
+
+    def wrap(self, tensors: list[Tensor]) -> list[Tensor]:
+        # `from_local` would take longer than all the rest of a small call.
+        return [
+            tensor if spec is None else DTensor(tensor, spec, requires_grad=False)
+            for tensor, spec in zip(tensors, self._specs, strict=True)
+        ]
+
+    def unwrap(self, cotangent: Tensor) -> Tensor:
+        """This rank's part, as the first result lies."""
+        spec = self._specs[0]
+        if isinstance(cotangent, DTensor) != (spec is not None):
+            raise TypeError(
+                f"a gradient is a {type(cotangent).__name__}, but must be of its result's kind"
+            )
+        if spec is None or not isinstance(cotangent, DTensor):
+            return cotangent
+        if cotangent.placements != spec.placements:
+            cotangent = cotangent.redistribute(placements=spec.placements)
+        return cotangent._local_tensor
+
+
+def _spec_of(site: Site, value: Value) -> DTensorSpec:
+    assert site.mesh is not None and value.whole is not None
+    strides = torch._prims_common.make_contiguous_strides_for(value.whole)
+    meta = TensorMeta(torch.Size(value.whole), tuple(strides), value.dtype)
+    return DTensorSpec(site.mesh, value.torch_placements(), tensor_meta=meta)
+
+
+def _is_watched(inputs: list[Tensor]) -> bool:
+    """Whether a tracer, a mode or a subclass must see the call, and would miss a direct one."""
+    for tensor in inputs:
+        if type(tensor) is not Tensor and type(tensor) is not torch.nn.Parameter:
+            return True
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+
+
+def _arrived(tensor: Tensor) -> Tensor:
+    """DTensor's own collectives give a wrapper, which waits when PyTorch first reads it."""
+    return tensor if type(tensor) is Tensor else tensor.clone()
+
+
+def _require_one_device(tensors: Sequence[Tensor]) -> None:
+    for tensor in tensors:
+        if tensor.device != tensors[0].device:
+            raise ValueError(
+                f"the tensors must be on one device, but are on {tensors[0].device} "
+                f"and {tensor.device}"
+            )

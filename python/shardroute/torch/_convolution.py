@@ -1,0 +1,146 @@
+"""A causal convolution along a sequence that is cut over ranks."""
+
+import operator
+from dataclasses import replace
+
+import torch.distributed as dist
+from torch import Tensor
+
+from shardroute._options import Options
+from shardroute.torch import _values
+from shardroute.torch._apply import apply
+from shardroute.torch._programs import Description, describes
+from shardroute.torch._site import Site
+from shardroute.torch._values import Cut, Value, replaced
+
+
+def causal_conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    dilation: int = 1,
+    groups: int = 1,
+    group: dist.ProcessGroup | None = None,
+    length: int | None = None,
+    options: Options | None = None,
+) -> Tensor:
+    """`torch.nn.functional.conv1d` on the whole sequence, padded in front with zeros.
+
+    `input` is [batch, channel, position]: this rank's part in zigzag layout, or a DTensor. The
+    result lies likewise. `length` may state the whole sequence's; otherwise the ranks tell each
+    other. A local `weight` and `bias` are the same on all ranks, and each gets the whole gradient.
+    """
+    tensors = (input, weight) if bias is None else (input, weight, bias)
+    return apply("causal_conv1d", (dilation, groups, length), tensors, group, options)[0]
+
+
+@describes("causal_conv1d")
+def _describe(
+    site: Site, dilation: int, groups: int, length: int | None, *tensors: Tensor
+) -> Description:
+    dilation, groups = operator.index(dilation), operator.index(groups)
+    signal = _values.of_tensor(tensors[0], "the input")
+    weight, *bias = (
+        _values.replicated(site, _values.of_tensor(tensor, role))
+        for tensor, role in zip(tensors[1:], ("the weight", "the bias"), strict=False)
+    )
+    _require_fit(dilation, groups, tensors)
+    channels, per_group, taps = map(int, tensors[1].shape)
+
+    if signal.is_dtensor:
+        assert signal.whole is not None
+        if length is not None and length != signal.whole[2]:
+            raise ValueError(f"the length is {length}, but the input has {signal.whole[2]}")
+        whole, placements = replaced(signal.whole, 1, (channels,)), signal.reduced().placements
+        result = _values.evenly_cut(site, signal.dtype, whole, placements, is_dtensor=True)
+    else:
+        if len(site.shape) != 1:
+            raise ValueError(f"zigzag needs a mesh of one axis, but got {len(site.shape)}")
+        stated = None if length is None else replaced(signal.local, 2, (length,))
+        signal = replace(signal, whole=stated, placements=(Cut(2, "zigzag"),))
+        result = replace(signal, local=replaced(signal.local, 1, (channels,)))
+
+    body = _body(signal, channels // groups, per_group, taps, dilation, groups, bool(bias))
+    words = f"{taps} taps, dilation {dilation}, {groups} groups"
+    return Description([signal, weight, *bias], [result], body, words)
+
+
+def _require_fit(dilation: int, groups: int, tensors: tuple[Tensor, ...]) -> None:
+    input, weight, *bias = tensors
+    if min(dilation, groups) < 1:
+        raise ValueError(f"dilation and groups are {dilation} and {groups}, but must be at least 1")
+    if not input.dtype.is_floating_point or any(each.dtype != input.dtype for each in tensors):
+        found = [each.dtype for each in tensors]
+        raise TypeError(f"the tensors have {found}, but must have one type of float")
+    if (input.ndim, weight.ndim) != (3, 3):
+        raise ValueError(
+            f"the input and the weight have {input.ndim} and {weight.ndim} dimensions, "
+            "but must have 3"
+        )
+    channels, per_group, taps = weight.shape
+    if channels % groups or per_group * groups != input.shape[1] or taps < 1:
+        raise ValueError(
+            f"the weight has the shape {list(weight.shape)}, but for {input.shape[1]} channels in "
+            f"{groups} groups must have [a multiple of {groups}, {input.shape[1] / groups:g}, taps]"
+        )
+    if bias and tuple(bias[0].shape) != (channels,):
+        raise ValueError(
+            f"the bias has the shape {list(bias[0].shape)}, but must have [{channels}]"
+        )
+
+
+def _body(
+    signal: Value, outs: int, ins: int, taps: int, dilation: int, groups: int, has_bias: bool
+) -> str:
+    """`outs` and `ins` are the channels of a group."""
+    element = _values.ELEMENT_TYPES[signal.dtype]
+
+    def tensor(ndim: int) -> str:
+        return f"tensor<{'?x' * ndim}{element}>"
+
+    def loops(names: str, parallel: int, *maps: str) -> str:
+        kinds = ['"parallel"'] * parallel + ['"reduction"'] * (names.count(",") + 1 - parallel)
+        indexing = ", ".join(f"affine_map<({names}) -> ({each})>" for each in maps)
+        return f"linalg.generic {{indexing_maps = [{indexing}], iterator_types = [{', '.join(kinds)}]}}"
+
+    window = loops(
+        "n, g, o, p, i, k", 4, f"n, g, i, p + {dilation} * k", "g, o, i, k", "n, g, o, p"
+    )
+    body = f"""%first = arith.constant 0 : index
+%last = arith.constant 2 : index
+%batch = tensor.dim %a0, %first : {tensor(3)}
+%length = tensor.dim %a0, %last : {tensor(3)}
+%groups = arith.constant {groups} : index
+%ins = arith.constant {ins} : index
+%outs = arith.constant {outs} : index
+%taps = arith.constant {taps} : index
+%zero = arith.constant 0.0 : {element}
+%signal = tensor.expand_shape %a0 [[0], [1, 2], [3]] output_shape [%batch, %groups, %ins, %length]
+    : {tensor(3)} into {tensor(4)}
+%filter = tensor.expand_shape %a1 [[0, 1], [2], [3]] output_shape [%groups, %outs, %ins, %taps]
+    : {tensor(3)} into {tensor(4)}
+%padded = tensor.pad %signal low[0, 0, 0, {dilation * (taps - 1)}] high[0, 0, 0, 0] {{
+^bb0(%n: index, %g: index, %i: index, %p: index):
+  tensor.yield %zero : {element}
+}} : {tensor(4)} to {tensor(4)}
+%empty = tensor.empty(%batch, %groups, %outs, %length) : {tensor(4)}
+%zeros = linalg.fill ins(%zero : {element}) outs(%empty : {tensor(4)}) -> {tensor(4)}
+%sums = {window}
+    ins(%padded, %filter : {tensor(4)}, {tensor(4)}) outs(%zeros : {tensor(4)}) {{
+^bb0(%x: {element}, %w: {element}, %sum: {element}):
+  %term = arith.mulf %x, %w : {element}
+  %more = arith.addf %sum, %term : {element}
+  linalg.yield %more : {element}
+}} -> {tensor(4)}
+%{"plain" if has_bias else "r0"} = tensor.collapse_shape %sums [[0], [1, 2], [3]]
+    : {tensor(4)} into {tensor(3)}"""
+    if has_bias:
+        body += f"""
+%r0 = {loops("n, c, p", 3, "n, c, p", "c", "n, c, p")}
+    ins(%plain, %a2 : {tensor(3)}, {tensor(1)}) outs(%plain : {tensor(3)}) {{
+^bb0(%y: {element}, %b: {element}, %unused: {element}):
+  %shifted = arith.addf %y, %b : {element}
+  linalg.yield %shifted : {element}
+}} -> {tensor(3)}"""
+    return body

@@ -1,0 +1,147 @@
+"""A tensor that one rank has, cut over all."""
+
+import operator
+from collections.abc import Sequence
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor, Partial, Placement, Shard
+
+from shardroute.torch import _values
+from shardroute.torch._apply import apply, frozen
+from shardroute.torch._meeting import announce
+from shardroute.torch._programs import Description, describes
+from shardroute.torch._site import Site
+from shardroute.torch._transport import name_of
+from shardroute.torch._values import Cut, Shape, Value
+from shardroute.torch._worlds import current_job
+
+_REPLICATE = -(2**31)
+"""Among the dimensions that a mesh's axes cut, since a graph can hold no `Placement`."""
+
+
+def distribute(
+    tensor: Tensor | None,
+    mesh: DeviceMesh | None = None,
+    placements: Sequence[Placement] | None = None,
+    *,
+    src: int = 0,
+    group: dist.ProcessGroup | None = None,
+    dim: int = 0,
+    sizes: Sequence[int] | None = None,
+    zigzag: bool = False,
+) -> Tensor:
+    """Cuts the tensor of rank `src` over all ranks. Its gradient is assembled there again.
+
+    With a `mesh`, gives a DTensor with those `placements`, by default `Shard(dim)` on each axis.
+    Otherwise gives each rank of `group` its block of `dim`: even, of the given `sizes`, or in
+    `zigzag` layout. `src` counts the ranks of the mesh or the group.
+
+    The other ranks may give None, except under `torch.compile`: there they give any tensor with
+    the same shape, type and `requires_grad`, of which one expanded from a scalar is the cheapest.
+    """
+    if mesh is None and placements is not None:
+        raise ValueError("placements need a mesh, but got none")
+    if mesh is not None and (group is not None or sizes is not None or zigzag):
+        raise ValueError("a DTensor has no group, sizes or zigzag, so those go without a mesh")
+    cuts = None if placements is None else tuple([_cut_by(each) for each in placements])
+    if not torch.compiler.is_compiling():
+        tensor = _like_the_source(tensor, mesh, group, src)
+    elif tensor is None:
+        raise TypeError("under torch.compile, every rank must give a tensor, but got None")
+    attributes = src, tuple(tensor.shape), cuts, dim, frozen(sizes), zigzag
+    if tensor.ndim > 0 and _own_rank(mesh, group) != src:
+        tensor = tensor[:0]
+    return apply("distribute", attributes, (tensor,), group if mesh is None else mesh)[0]
+
+
+def _cut_by(placement: Placement) -> int:
+    if type(placement) is Shard:
+        return int(placement.dim)
+    if isinstance(placement, Shard | Partial) or not isinstance(placement, Placement):
+        raise ValueError(f"a placement is {placement!r}, but must be Shard or Replicate")
+    return _REPLICATE
+
+
+def _own_rank(mesh: DeviceMesh | None, group: dist.ProcessGroup | None) -> int:
+    if mesh is None:
+        return int(dist.get_rank(group))
+    rank = 0
+    for axis, coordinate in enumerate(mesh.get_coordinate() or ()):
+        rank = rank * mesh.size(axis) + coordinate
+    return rank
+
+
+def _like_the_source(
+    tensor: Tensor | None, mesh: DeviceMesh | None, group: dist.ProcessGroup | None, src: int
+) -> Tensor:
+    """The source's tensor there, and elsewhere a stand-in that takes no memory."""
+    name = None if group is None else name_of(group)
+    site = Site.of_group(name) if mesh is None else Site.of_mesh(mesh)
+    mine: object = type(tensor).__name__
+    if isinstance(tensor, Tensor) and not isinstance(tensor, DTensor) and not tensor.is_meta:
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        mine = [list(tensor.shape), dtype, tensor.device.type, tensor.requires_grad]
+    elif isinstance(tensor, Tensor) and tensor.is_meta:
+        mine = "a tensor on the meta device"
+    news = announce(current_job().hosts(site.address), f"distribute(src={src})", mine)
+    source = news[_checked_source(src, site)]
+    if isinstance(source, str):
+        raise TypeError(f"rank {src} must give a local tensor with data, but gave {source}")
+    if site.rank == src and tensor is not None:
+        return tensor
+    shape, dtype, device, requires_grad = source
+    scalar = torch.empty((), dtype=getattr(torch, dtype), device=device)
+    return scalar.requires_grad_(requires_grad).expand(shape)
+
+
+def _checked_source(src: int, site: Site) -> int:
+    if not 0 <= operator.index(src) < site.size:
+        raise ValueError(f"src is {src}, but must be from 0 to {site.size - 1}")
+    return operator.index(src)
+
+
+@describes("distribute")
+def _describe(
+    site: Site,
+    src: int,
+    whole: Shape,
+    cuts: tuple[int, ...] | None,
+    dim: int,
+    sizes: Shape | None,
+    zigzag: bool,
+    tensor: Tensor,
+) -> Description:
+    given = _values.of_tensor(tensor, "the tensor")
+    roots = tuple(f"root({each})" for each in site.coordinates_of(_checked_source(src, site)))
+    cuts = (dim,) * len(site.shape) if cuts is None else cuts
+    if len(cuts) != len(site.shape):
+        raise ValueError(f"got {len(cuts)} placements, but the mesh has {len(site.shape)} axes")
+    placements = [
+        _values.REPLICATE
+        if cut == _REPLICATE
+        else Cut(_values.dimension(cut, given.ndim, "the tensor"), "zigzag" if zigzag else "shard")
+        for cut in cuts
+    ]
+    part = _values.evenly_cut(site, given.dtype, whole, placements, site.mesh is not None)
+    if sizes is not None:
+        part = _ragged(site, given.dtype, whole, dim % given.ndim, sizes, zigzag)
+    target = ", ".join(map(str, part.placements))
+    body = f"%r0 = shard.redistribute %a0 to #shard.sharding<@m, [{target}]> : {given.type}"
+    return Description(
+        [Value(given.dtype, given.local, whole, roots)], [part], body, f"to {target}"
+    )
+
+
+def _ragged(
+    site: Site, dtype: torch.dtype, whole: Shape, dim: int, sizes: Shape, zigzag: bool
+) -> Value:
+    if zigzag:
+        raise ValueError(f"zigzag has sizes of its own, but got {list(sizes)}")
+    each = _values.checked_sizes(sizes, site, "the parts")
+    if sum(each) != whole[dim]:
+        raise ValueError(f"the sizes {each} add up to {sum(each)}, but must to {whole[dim]}")
+    local = _values.replaced(whole, dim, (each[site.rank],))
+    return Value(dtype, local, whole, (Cut(dim, sizes=str(each)),))

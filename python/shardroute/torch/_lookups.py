@@ -1,0 +1,182 @@
+"""`table[index]` and its adjoint.
+
+The table is a DTensor, or each rank's block of the indexed dimension. The index is a DTensor, and
+then so is the result; or it holds this rank's own positions, and the result is local too.
+"""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+
+from shardroute._options import Options
+from shardroute.torch import _values
+from shardroute.torch._apply import apply, frozen
+from shardroute.torch._planned import PlannedIndex, unwrap
+from shardroute.torch._programs import Description, describes
+from shardroute.torch._site import Site
+from shardroute.torch._values import REPLICATE, Cut, Placed, Shape, Value, replaced
+
+
+def index_select(
+    input: Tensor,
+    dim: int,
+    index: Tensor | PlannedIndex,
+    *,
+    ignore: int | None = None,
+    group: dist.ProcessGroup | None = None,
+    sizes: Sequence[int] | None = None,
+    index_sizes: Sequence[int] | None = None,
+    options: Options | None = None,
+) -> Tensor:
+    """`torch.index_select` on the whole table. A position equal to `ignore` gathers zeros.
+
+    For local tensors, `group` has the ranks, by default all. `sizes` may state each rank's extent
+    of `dim`, and `index_sizes` the length of its index; otherwise the ranks tell each other.
+    """
+    positions, token = unwrap(index)
+    attributes = dim, ignore, frozen(sizes), frozen(index_sizes)
+    return apply("index_select", attributes, (input, positions), group, options, token)[0]
+
+
+def getitem(
+    input: Tensor,
+    index: Tensor | PlannedIndex,
+    *,
+    dim: int = 0,
+    ignore: int | None = None,
+    group: dist.ProcessGroup | None = None,
+    sizes: Sequence[int] | None = None,
+    index_sizes: Sequence[int] | None = None,
+    options: Options | None = None,
+) -> Tensor:
+    """`input[index]`, or with `dim=1`, `input[:, index]`. Otherwise as `index_select`.
+
+    The index has any shape, and negative positions count from the end. Local indices may differ
+    between ranks in their first extent.
+    """
+    positions, token = unwrap(index)
+    attributes = dim, ignore, frozen(sizes), frozen(index_sizes)
+    if isinstance(positions, Tensor) and positions.ndim == 0 and not isinstance(positions, DTensor):
+        rows = apply("getitem", attributes, (input, positions[None]), group, options, token)[0]
+        return rows.squeeze(dim)
+    return apply("getitem", attributes, (input, positions), group, options, token)[0]
+
+
+def index_add(
+    input: Tensor,
+    dim: int,
+    index: Tensor | PlannedIndex,
+    source: Tensor,
+    *,
+    ignore: int | None = None,
+    group: dist.ProcessGroup | None = None,
+    sizes: Sequence[int] | None = None,
+    index_sizes: Sequence[int] | None = None,
+    options: Options | None = None,
+) -> Tensor:
+    """`torch.index_add`, for an index of any shape. The result lies as `input` does.
+
+    `source` has the shape of `getitem(input, index, dim=dim)`. The order of the sums is fixed.
+    """
+    positions, token = unwrap(index)
+    attributes = dim, ignore, frozen(sizes), frozen(index_sizes)
+    return apply("index_add", attributes, (input, positions, source), group, options, token)[0]
+
+
+def table_and_index(
+    site: Site,
+    dim: int,
+    sizes: Shape | None,
+    index_sizes: Shape | None,
+    table: Tensor,
+    index: Tensor,
+) -> tuple[int, Value, Value]:
+    """With `dim` counted from the front."""
+    rows, positions = _values.of_tensor(table, "the table"), _values.of_index(index, "the index")
+    if positions.is_dtensor:
+        _values.require_same_kind(positions, "the index", rows, "the table")
+    dim = _values.dimension(dim, rows.ndim, "the table")
+    return (
+        dim,
+        _values.in_blocks(site, rows, dim, sizes, 0, "the table"),
+        _values.in_blocks(site, positions, 0, index_sizes, 1, "the index"),
+    )
+
+
+def gathered(site: Site, table: Value, dim: int, index: Value) -> Value:
+    """It follows the index. An axis that does not cut the index keeps its cut of other dimensions."""
+
+    def follow(of_table: Placed, of_index: Placed) -> Placed:
+        if isinstance(of_index, Cut):
+            return replace(of_index, dim=dim + of_index.dim)
+        if isinstance(of_table, Cut) and of_table.dim != dim:
+            return Cut(of_table.dim if of_table.dim < dim else of_table.dim + index.ndim - 1)
+        return REPLICATE
+
+    placements = tuple(map(follow, table.placements, index.placements))
+    if index.is_dtensor:
+        assert table.whole is not None and index.whole is not None
+        whole = replaced(table.whole, dim, index.whole)
+        return _values.evenly_cut(site, table.dtype, whole, placements, is_dtensor=True)
+    around = table.whole or table.local
+    local = replaced(around, dim, index.local)
+    return Value(table.dtype, local, index.whole and replaced(around, dim, index.whole), placements)
+
+
+def ignoring(ignore: int | None) -> str:
+    if ignore is None:
+        return ""
+    if not -(2**63) <= operator.index(ignore) < 2**63:
+        raise ValueError(f"ignore is {ignore}, but must fit in 64 bits")
+    return f"ignore {operator.index(ignore)}"
+
+
+def _describe_gather(
+    op: str,
+    site: Site,
+    dim: int,
+    ignore: int | None,
+    sizes: Shape | None,
+    index_sizes: Shape | None,
+    *tensors: Tensor,
+) -> Description:
+    dim, table, index = table_and_index(site, dim, sizes, index_sizes, *tensors)
+    if op == "index_select" and index.ndim != 1:
+        raise ValueError(f"the index has {index.ndim} dimensions, but must have 1; see getitem")
+    rows = gathered(site, table, dim, index)
+    types = f"{table.type}, {index.type} -> {rows.type}"
+    words = f"dim {dim} {ignoring(ignore)}"
+    return Description(
+        [table, index], [rows], f"%r0 = shard.{op} %a0[%a1] {words} : {types}", words
+    )
+
+
+describes("index_select")(partial(_describe_gather, "index_select"))
+describes("getitem")(partial(_describe_gather, "getitem"))
+
+
+@describes("index_add")
+def _describe_index_add(
+    site: Site,
+    dim: int,
+    ignore: int | None,
+    sizes: Shape | None,
+    index_sizes: Shape | None,
+    input: Tensor,
+    positions: Tensor,
+    source: Tensor,
+) -> Description:
+    dim, table, index = table_and_index(site, dim, sizes, index_sizes, input, positions)
+    rows, wanted = _values.of_tensor(source, "the source"), gathered(site, table, dim, index)
+    _values.require_same_kind(index, "the index", rows, "the source")
+    _values.require_like(rows, "the source", wanted)
+    rows = rows if rows.is_dtensor else wanted
+    types = f"{table.type}, {index.type}, {rows.type}"
+    words = f"dim {dim} {ignoring(ignore)}"
+    body = f"%r0 = shard.index_add %a0[%a1], %a2 {words} : {types}"
+    return Description([table, index, rows], [table.reduced()], body, words)

@@ -1,0 +1,100 @@
+"""What an op says about a call, and the program that is written from that."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+from shardroute._options import Options
+from shardroute.torch._site import Site
+from shardroute.torch._values import Value
+
+_SIZES_MARK = re.compile(r"\$(\d+)\.(\d+)")
+
+
+@dataclass(frozen=True)
+class Description:
+    arguments: Sequence[Value]
+    results: Sequence[Value]
+    body: str
+    """Ops that take `%a0`, `%a1`, ... to `%r0`, `%r1`, ..."""
+    words: str = ""
+    """The attributes, for messages."""
+    name: str = ""
+    """What users know the op as, if it is only a step of theirs."""
+
+
+Describe: TypeAlias = Callable[..., Description]
+"""Takes a site, an op's attributes and its tensors, and refuses those that do not fit."""
+
+OPS: dict[str, Describe] = {}
+
+D = TypeVar("D", bound=Describe)
+
+
+def describes(op: str) -> Callable[[D], D]:
+    """A graph can hold an op's name, but no function."""
+
+    def register(describe: D) -> D:
+        OPS[op] = describe
+        return describe
+
+    return register
+
+
+def write(
+    site: Site, description: Description, gradients: Sequence[bool], invariant: int | None
+) -> str:
+    """The text leaves all extents open, so that it serves symbolic shapes too."""
+
+    def declare(value: Value, *marks: str) -> str:
+        if value.placements:
+            placements = ", ".join(map(str, value.placements))
+            marks = (f"shard.sharding = #shard.sharding<@m, [{placements}]>", *marks)
+        return value.type + (f" {{{', '.join(marks)}}}" if marks else "")
+
+    arguments = []
+    for number, value in enumerate(description.arguments):
+        marks = ["shard.invariant"] if number == invariant else []
+        if any(gradients) and value.dtype.is_floating_point and not gradients[number]:
+            marks.append("shard.no_gradient")
+        arguments.append(f"  %a{number}: {declare(value, *marks)}")
+
+    results = description.results
+    axes = ", ".join(f"axis{axis} = {extent}" for axis, extent in enumerate(site.shape))
+    per_rank = "" if description.arguments[0].placements else " attributes {shard.per_rank = @m}"
+    returned = ", ".join(f"%r{number}" for number in range(len(results)))
+    return "\n".join(
+        [
+            f"shard.mesh @m [{axes}]",
+            "func.func @main(",
+            ",\n".join(arguments),
+            f") -> ({', '.join(map(declare, results))}){per_rank} {{",
+            description.body,
+            f"return {returned} : {', '.join(result.type for result in results)}",
+            "}",
+        ]
+    )
+
+
+def summarize(
+    name: str,
+    description: Description,
+    gradients: Sequence[bool],
+    invariant: int | None,
+    options: Options,
+) -> str:
+    parts = []
+    for number, value in enumerate(description.arguments):
+        marks = ["with a gradient"] * gradients[number] + ["planned"] * (number == invariant)
+        parts.append(" ".join([value.type, *map(str, value.placements), *marks]))
+    parts += [" ".join(description.words.split()), "" if options == Options() else repr(options)]
+    return _SIZES_MARK.sub("?", f"{name}({', '.join(filter(None, parts))})")
+
+
+def bind_sizes(text: str, shapes_by_rank: Sequence[Sequence[Sequence[int]]]) -> str:
+    """Fills in each `$A.D`."""
+    return _SIZES_MARK.sub(
+        lambda mark: str([shapes[int(mark[1])][int(mark[2])] for shapes in shapes_by_rank]),
+        text,
+    )

@@ -1,0 +1,163 @@
+"""Runs requests on one world: finds or compiles the plan, and hands it PyTorch's tensors."""
+
+import logging
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from shardroute import _core
+from shardroute._executable import compile
+from shardroute._plan import Residual
+from shardroute._program import Program
+from shardroute._tensors import Whole
+from shardroute._world import World
+from shardroute.torch._meeting import NO_PLAN, Hosts, Report, confer
+from shardroute.torch._plan_cache import Entry, PlanCache
+from shardroute.torch._programs import bind_sizes
+from shardroute.torch._task import Output, Request, Task
+
+CALLS_BETWEEN_LOOKS = 256
+"""How often a world that never waits looks for the faults of its earlier calls."""
+_SUSPICIOUS_COMPILATIONS = 32
+
+_log = logging.getLogger("shardroute")
+
+
+class Saved(NamedTuple):
+    """What a forward leaves for its backward. It keeps the plan alive, in the cache or not."""
+
+    runner: "Runner"
+    entry: Entry
+    residual: Residual
+
+
+class Runner:
+    def __init__(self, world: World, device: torch.device, hosts: Hosts, max_plans: int) -> None:
+        self.world = world
+        self.hosts = hosts
+        self.waits = device.type == "cpu"
+        """Whether each call is awaited. Then the hosts are in step anyway, so they always meet."""
+        self.plans = PlanCache()
+        self.compilations = 0
+        self._device = device
+        self._max_plans = max_plans
+        self._calls = 0
+        self._compilations_of: Counter[str] = Counter()
+
+    def forward(
+        self,
+        task: Task,
+        request: Request,
+        inputs: list[Tensor],
+        outputs: Sequence[Output],
+        planned: PlanCache | None,
+    ) -> tuple[list[Tensor], Saved | None]:
+        entry = self._find(task, request, inputs, self.plans if planned is None else planned)
+        if task.invariant is not None:
+            inputs = inputs[: task.invariant] + inputs[task.invariant + 1 :]
+        native = entry.plan._native
+        if not task.gradients:
+            return self._issue(native.run, inputs, outputs), None
+        try:
+            residual = entry.plan._take_residual()
+        except MemoryError:
+            self._stand_in(native.forward, None)
+            raise
+        results = self._issue(native.forward, inputs, outputs, residual._native)
+        return results, Saved(self, entry, residual)
+
+    def backward(self, saved: Saved, cotangent: Tensor, outputs: Sequence[Output]) -> list[Tensor]:
+        entry = saved.entry
+        if self.waits and not self.hosts.all_equal(-entry.serial):
+            confer(self.hosts, Report(f"the backward of plan {entry.serial}, {entry.task.summary}"))
+        native = entry.plan._native
+        return self._issue(native.backward, [cotangent], outputs, saved.residual._native)
+
+    def _issue(
+        self,
+        call: Callable[..., None],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Output],
+        *residual: _core.Residual,
+    ) -> list[Tensor]:
+        self.world._before_call()
+        try:
+            read = list(map(_capsule, inputs))
+            results = [torch.empty(s, dtype=dtype, device=self._device) for s, dtype in outputs]
+        except Exception:
+            self._stand_in(call, *residual)
+            raise
+        call(read, list(map(to_dlpack, results)), *residual, self.waits)
+        if not self.waits:
+            self._count_call()
+        return results
+
+    def _stand_in(self, call: Callable[..., None], *residual: _core.Residual | None) -> None:
+        """The library refuses a call without tensors, and sees to it that the peers learn of it."""
+        with suppress(ValueError):
+            call([], [], *residual, self.waits)
+        if not self.waits:
+            self._count_call()
+
+    def _count_call(self) -> None:
+        self._calls += 1
+        if self._calls % CALLS_BETWEEN_LOOKS == 0:
+            self.world._native.wait_lagging()
+
+    def _find(self, task: Task, request: Request, inputs: list[Tensor], cache: PlanCache) -> Entry:
+        matching = cache.matching(request)
+        meets = self.waits or not request.is_common
+        in_step = not meets or self.hosts.all_equal(matching[-1].serial if matching else NO_PLAN)
+        if in_step and matching:
+            cache.use_again(matching[-1])
+            return matching[-1]
+
+        serials = [entry.serial for entry in matching]
+        reports = confer(self.hosts, Report(task.summary, serials, request.shapes))
+        serve_all = [e for e in matching if all(e.serial in each.serials for each in reports)]
+        if not serve_all:
+            cache.shrink_to(self._max_plans - 1)
+        entry = serve_all[0] if serve_all else self._compile(task, request, inputs, reports)
+        cache.use(entry)
+        return entry
+
+    def _compile(
+        self, task: Task, request: Request, inputs: list[Tensor], reports: list[Report]
+    ) -> Entry:
+        program = Program(
+            bind_sizes(task.program, [report.shapes for report in reports]), name=task.op
+        )
+        shapes = [
+            Whole(shape) if is_whole else shape
+            for shape, is_whole in zip(request.shapes, request.are_whole, strict=True)
+        ]
+        executable = compile(
+            self.world, program, shapes, gradients=task.gradients, options=task.options
+        )
+        if self.world.rank == 0:
+            _log.info("compiled %s for %s:\n%s", task.summary, shapes, executable.explain())
+        invariants = [] if task.invariant is None else [inputs[task.invariant].contiguous()]
+        plan = executable.prepare(*invariants)
+        self.compilations += 1
+        self._warn_of_churn(task)
+        return Entry(self.compilations, task, request, plan)
+
+    def _warn_of_churn(self, task: Task) -> None:
+        self._compilations_of[task.op] += 1
+        if self._compilations_of[task.op] == self._max_plans + _SUSPICIOUS_COMPILATIONS:
+            warnings.warn(
+                f"{task.op} has been compiled {self._compilations_of[task.op]} times. If its "
+                "batches vary in size, pad them to one shape, and name the padding with `ignore`.",
+                stacklevel=1,
+            )
+
+
+def _capsule(tensor: Tensor) -> object:
+    # DLPack has no word for a negation that PyTorch has put off.
+    return to_dlpack(tensor.resolve_neg().contiguous())

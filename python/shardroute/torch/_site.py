@@ -1,0 +1,53 @@
+"""The mesh that a call runs on, and this rank's place in it."""
+
+from dataclasses import dataclass
+
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.distributed_c10d import _resolve_process_group
+from torch.utils._python_dispatch import _disable_current_modes
+
+from shardroute.torch._transport import Address, default_group
+
+ALONE = "<alone>"
+"""In place of a group's name: this rank by itself."""
+
+
+@dataclass(frozen=True)
+class Site:
+    address: Address
+    shape: tuple[int, ...]
+    mesh: DeviceMesh | None = None
+
+    @staticmethod
+    def of_group(name: str | None) -> "Site":
+        if name == ALONE:
+            return Site(Address((), (dist.get_rank(),)), (1,))
+        group = default_group() if name is None else _resolve_process_group(name)
+        members = tuple(dist.get_process_group_ranks(group))
+        return Site(Address((group.group_name,), members), (len(members),))
+
+    @staticmethod
+    def of_mesh(mesh: DeviceMesh) -> "Site":
+        # The ranks are a real tensor, even while fake ones are being traced.
+        with _disable_current_modes():
+            members = tuple(mesh.mesh.flatten().tolist())
+            if dist.get_rank() not in members:
+                raise ValueError(f"rank {dist.get_rank()} is not among the mesh's {list(members)}")
+            groups = tuple(group.group_name for group in mesh.get_all_groups())
+            return Site(Address(groups, members), tuple(mesh.shape), mesh)
+
+    @property
+    def size(self) -> int:
+        return len(self.address.members)
+
+    @property
+    def rank(self) -> int:
+        return self.address.members.index(dist.get_rank())
+
+    def coordinates_of(self, rank: int) -> tuple[int, ...]:
+        coordinates = []
+        for extent in reversed(self.shape):
+            rank, coordinate = divmod(rank, extent)
+            coordinates.append(coordinate)
+        return tuple(reversed(coordinates))

@@ -1,0 +1,62 @@
+"""What a rank asks of its world."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+
+from shardroute._options import Options
+from shardroute.torch._transport import Address
+from shardroute.torch._values import Shape
+
+
+@dataclass(frozen=True)
+class Task:
+    """All of a call but its tensors and their extents."""
+
+    op: str
+    summary: str
+    """The call in words, which are the same on all ranks that make the same call."""
+    address: Address
+    program: str
+    options: Options
+    gradients: bool
+    invariant: int | None
+    """The argument that is a planned index."""
+    text: str = field(init=False)
+    """This task as a string, which a compiled graph can hold and a dictionary finds quickly."""
+
+    def __post_init__(self) -> None:
+        fields = [self.op, self.summary, self.address, self.program, asdict(self.options)]
+        object.__setattr__(self, "text", json.dumps([*fields, self.gradients, self.invariant]))
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(text: str) -> "Task":
+        op, summary, address, program, options, *rest = json.loads(text)
+        return Task(op, summary, Address(*map(tuple, address)), program, Options(**options), *rest)
+
+
+class Request(NamedTuple):
+    """A task with its shapes: the whole one where all ranks know it, and otherwise the local one."""
+
+    task: str
+    shapes: tuple[Shape, ...]
+    are_whole: tuple[bool, ...]
+    is_common: bool
+    """Each rank can tell without asking that the others make this very request."""
+
+    @staticmethod
+    def of(task: Task, local: list[Shape], whole: list[Shape | None]) -> "Request":
+        shapes = tuple(own if all is None else all for own, all in zip(local, whole, strict=True))
+        are_whole = tuple(shape is not None for shape in whole)
+        # A planned index has the shapes that it had the first time.
+        common = all(known or number == task.invariant for number, known in enumerate(are_whole))
+        return Request(task.text, shapes, are_whole, common)
+
+
+class Output(NamedTuple):
+    shape: Shape
+    dtype: torch.dtype

@@ -1,0 +1,201 @@
+"""A call's tensors in the dialect's terms. Under tracing, any extent may be symbolic."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+
+from shardroute.torch._site import Site
+
+Shape: TypeAlias = tuple[int, ...]
+
+ELEMENT_TYPES = {
+    torch.bool: "i1",
+    torch.int8: "i8",
+    torch.int16: "i16",
+    torch.int32: "i32",
+    torch.int64: "i64",
+    torch.float16: "f16",
+    torch.bfloat16: "bf16",
+    torch.float32: "f32",
+    torch.float64: "f64",
+}
+INDEX_TYPES = (torch.int32, torch.int64)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """`shard` or `zigzag`. Any other placement is just its text."""
+
+    dim: int
+    kind: str = "shard"
+    sizes: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind}({self.dim}{f', sizes = {self.sizes}' if self.sizes else ''})"
+
+
+Placed: TypeAlias = Cut | str
+REPLICATE = "replicate"
+
+
+@dataclass(frozen=True)
+class Value:
+    dtype: torch.dtype
+    local: Shape
+    whole: Shape | None
+    """None unless every rank knows it."""
+    placements: tuple[Placed, ...]
+    """Empty in a per-rank function."""
+    is_dtensor: bool = False
+
+    @property
+    def ndim(self) -> int:
+        return len(self.local)
+
+    @property
+    def type(self) -> str:
+        return f"tensor<{'?x' * self.ndim}{ELEMENT_TYPES[self.dtype]}>"
+
+    def reduced(self) -> "Value":
+        """The same, with `replicate` for `partial`, as results and gradients lie."""
+        placements = (REPLICATE if str(p).startswith("partial") else p for p in self.placements)
+        return replace(self, placements=tuple(placements))
+
+    def torch_placements(self) -> tuple[Placement, ...]:
+        return tuple(Shard(p.dim) if isinstance(p, Cut) else Replicate() for p in self.placements)
+
+
+def placed(placement: Placement, ndim: int, role: str) -> Placed:
+    # By exact type, since the subclasses mean something else.
+    if type(placement) is Shard:
+        return Cut(dimension(placement.dim, ndim, role))
+    if type(placement) is Replicate:
+        return REPLICATE
+    if type(placement) is Partial and placement.reduce_op in ("sum", "max", "min"):
+        return f"partial({placement.reduce_op})"
+    raise ValueError(
+        f"{role} has the placement {placement!r}, but must have Shard, Replicate, "
+        "or Partial with sum, max or min; redistribute it first"
+    )
+
+
+def of_tensor(tensor: Tensor, role: str) -> Value:
+    """A DTensor as it lies, or a local tensor with no placements yet."""
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{role} must be a tensor, but got {type(tensor).__name__}")
+    if tensor.dtype not in ELEMENT_TYPES:
+        raise TypeError(f"{role} has {tensor.dtype}, but must have one of {list(ELEMENT_TYPES)}")
+    if tensor.layout != torch.strided:
+        raise TypeError(f"{role} has the layout {tensor.layout}, but must be dense")
+    if not isinstance(tensor, DTensor):
+        return Value(tensor.dtype, tuple(tensor.shape), None, ())
+    placements = tuple(placed(each, tensor.ndim, role) for each in tensor.placements)
+    for cut in getattr(tensor._spec, "shard_order", None) or ():
+        if sorted(cut.mesh_dims) != list(cut.mesh_dims):
+            raise ValueError(
+                f"{role} is cut by the mesh's axes in the order {cut.mesh_dims}, "
+                "but must be cut from left to right; redistribute it first"
+            )
+    local = tuple(tensor._local_tensor.shape)
+    return Value(tensor.dtype, local, tuple(tensor.shape), placements, is_dtensor=True)
+
+
+def of_index(tensor: Tensor, role: str) -> Value:
+    if isinstance(tensor, Tensor) and tensor.dtype not in INDEX_TYPES:
+        raise TypeError(f"{role} has {tensor.dtype}, but must have torch.int32 or torch.int64")
+    return of_tensor(tensor, role)
+
+
+def in_blocks(
+    site: Site, value: Value, dim: int, sizes: Sequence[int] | None, argument: int, role: str
+) -> Value:
+    """A DTensor as it is, or each rank's local tensor as its block of `dim`."""
+    if value.is_dtensor:
+        if sizes is not None:
+            raise ValueError(f"{role} is a DTensor, which has its own sizes, but got {list(sizes)}")
+        return value
+    dimension(dim, value.ndim, role)
+    whole = None
+    if sizes is not None:
+        sizes = checked_sizes(sizes, site, role)
+        whole = replaced(value.local, dim, (sum(sizes),))
+    if len(site.shape) == 1:
+        # `$A.D` stands for each rank's extent D of argument A, until the ranks have told each other.
+        cut = Cut(dim, sizes=f"${argument}.{dim}" if sizes is None else str(sizes))
+    elif sizes is None or len(set(sizes)) == 1:
+        cut = Cut(dim)
+    else:
+        raise ValueError(
+            f"{role} has the sizes {sizes}, but on a mesh of several axes they must be equal"
+        )
+    return replace(value, whole=whole, placements=(cut,) * len(site.shape))
+
+
+def replicated(site: Site, value: Value) -> Value:
+    """A DTensor as it is, or a local tensor that is the same on all ranks."""
+    if value.is_dtensor:
+        return value
+    return replace(value, whole=value.local, placements=(REPLICATE,) * len(site.shape))
+
+
+def require_same_kind(first: Value, first_role: str, second: Value, second_role: str) -> None:
+    if first.is_dtensor != second.is_dtensor:
+        roles = (first_role, second_role) if first.is_dtensor else (second_role, first_role)
+        raise TypeError("{} is a DTensor, so {} must be one too, but is local".format(*roles))
+
+
+def checked_sizes(sizes: Sequence[int], site: Site, role: str) -> list[int]:
+    sizes = list(map(operator.index, sizes))
+    if len(sizes) != site.size or min(sizes) < 0:
+        raise ValueError(
+            f"the sizes of {role} are {sizes}, but must be one for each of {site.size} ranks, "
+            "none of them negative"
+        )
+    return sizes
+
+
+def dimension(dim: int, ndim: int, role: str) -> int:
+    dim = operator.index(dim)
+    if not -ndim <= dim < ndim:
+        raise ValueError(f"{role} has {ndim} dimensions, so it has no dimension {dim}")
+    return dim % ndim
+
+
+def replaced(shape: Shape, dim: int, extents: Shape) -> Shape:
+    return shape[:dim] + extents + shape[dim + 1 :]
+
+
+def local_extent(site: Site, extent: int, dim: int, placements: Sequence[Placed]) -> int:
+    """What even cuts leave this rank of a dimension.
+
+    Tracing needs this before anything is compiled. Each call checks it against the library's layout.
+    """
+    for placement, ranks, own in zip(
+        placements, site.shape, site.coordinates_of(site.rank), strict=True
+    ):
+        if isinstance(placement, Cut) and placement.dim == dim:
+            blocks = (own, 2 * ranks - 1 - own) if placement.kind == "zigzag" else (own,)
+            full = -(-extent // (ranks * len(blocks)))
+            extent = sum(torch.sym_max(torch.sym_min(extent - b * full, full), 0) for b in blocks)
+    return extent
+
+
+def evenly_cut(
+    site: Site, dtype: torch.dtype, whole: Shape, placements: Sequence[Placed], is_dtensor: bool
+) -> Value:
+    local = tuple(local_extent(site, extent, dim, placements) for dim, extent in enumerate(whole))
+    return Value(dtype, local, whole, tuple(placements), is_dtensor)
+
+
+def require_like(value: Value, role: str, wanted: Value) -> None:
+    """In its type and its shape, which for a DTensor is the whole one."""
+    found, needed = ((v.whole if value.is_dtensor else v.local) or () for v in (value, wanted))
+    if value.dtype != wanted.dtype:
+        raise TypeError(f"{role} has {value.dtype}, but must have {wanted.dtype}")
+    if found != needed:
+        raise ValueError(f"{role} has the shape {list(found)}, but must have {list(needed)}")

@@ -1,0 +1,149 @@
+"""The worlds that the ops run on: one for each group or mesh and device, made at its first use."""
+
+import atexit
+import operator
+import warnings
+import weakref
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
+
+from shardroute import _core, _libraries
+from shardroute._errors import UnavailableError
+from shardroute._world import World
+from shardroute.torch._meeting import Hosts
+from shardroute.torch._runner import Runner
+from shardroute.torch._site import Site
+from shardroute.torch._transport import Address, GroupTransport, default_group, name_of
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class _Settings:
+    timeout: float | None = None
+    share_memory: bool = True
+    max_plans: int = 64
+
+
+class _CudaWorld(World):
+    def __init__(self, transport: GroupTransport, device: torch.device, timeout: float) -> None:
+        self._backend = _libraries.load("_cuda")
+        self._device = device
+        with torch.cuda.device(device):
+            super().__init__(self._backend.world(transport, device.index, timeout))
+
+    def _before_call(self) -> None:
+        self._backend.use_stream(self._native, torch.cuda.current_stream(self._device).cuda_stream)
+
+
+class Job:
+    """What lasts from one `init_process_group` to the next, since the names of groups start anew."""
+
+    def __init__(self, settings: _Settings) -> None:
+        self.default_group = weakref.ref(default_group())
+        self.runners: dict[tuple[Address, torch.device], Runner] = {}
+        self.calls: dict[Hashable, Any] = {}
+        """Recent calls by their signatures, so that they need not be described again."""
+        self._settings = settings
+        self._hosts: dict[Address, Hosts] = {}
+
+    def runner(self, address: Address, device: torch.device) -> Runner:
+        """Collective the first time."""
+        runner = self.runners.get((address, device))
+        if runner is None:
+            runner = self.runners[address, device] = self._connect(address, device)
+        return runner
+
+    def hosts(self, address: Address) -> Hosts:
+        """Collective the first time."""
+        if address not in self._hosts:
+            try:
+                self._hosts[address] = self.runner(address, CPU).hosts
+            except UnavailableError as error:
+                warnings.warn(
+                    f"Calls on local tensors that state no sizes will wait for the GPU: {error}",
+                    stacklevel=1,
+                )
+                self._hosts[address] = GroupTransport(address)
+        return self._hosts[address]
+
+    def _connect(self, address: Address, device: torch.device) -> Runner:
+        transport, settings = GroupTransport(address), self._settings
+        timeout = transport.timeout() if settings.timeout is None else settings.timeout
+        if device.type == "cpu":
+            native = _core.process_world(transport, timeout, settings.share_memory)
+            return Runner(World(native), device, native, settings.max_plans)
+        if device.type == "cuda":
+            hosts = self.hosts(address)
+            return Runner(_CudaWorld(transport, device, timeout), device, hosts, settings.max_plans)
+        raise ValueError(f"the tensors are on {device}, but must be on the CPU or on CUDA")
+
+
+_settings = _Settings()
+_job: Job | None = None
+
+
+def current_job() -> Job:
+    global _job
+    if _job is None or _job.default_group() is not default_group():
+        _job = Job(_settings)
+    return _job
+
+
+@atexit.register
+def _end_job() -> None:
+    global _job
+    _job = None
+
+
+def configure(
+    *, timeout: float | None = None, share_memory: bool = True, max_plans: int = 64
+) -> None:
+    """Sets all of these for later calls, and drops the worlds and plans so far. Collective then.
+
+    `timeout` is how many seconds a rank waits for its peers, by default as long as its group does.
+    Without `share_memory`, CPU ranks of one host exchange through the group too. Each world keeps
+    the `max_plans` plans that it used last, each with its workspace.
+    """
+    global _settings
+    if operator.index(max_plans) < 1:
+        raise ValueError(f"max_plans is {max_plans}, but must be at least 1")
+    if timeout is not None and not timeout > 0:
+        raise ValueError(f"the time-out is {timeout}, but must be a positive number of seconds")
+    try:
+        check()
+    finally:
+        _settings = _Settings(timeout and float(timeout), bool(share_memory), max_plans)
+        _end_job()
+
+
+def check() -> None:
+    """Collective. Waits for the calls on CUDA so far, and raises their earliest fault.
+
+    On the CPU there is nothing to do, since each call raises its own.
+    """
+    if not dist.is_initialized():
+        return
+    for runner in list(current_job().runners.values()):
+        if not runner.waits:
+            runner.world.wait()
+
+
+def world(
+    group: dist.ProcessGroup | DeviceMesh | None = None, device: torch.device | str = "cpu"
+) -> World:
+    """The world in which the ops on a group or a mesh run, for programs of your own.
+
+    Collective the first time. On CUDA, its calls are ordered on PyTorch's current stream.
+    """
+    if isinstance(group, DeviceMesh):
+        site = Site.of_mesh(group)
+    else:
+        site = Site.of_group(None if group is None else name_of(group))
+    # As a tensor that is made there names it.
+    return current_job().runner(site.address, torch.empty(0, device=device).device).world

@@ -1,0 +1,78 @@
+"""Launches the tests in torch_ranks/, and the examples, under torchrun on loopback."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+
+
+def torchrun(ranks, *command, **environment):
+    """What the ranks print."""
+    launcher = [sys.executable, "-B", "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    settings = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(
+        [*launcher, *loopback, *command],
+        env=os.environ | settings | {"PYTHONDONTWRITEBYTECODE": "1"} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def run_on_ranks(ranks, *files, flags=(), **environment):
+    folder = HERE / "torch_ranks"
+    paths = [str(folder / f"test_{name}.py") for name in files]
+    # After one rank's failure the others are out of step, so it is the last.
+    command = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", f"--confcutdir={folder}"]
+    output = torchrun(ranks, *command, *paths, *flags, **environment)
+    assert len(re.findall(r"\d+ passed", output)) == ranks, output
+
+
+OPS = ["lookups", "bags", "distribute", "jagged", "convolution"]
+
+
+def test_one_rank():
+    run_on_ranks(1, *OPS)
+
+
+def test_three_ranks():
+    run_on_ranks(3, *OPS, "faults", "caching", "intercept", "autograd")
+
+
+def test_four_ranks_on_meshes_and_groups():
+    run_on_ranks(4, "meshes", "hosts")
+
+
+def test_two_ranks_under_torch_compile(tmp_path):
+    run_on_ranks(2, "compile", TORCHINDUCTOR_CACHE_DIR=str(tmp_path))
+
+
+def test_gpus():
+    count = "import torch; print(torch.cuda.device_count())"
+    gpus = int(subprocess.check_output([sys.executable, "-c", count]))
+    if not gpus:
+        pytest.skip("PyTorch sees no GPU")
+    run_on_ranks(min(gpus, 4), *OPS, "streams", flags=["--device=cuda"])
+
+
+def test_the_readme_example(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    check = """
+whole = table.detach().full_tensor()
+assert torch.equal(rows.full_tensor(), whole[ids.full_tensor()])
+counts = ids.full_tensor().flatten().bincount(minlength=len(whole)).float()
+assert torch.equal(table.grad.full_tensor(), counts[:, None].expand_as(whole))
+print("checked")
+"""
+    (tmp_path / "lookup.py").write_text(code + check)
+    assert torchrun(2, str(tmp_path / "lookup.py")).count("checked") == 2

@@ -1,0 +1,144 @@
+"""The ops under torch.compile(fullgraph=True), on two ranks."""
+
+import gc
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from layouts import Blocks, Everywhere, On, Zigzag, compare, numbers, rank
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.distributed.tensor import Shard
+
+import shardroute.torch as sr
+from shardroute import Options
+from shardroute.torch import _custom_ops
+
+
+def traced(function, backend="aot_eager", **keywords):
+    """Tracing is the same for all backends, and inductor takes many seconds for each graph."""
+    return torch.compile(function, fullgraph=True, backend=backend, **keywords)
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    torch.compiler.reset()
+
+
+def lookup_arguments(table, index):
+    return [(numbers(9, 3), table), (torch.randint(9, (7,)), index)]
+
+
+def test_inductor_on_dtensors(mesh):
+    def ours(table, index):
+        rows = sr.getitem(table * 2, index)
+        return sr.index_add(table, 0, index, rows + 1, options=Options(strategy="padded"))
+
+    rows = On(mesh, Shard(0))
+    compare(
+        traced(ours, "inductor"),
+        lambda t, i: t.index_add(0, i, t[i] * 2 + 1),
+        lookup_arguments(rows, rows),
+        rows,
+    )
+
+
+def test_inductor_keeps_a_call_that_one_rank_has_no_use_for():
+    def ours(table, index):
+        rows = sr.getitem(table, index)
+        return rows if len(index) else table[:0] * 1 + rows.sum() * 0
+
+    asks = Blocks([7, 0])
+    compare(
+        traced(ours, "inductor"), lambda t, i: t[i], lookup_arguments(Blocks([0, 9]), asks), asks
+    )
+    unused = traced(lambda t, i: sr.getitem(t, i) if rank() else (sr.getitem(t, i), t + 1)[1], "inductor")
+    assert unused(torch.tensor([5.0 + rank()]), torch.tensor([0])).tolist() == [6 - rank()]
+
+
+def test_one_graph_serves_all_sizes():
+    counter = CompileCounterWithBackend("aot_eager")
+    ours = traced(lambda t, i: sr.index_select(t, 0, i, group=dist.group.WORLD), counter, dynamic=True)
+    for counts in ([5, 2], [2, 5]):
+        asks = Blocks(counts)
+        compare(ours, lambda t, i: t[i], lookup_arguments(Blocks([5, 4]), asks), asks)
+    assert counter.frame_count == 1
+
+
+def test_dtensors_of_a_second_size(mesh):
+    ours, rows = traced(sr.getitem), On(mesh, Shard(0))
+    for count in (7, 10, 13):
+        arguments = [(numbers(9, 3), rows), (torch.randint(9, (count,)), rows)]
+        compare(ours, lambda t, i: t[i], arguments, rows)
+
+
+def test_one_graph_serves_all_planned_indices(mesh):
+    counter, rows = CompileCounterWithBackend("aot_eager"), On(mesh, Shard(0))
+    ours = traced(sr.getitem, counter)
+    for index in torch.randint(9, (2, 6)):
+        planned = sr.plan(rows.cut(index))
+        table = [(numbers(9, 3), rows)]
+        compare(lambda t, p=planned: ours(t, p), lambda t, i=index: t[i], table, rows)
+    assert counter.frame_count == 1
+
+
+def test_the_switch(mesh):
+    rows = On(mesh, Shard(0))
+    with sr.intercept():
+        ours = traced(lambda t, i: t[i] + torch.index_select(t * 2, 0, i) - t.index_select(0, i))
+        compare(ours, lambda t, i: t[i] * 2, lookup_arguments(rows, rows), rows)
+
+
+def test_bags(mesh):
+    ids, bags, table = Blocks([6, 6]), Blocks([2, 2]), (numbers(9, 3), On(mesh, Shard(0)))
+    index = torch.randint(9, (12,))
+
+    def ours(table, ids):
+        flat = sr.embedding_bag(ids, table, torch.tensor([0, 3]), ignore=4)
+        return flat + sr.embedding_bag(ids.view(2, 3), table, ignore=4)
+
+    def theirs(table, ids):
+        return 2 * F.embedding_bag(ids.view(4, 3), table, padding_idx=4)
+
+    compare(traced(ours), theirs, [table, (index, ids)], bags)
+
+
+def test_distribute_and_convolve():
+    def ours(signal, weight):
+        return sr.causal_conv1d(sr.distribute(signal, dim=2, zigzag=True), weight, groups=2)
+
+    compare(
+        traced(ours),
+        lambda x, w: F.conv1d(F.pad(x, (2, 0)), w, groups=2),
+        [(numbers(1, 2, 9), OnTheFirst()), (numbers(2, 1, 3), Everywhere())],
+        Zigzag(2),
+    )
+
+
+def test_distribute_to_a_dtensor(mesh):
+    ours = traced(lambda whole: sr.distribute(whole, mesh, [Shard(1)]))
+    compare(ours, lambda whole: whole * 1, [(numbers(2, 5), OnTheFirst())], On(mesh, Shard(1)))
+
+
+class OnTheFirst(Everywhere):
+    def cut(self, whole):
+        return whole * (rank() == 0)
+
+
+def test_the_jagged_exchange():
+    def ours(weights):
+        lengths, ids = torch.ones(2, 1, dtype=torch.int64), torch.arange(2)
+        return sr.jagged_all_to_all(lengths, ids, [1, 1], weights=weights)[2][:2]
+
+    halves = Blocks([2, 2])
+    compare(traced(ours), lambda weights: weights[[0, 2, 1, 3]], [(numbers(4), halves)], halves)
+
+
+def test_a_bad_position_and_what_a_graph_leaves_behind():
+    ours, table = traced(sr.getitem), torch.ones(2, requires_grad=True)
+    ours(table, torch.tensor([3])).sum().backward()
+    ours(table, torch.tensor([3]))
+    with pytest.raises(IndexError, match="position 4"):
+        ours(table, torch.tensor([4 * rank()]))
+    gc.collect()
+    assert not _custom_ops._saved

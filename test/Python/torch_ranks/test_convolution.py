@@ -1,0 +1,47 @@
+"""causal_conv1d against PyTorch's conv1d on the whole sequence."""
+
+import pytest
+import torch.nn.functional as F
+from layouts import Everywhere, On, Zigzag, compare, numbers
+from torch.distributed.tensor import Replicate, Shard
+
+import shardroute.torch as sr
+
+
+def whole_convolution(dilation=1, groups=1):
+    def convolve(signal, weight, bias=None):
+        padded = F.pad(signal, (dilation * (weight.shape[2] - 1), 0))
+        return F.conv1d(padded, weight, bias, dilation=dilation, groups=groups)
+
+    return convolve
+
+
+@pytest.mark.parametrize(
+    ("length", "weight", "groups", "dilation", "stated"),
+    [(24, (4, 1, 3), 4, 1, False), (17, (3, 4, 2), 1, 5, True), (4, (6, 2, 7), 2, 1, False)],
+    ids=["depthwise", "dense", "wider-than-the-sequence"],
+)
+def test_on_zigzag_shards(length, weight, groups, dilation, stated):
+    arguments = [
+        (numbers(2, 4, length), Zigzag(2)),
+        (numbers(*weight), Everywhere()),
+        (numbers(weight[0]), Everywhere()),
+    ]
+    keywords = {"dilation": dilation, "groups": groups, "length": length if stated else None}
+    compare(
+        lambda *tensors: sr.causal_conv1d(*tensors, **keywords),
+        whole_convolution(dilation, groups),
+        arguments,
+        Zigzag(2),
+    )
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_on_dtensors(mesh, dim):
+    layout = On(mesh, Shard(dim))
+    compare(
+        lambda *tensors: sr.causal_conv1d(*tensors, groups=4),
+        whole_convolution(groups=4),
+        [(numbers(2, 4, 11), layout), (numbers(4, 1, 3), On(mesh, Replicate()))],
+        layout,
+    )

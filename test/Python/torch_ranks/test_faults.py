@@ -1,0 +1,155 @@
+"""A mistake on one rank is an error on all, after which the next call works."""
+
+import pytest
+import torch
+from layouts import Blocks, On, compare, numbers, rank, ranks
+from torch.distributed.tensor import DTensor, Partial, Shard
+
+import shardroute
+import shardroute.torch as sr
+from shardroute.torch._runner import CALLS_BETWEEN_LOOKS
+from shardroute.torch._worlds import current_job
+
+TABLE, INDEX = torch.zeros(4, 3), torch.tensor([0, 1])
+
+
+def on_one_rank(wrong, right):
+    return wrong if rank() == 1 else right
+
+
+@pytest.fixture(autouse=True)
+def the_next_call_works():
+    yield
+    table, index = Blocks([4] * ranks()), Blocks([2] * ranks())
+    arguments = [(numbers(4 * ranks(), 3), table), (torch.randint(4 * ranks(), (2 * ranks(),)), index)]
+    compare(sr.getitem, lambda t, i: t[i], arguments, index)
+
+
+def test_a_bad_position():
+    with pytest.raises(IndexError, match=f"position 99 is out of range for extent {4 * ranks()}"):
+        sr.getitem(TABLE, on_one_rank(INDEX * 99, INDEX))
+    with pytest.raises(IndexError, match=r"index_select.*position -1"):
+        sr.index_select(TABLE, 0, on_one_rank(-INDEX, INDEX))
+
+
+def test_a_bad_planned_position_fails_every_use():
+    planned = sr.plan(on_one_rank(INDEX * 99, INDEX))
+    for _ in range(2):
+        with pytest.raises(IndexError, match="position 99"):
+            sr.getitem(TABLE, planned)
+
+
+def test_a_bad_offset():
+    with pytest.raises(IndexError, match=r"embedding_bag.*an offset is 3, but must be from 0 to 2"):
+        sr.embedding_bag(INDEX, TABLE, on_one_rank(INDEX * 3, INDEX))
+
+
+def test_a_bucket_that_overflows():
+    options = shardroute.Options(strategy="bucketed", capacity_factor=0.5)
+    with pytest.raises(shardroute.CapacityError, match="needs a capacity factor"):
+        sr.getitem(TABLE, INDEX, options=options)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        (lambda: sr.getitem(TABLE, INDEX.float()), "has torch.float32, but must have torch.int32"),
+        (lambda: sr.getitem(TABLE, INDEX.bool()), "has torch.bool"),
+        (lambda: sr.getitem(TABLE, [0, 1]), "must be a tensor, but got list"),
+        (lambda: sr.getitem(TABLE.to_sparse(), INDEX), "must be dense"),
+        (lambda: sr.getitem(TABLE, INDEX, dim=2), "has 2 dimensions, so it has no dimension 2"),
+        (lambda: sr.getitem(TABLE, INDEX, sizes=[4]), "must be one for each of 3 ranks"),
+        (lambda: sr.getitem(TABLE, INDEX.to("meta")), "are on cpu and meta"),
+        (lambda: sr.getitem(TABLE, INDEX, options="padded"), "must be shardroute.Options"),
+        (lambda: sr.getitem(TABLE, INDEX, ignore=5), "but rank 1 calls getitem.*ignore 5"),
+        (lambda: sr.getitem(TABLE.double(), INDEX), "but rank 1 calls getitem.*f64"),
+        (lambda: sr.getitem(TABLE.clone().requires_grad_(), INDEX), "with a gradient"),
+        (lambda: sr.getitem(TABLE, sr.plan(INDEX)), "planned"),
+        (lambda: sr.getitem(TABLE[:, :2], INDEX), r"rank 1.*\[4, 2\]"),
+        (lambda: sr.index_add(TABLE, 0, INDEX, TABLE), r"shape \[4, 3\], but must have \[2, 3\]"),
+        (lambda: sr.embedding_bag(INDEX, TABLE), "without offsets must have 2"),
+        (lambda: sr.embedding_bag(INDEX, TABLE, INDEX, mode="min"), "the mode is 'min'"),
+        (lambda: sr.causal_conv1d(TABLE[None], TABLE[None, :3]), "for 4 channels in 1 groups"),
+        (lambda: sr.distribute(TABLE), "but rank 1 calls distribute"),
+    ],
+)
+def test_one_ranks_wrong_call(wrong, message):
+    sr.getitem(TABLE, INDEX)
+    with pytest.raises((TypeError, ValueError), match=message):
+        on_one_rank(wrong, lambda: sr.getitem(TABLE, INDEX))()
+
+
+def test_a_block_that_is_not_of_its_stated_size():
+    with pytest.raises(ValueError, match=r"shape \[3, 3\], but the program was compiled for \[4, 3\]"):
+        sr.getitem(on_one_rank(TABLE[1:], TABLE), INDEX, sizes=[4] * ranks())
+
+
+def test_dtensors_that_disagree_on_the_whole(mesh):
+    table = DTensor.from_local(on_one_rank(TABLE[1:], TABLE), mesh, [Shard(0)])
+    with pytest.raises(ValueError, match=r"whole shape \[12, 3\], but rank 1 gives .*\[9, 3\]"):
+        sr.getitem(table, INDEX)
+
+
+def test_what_dtensors_cannot_mean(mesh):
+    table, index = On(mesh, Shard(0)).cut(TABLE), On(mesh, Shard(0)).cut(INDEX)
+    with pytest.raises(TypeError, match="the index is a DTensor, so the table must be one too"):
+        sr.getitem(TABLE, index)
+    with pytest.raises(ValueError, match="has its own sizes"):
+        sr.getitem(table, index, sizes=[2, 2, 0])
+    with pytest.raises(ValueError, match=r"Partial\(avg\), but must have Shard"):
+        sr.getitem(DTensor.from_local(TABLE, mesh, [Partial("avg")]), index)
+
+
+def test_a_source_that_has_nothing_to_distribute():
+    with pytest.raises(TypeError, match="rank 1 must give a local tensor with data, but gave None"):
+        sr.distribute(on_one_rank(None, TABLE), src=1)
+    with pytest.raises(ValueError, match=r"add up to 3, but must to 4"):
+        sr.distribute(TABLE, sizes=[1, 1, 1])
+
+
+def test_a_rank_that_skips_the_backward():
+    rows = sr.getitem(TABLE.clone().requires_grad_(), INDEX)
+    with pytest.raises(ValueError, match="rank 0 calls the backward of .* but rank 1 calls getitem"):
+        on_one_rank(lambda: sr.getitem(TABLE, INDEX), rows.sum().backward)()
+
+
+def test_ranks_that_run_different_backwards():
+    first, second = (sr.getitem(TABLE.clone().requires_grad_(), INDEX) for _ in range(2))
+    with pytest.raises(ValueError, match="residuals of different forward calls"):
+        on_one_rank(first, second).sum().backward()
+
+
+class TestWithoutWaiting:
+    """The way in which calls on CUDA report their faults, here on the CPU."""
+
+    KNOWN = {"sizes": (4, 4, 4), "index_sizes": (2, 2, 2)}  # noqa: RUF012
+
+    @pytest.fixture(autouse=True)
+    def runner(self, configure):
+        configure()
+        sr.world()
+        (runner,) = current_job().runners.values()
+        runner.waits = False
+        return runner
+
+    def test_a_check_raises(self):
+        rows = sr.getitem(TABLE + 1, INDEX * 99, **self.KNOWN)
+        assert rows.tolist() == [[1, 1, 1], [0, 0, 0]]
+        with pytest.raises(IndexError, match="position 99"):
+            sr.check()
+        sr.check()
+
+    def test_a_later_call_raises(self):
+        sr.getitem(TABLE, on_one_rank(INDEX * 99, INDEX), **self.KNOWN)
+        for _ in range(2 * CALLS_BETWEEN_LOOKS - 2):
+            sr.getitem(TABLE, INDEX, **self.KNOWN)
+        with pytest.raises(IndexError, match="position 99"):
+            sr.getitem(TABLE, INDEX, **self.KNOWN)
+
+    def test_the_hosts_meet_only_for_sizes_that_are_not_stated(self, runner, monkeypatch):
+        sr.getitem(TABLE, INDEX, **self.KNOWN), sr.getitem(TABLE, INDEX)
+        with monkeypatch.context() as patch:
+            patch.setattr(runner, "hosts", None)
+            sr.getitem(TABLE, INDEX, **self.KNOWN)
+            with pytest.raises(AttributeError, match="all_equal"):
+                sr.getitem(TABLE, INDEX)

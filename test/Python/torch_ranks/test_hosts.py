@@ -1,0 +1,59 @@
+"""What travels through shared memory, and what through the group."""
+
+import pytest
+import torch
+import torch.distributed as dist
+from layouts import Blocks, compare, numbers, ragged, rank, ranks
+
+import shardroute
+import shardroute.torch as sr
+from shardroute.torch._transport import GroupTransport
+
+
+def lookup():
+    layout = Blocks(ragged(5000))
+    arguments = [(numbers(5000, 16), layout), (torch.randperm(5000), layout)]
+    compare(sr.getitem, lambda t, i: t[i], arguments, layout)
+
+
+@pytest.fixture
+def peers_through_the_group(monkeypatch):
+    peers, start = set(), GroupTransport.start
+
+    def record(transport, sends, receives):
+        peers.update(peer for peer, _ in sends + receives)
+        start(transport, sends, receives)
+
+    monkeypatch.setattr(GroupTransport, "start", record)
+    return peers
+
+
+@pytest.mark.parametrize("apart", [set(), {2}, {0, 1, 2, 3}], ids=str)
+def test_only_ranks_that_share_no_memory_use_the_group(configure, peers_through_the_group, apart):
+    configure(share_memory=rank() not in apart)
+    lookup()
+    assert peers_through_the_group == (set(range(ranks())) - {rank()} if rank() in apart else apart)
+
+
+def test_the_callers_own_messages_are_left_alone(configure):
+    configure(share_memory=False)
+    token = torch.tensor([-1])
+    receiving = dist.irecv(token, (rank() - 1) % ranks())
+    lookup()
+    dist.send(torch.tensor([rank()]), (rank() + 1) % ranks())
+    receiving.wait()
+    assert token == (rank() - 1) % ranks()
+
+
+@pytest.mark.parametrize("share_memory", [True, False])
+def test_a_rank_that_stays_away_is_named(configure, share_memory):
+    # gloo gives a group up after a time-out.
+    group = dist.new_group([0, 1])
+    configure(timeout=1, share_memory=share_memory)
+    if rank() < 2:
+        sr.world(group)
+    if rank() == 0:
+        for _ in range(2):
+            with pytest.raises(shardroute.AbortedError, match="rank 1"):
+                sr.getitem(torch.zeros(1), torch.tensor([0]), group=group)
+    dist.barrier()
