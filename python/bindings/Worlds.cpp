@@ -43,6 +43,11 @@ std::vector<WorldHandle> threadWorlds(int ranks, double timeout) {
   return handles;
 }
 
+WorldHandle processWorld(nb::object transport, double timeout, bool shareMemory) {
+  const auto lent = std::make_shared<PythonTransport>(std::move(transport));
+  return {withoutGil([&] { return makeProcessWorld(lent, worldOptions(timeout, shareMemory)); })};
+}
+
 } // namespace
 
 void bindWorlds(nb::module_ &module) {
@@ -59,6 +64,7 @@ void bindWorlds(nb::module_ &module) {
       .def("all_gather", allGather)
       .def("try_abort", tryAbort);
   module.def("thread_worlds", threadWorlds);
+  module.def("process_world", processWorld);
 }
 
 } // namespace shardroute::python

@@ -79,7 +79,7 @@ def _run(
 def _signature_of(tensor: Tensor) -> Hashable:
     if isinstance(tensor, DTensor):
         return tensor._spec, tensor._local_tensor.device, tensor.requires_grad
-    return tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad
+    return tensor.shape, tensor.dtype, tensor.layout, tensor.device, tensor.requires_grad
 
 
 def _site_of(tensors: Sequence[Tensor], where: DeviceMesh | str | None) -> Site:
