@@ -11,13 +11,14 @@ from pathlib import Path
 
 import machine
 import report
-from parts import beside_peers, pipeline, ranks, scaling, sparse, strategies, whole_programs
+from parts import beside_peers, from_pytorch, pipeline, ranks, scaling, sparse, strategies, whole_programs
 from processes import BenchmarkError
 from settings import Settings
 from workloads import ON_TWO_RANKS, QUICK_SHRINK
 
 PARTS = {
     "peers": beside_peers.run,
+    "pytorch": from_pytorch.run,
     "programs": whole_programs.run,
     "strategies": strategies.run,
     "ranks": ranks.run,
@@ -38,7 +39,7 @@ def parse_arguments() -> tuple[list[str], Settings]:
         nargs="+",
         choices=ON_TWO_RANKS,
         default=list(ON_TWO_RANKS),
-        help="for the parts peers and strategies; default: all",
+        help="for the parts peers, pytorch and strategies; default: all",
     )
     add("--rounds", type=int, help="a time is the best of these; default: 3, or 1 with --quick")
     add("--quick", action="store_true", help="tiny sizes, which only show that everything runs")

@@ -62,6 +62,11 @@ ON_MANY_RANKS: dict[str, Callable[[int], Workload]] = {
 }
 
 
+def tiny() -> Workload:
+    """So small that a call is all overhead."""
+    return _uniform(64, 8, 16, 2000)
+
+
 def grown(more_rows: int, more_requests: int, shrink: int) -> Workload:
     """At 1 and 1, the table (64 MB) and the result (38 MB) each exceed a cache of 32 MB."""
     rows, count = 500_000 // shrink * more_rows, 300_000 // shrink * more_requests

@@ -58,6 +58,10 @@ class Peer:
         """For a step and a contender, its best time; it fails only if all its variants do."""
         return {**{key[:2]: "fails" for key in self.failures}, **self._best_times()}
 
+    def best_variant(self, step: str, contender: str) -> str:
+        times = {key[2]: time for key, time in self._times.items() if key[:2] == (step, contender)}
+        return min(times, key=times.__getitem__)
+
     def _best_times(self) -> dict[tuple[str, str], float]:
         best: dict[tuple[str, str], float] = {}
         for key, time in self._times.items():

@@ -17,12 +17,16 @@ from peers.torch_lookups import CountedLookup, DTensorLookup, Lookup, PaddedLook
 from peers.torch_ranks import RANKS, largest, run_ranks, seconds
 
 
-def _own_part(job: Job, name: str) -> Array:
+def own_part(job: Job, name: str) -> Array:
     return np.split(job.tensor(name), RANKS)[int(dist.get_rank())]
 
 
+def failure_of(error: Exception) -> str:
+    return f"fails {type(error).__name__}: {textwrap.shorten(str(error).partition(':')[0], 72)}"
+
+
 def _median_seconds(job: Job, step: str, call: Callable[[], Tensor]) -> float:
-    differs = not np.array_equal(call().detach().numpy().ravel(), _own_part(job, step).ravel())
+    differs = not np.array_equal(call().detach().numpy().ravel(), own_part(job, step).ravel())
     if largest([differs])[0]:
         raise ValueError("the result differs from numpy's")
     return statistics.median(seconds(call, job.calls_at(seconds(call, 1)[0])))
@@ -42,14 +46,13 @@ def _time_steps(
             # That DTensor cannot do something is a finding. In the others it is our mistake.
             if contender != "dtensor":
                 raise
-            gist = textwrap.shorten(str(error).partition(":")[0], 72)
-            outcome = f"fails {type(error).__name__}: {gist}"
+            outcome = failure_of(error)
         yield f"{step} {contender} {variant} {outcome}"
 
 
 def _time_lookups(job: Job) -> Iterator[str]:
     shard, index, gradient = (
-        torch.tensor(_own_part(job, name)) for name in ("table", "index", "gradient")
+        torch.tensor(own_part(job, name)) for name in ("table", "index", "gradient")
     )
     mesh = init_device_mesh("cpu", (RANKS,))
     makers: dict[tuple[str, str], Callable[[], Lookup]] = {

@@ -54,7 +54,10 @@ def test_four_ranks_on_meshes_and_groups():
 
 
 def test_two_ranks_under_torch_compile(tmp_path):
-    run_on_ranks(2, "compile", TORCHINDUCTOR_CACHE_DIR=str(tmp_path))
+    # Probing for vector instructions would take longer than the tests.
+    quick = {"ATEN_CPU_CAPABILITY": "default", "TORCHINDUCTOR_VEC_ISA_OK": "0"}
+    quick["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    run_on_ranks(2, "compile", TORCHINDUCTOR_CACHE_DIR=str(tmp_path), **quick)
 
 
 def test_gpus():

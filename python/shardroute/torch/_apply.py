@@ -1,6 +1,7 @@
 """The way from an op's arguments to its results, in eager mode and under `torch.compile`."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import fields
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from shardroute.torch._transport import name_of
 from shardroute.torch._worlds import current_job
 
 _MAX_SIGNATURES = 1024
+_OPTIONS = tuple(field.name for field in fields(Options))
 
 
 def apply(
@@ -31,7 +33,11 @@ def apply(
     """`attributes` are constants, and `token` is that of a planned index."""
     where = ranks if ranks is None or isinstance(ranks, (str, DeviceMesh)) else name_of(ranks)
     if torch.compiler.is_compiling():
-        chosen = None if options is None else tuple(options.__dict__.items())
+        chosen = None if options is None else [getattr(options, name) for name in _OPTIONS]
+        if isinstance(where, DeviceMesh):
+            # A graph can hold no mesh, but for that of a DTensor.
+            carrier = DTensor.from_local(tensors[0].new_empty(0), where)
+            return _apply_traced(op, attributes, tensors, carrier, chosen, token)
         return _apply_traced(op, attributes, tensors, where, chosen, token)
 
     calls = current_job().calls
@@ -57,12 +63,13 @@ def _apply_traced(
     op: str,
     attributes: tuple[Any, ...],
     tensors: tuple[Tensor, ...],
-    where: DeviceMesh | str | None,
-    options: tuple[tuple[str, Any], ...] | None,
+    where: DTensor | str | None,
+    options: list[Any] | None,
     token: Tensor | None,
 ) -> Sequence[Tensor]:
-    chosen = None if options is None else Options(**dict(options))
-    call = Call(op, _site_of(tensors, where), attributes, chosen, tensors, token is not None)
+    chosen = None if options is None else Options(**dict(zip(_OPTIONS, options, strict=True)))
+    site = _site_of(tensors, where.device_mesh if isinstance(where, DTensor) else where)
+    call = Call(op, site, attributes, chosen, tensors, token is not None)
     return _run(call, tensors, token, is_traced=True)
 
 

@@ -7,7 +7,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Placement, Shard
+from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
+from torch.distributed.tensor.placement_types import _StridedShard
 
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
@@ -58,11 +59,11 @@ def distribute(
 
 
 def _cut_by(placement: Placement) -> int:
-    if type(placement) is Shard:
+    if isinstance(placement, Shard) and not isinstance(placement, _StridedShard):
         return int(placement.dim)
-    if isinstance(placement, Shard | Partial) or not isinstance(placement, Placement):
-        raise ValueError(f"a placement is {placement!r}, but must be Shard or Replicate")
-    return _REPLICATE
+    if isinstance(placement, Replicate):
+        return _REPLICATE
+    raise ValueError(f"a placement is {placement!r}, but must be Shard or Replicate")
 
 
 def _own_rank(mesh: DeviceMesh | None, group: dist.ProcessGroup | None) -> int:

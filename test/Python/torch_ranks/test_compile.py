@@ -59,14 +59,16 @@ def test_inductor_keeps_a_call_that_one_rank_has_no_use_for():
 def test_one_graph_serves_all_sizes():
     counter = CompileCounterWithBackend("aot_eager")
     ours = traced(lambda t, i: sr.index_select(t, 0, i, group=dist.group.WORLD), counter, dynamic=True)
-    for counts in ([5, 2], [2, 5]):
+    for counts in ([7, 2], [2, 7]):
         asks = Blocks(counts)
-        compare(ours, lambda t, i: t[i], lookup_arguments(Blocks([5, 4]), asks), asks)
+        arguments = [(numbers(9, 3), Blocks([5, 4])), (torch.randint(9, (9,)), asks)]
+        compare(ours, lambda t, i: t[i], arguments, asks)
     assert counter.frame_count == 1
 
 
 def test_dtensors_of_a_second_size(mesh):
-    ours, rows = traced(sr.getitem), On(mesh, Shard(0))
+    # In PyTorch 2.10, aot_eager miscounts the outputs of such a graph if it has ordered effects.
+    ours, rows = traced(sr.getitem, "inductor"), On(mesh, Shard(0))
     for count in (7, 10, 13):
         arguments = [(numbers(9, 3), rows), (torch.randint(9, (count,)), rows)]
         compare(ours, lambda t, i: t[i], arguments, rows)
