@@ -2,12 +2,30 @@
 
 #include "Handles.h"
 
+#include <sys/mman.h>
+
+#include <bit>
+
+namespace {
+
+/// Filling a large new tensor takes several times as long on small pages, each of which faults.
+void adviseHugePages(uintptr_t address, uintptr_t bytes) {
+  constexpr uintptr_t hugePage = uintptr_t{2} << 20;
+  const uintptr_t begin = (address + hugePage - 1) / hugePage * hugePage,
+                  end = (address + bytes) / hugePage * hugePage;
+  if (begin < end)
+    madvise(std::bit_cast<void *>(begin), end - begin, MADV_HUGEPAGE);
+}
+
+} // namespace
+
 // NOLINTNEXTLINE(misc-use-anonymous-namespace, performance-unnecessary-value-param): the macro's.
 NB_MODULE(_core, module) {
   using namespace shardroute::python;
   // A program may well end with worlds alive.
   nb::set_leak_warnings(false);
   module.attr("version") = SHARDROUTE_VERSION;
+  module.def("advise_huge_pages", adviseHugePages);
   bindWorlds(module);
   bindPlans(module);
   bindPrograms(module);

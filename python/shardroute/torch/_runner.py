@@ -25,6 +25,7 @@ from shardroute.torch._task import Output, Request, Task
 CALLS_BETWEEN_LOOKS = 256
 """How often a world that never waits looks for the faults of its earlier calls."""
 _SUSPICIOUS_COMPILATIONS = 32
+_LARGE_BYTES = 4 << 20
 
 _log = logging.getLogger("shardroute")
 
@@ -89,7 +90,7 @@ class Runner:
         self.world._before_call()
         try:
             read = list(map(_capsule, inputs))
-            results = [torch.empty(s, dtype=dtype, device=self._device) for s, dtype in outputs]
+            results = list(map(self._allocate, outputs))
         except Exception:
             self._stand_in(call, *residual)
             raise
@@ -97,6 +98,12 @@ class Runner:
         if not self.waits:
             self._count_call()
         return results
+
+    def _allocate(self, output: Output) -> Tensor:
+        tensor = torch.empty(output.shape, dtype=output.dtype, device=self._device)
+        if tensor.nbytes >= _LARGE_BYTES and tensor.is_cpu:
+            _core.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+        return tensor
 
     def _stand_in(self, call: Callable[..., None], *residual: _core.Residual | None) -> None:
         """The library refuses a call without tensors, and sees to it that the peers learn of it."""
