@@ -11,7 +11,16 @@ from pathlib import Path
 
 import machine
 import report
-from parts import beside_peers, from_pytorch, pipeline, ranks, scaling, sparse, strategies, whole_programs
+from parts import (
+    beside_peers,
+    from_pytorch,
+    pipeline,
+    ranks,
+    scaling,
+    sparse,
+    strategies,
+    whole_programs,
+)
 from processes import BenchmarkError
 from settings import Settings
 from workloads import ON_TWO_RANKS, QUICK_SHRINK

@@ -130,6 +130,12 @@ check() {
     else
       summary+=("every kind of generated kernel: skipped, since build/bin/shard-run does not run")
     fi
+    if PYTHONPATH=build/python .venv/bin/python -c 'import shardroute.torch' &>/dev/null; then
+      step pytorch "PyTorch's ops on CUDA tensors" env PYTHONPATH="$PWD/build/python" \
+        .venv/bin/python -B -m pytest -q -p no:cacheprovider test/Python -k test_gpus
+    else
+      summary+=("PyTorch's ops on CUDA tensors: skipped, since scripts/test.sh has not run here")
+    fi
     step processes "conformance on five processes, which share GPUs over loopback if they must" \
       "$build/bin/conformance-cuda-processes" --gtest_filter='-Route.*:Sort.*:Rows.*:Accumulate.*'
     if [[ ${targets[*]} == *cuda-mpi-test* ]]; then

@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/setup.sh lint
+scripts/setup.sh lint test # mypy reads the types of PyTorch
 scripts/build.sh >/dev/null # for the generated headers and compile_commands.json
 
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }

@@ -36,7 +36,9 @@ def _steps(settings: Settings) -> None:
                 peer = _peer(settings, "torch_steps", case, heap)
                 for _ in range(settings.rounds):
                     peer.run_round()
-                ours, theirs = (float(peer.outcomes()["step", each]) for each in ("ours", "dtensor"))
+                ours, theirs = (
+                    float(peer.outcomes()["step", each]) for each in ("ours", "dtensor")
+                )
                 times = map(report.microseconds, (ours, theirs))
                 spelling = f"`{peer.best_variant('step', 'dtensor')}`"
                 rows.append([name, title, spelling, *times, f"{theirs / ours:.1f}"])

@@ -112,7 +112,7 @@ def _whole(tensor: DTensor) -> DTensor:
     return tensor.redistribute(tensor.device_mesh, [Replicate()])
 
 
-Form = Callable[[DTensor, DTensor], DTensor]
+Form = Callable[[DTensor, DTensor], Tensor]
 
 
 def dtensor_forms(rows: int, requests: int) -> dict[str, Form]:
@@ -132,7 +132,8 @@ class DTensorLookup:
 
     def __init__(self, shard: Tensor, index: Tensor, mesh: DeviceMesh, form: Form) -> None:
         self.mesh, self.form = mesh, form
-        self.table = DTensor.from_local(shard, mesh, [Shard(0)]).requires_grad_()
+        self.table = DTensor.from_local(shard, mesh, [Shard(0)])
+        self.table.requires_grad_()
         self.index = DTensor.from_local(index, mesh, [Shard(0)])
 
     def gather(self) -> Tensor:
@@ -143,5 +144,6 @@ class DTensorLookup:
         sums = torch.autograd.grad([self.result], [self.table], [gradient], retain_graph=True)
         return self._own_rows(sums[0])
 
-    def _own_rows(self, tensor: DTensor) -> Tensor:
+    def _own_rows(self, tensor: Tensor) -> Tensor:
+        assert isinstance(tensor, DTensor)
         return tensor.redistribute(self.mesh, [Shard(0)]).to_local()

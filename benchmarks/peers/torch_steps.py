@@ -1,4 +1,4 @@
-"""Times a lookup with its backward on DTensors, by `shardroute.torch` and in PyTorch's spellings."""
+"""Times a lookup with its backward on DTensors, by ShardRoute and in PyTorch's spellings."""
 
 import statistics
 from collections.abc import Callable, Iterator
@@ -26,11 +26,12 @@ def _in_the_whole_table(
 
 
 def _selected(table: Tensor, index: Tensor) -> Tensor:
-    return table.index_select(0, index.flatten()).unflatten(0, index.shape)
+    return table.index_select(0, index.flatten()).view(*index.shape, -1)
 
 
 def _spellings(rows: int, requests: int) -> dict[str, Form]:
-    return dtensor_forms(rows, requests) | {
+    return {
+        **dtensor_forms(rows, requests),
         "index_select": _selected,
         "embedding(index,table)": lambda table, index: embedding(index, table),
         "full_tensor().index_select": partial(_in_the_whole_table, _selected),

@@ -59,7 +59,8 @@ def _time_stage(job: Job) -> Iterator[str]:
 
     def pool() -> Tensor:
         # A new batch each time, since one keeps the sums of its lengths.
-        return bags(KeyedJaggedTensor(NAMES, values, lengths=lengths)).wait().values()
+        pooled: Tensor = bags(KeyedJaggedTensor(NAMES, values, lengths=lengths)).wait().values()
+        return pooled
 
     def forward() -> Tensor:
         with torch.no_grad():

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from pages import python_of
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
 
 
 def torchrun(ranks, *command, **environment):
@@ -34,6 +34,7 @@ def run_on_ranks(ranks, *files, flags=(), **environment):
     paths = [str(folder / f"test_{name}.py") for name in files]
     # After one rank's failure the others are out of step, so it is the last.
     command = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", f"--confcutdir={folder}"]
+    command += ["--show-capture=stderr", "-o", f"pythonpath={HERE}"]
     output = torchrun(ranks, *command, *paths, *flags, **environment)
     assert len(re.findall(r"\d+ passed", output)) == ranks, output
 
@@ -54,22 +55,27 @@ def test_four_ranks_on_meshes_and_groups():
 
 
 def test_two_ranks_under_torch_compile(tmp_path):
-    # Probing for vector instructions would take longer than the tests.
-    quick = {"ATEN_CPU_CAPABILITY": "default", "TORCHINDUCTOR_VEC_ISA_OK": "0"}
-    quick["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    run_on_ranks(2, "compile", TORCHINDUCTOR_CACHE_DIR=str(tmp_path), **quick)
+    run_on_ranks(
+        2,
+        "compile",
+        "manual",
+        TORCHINDUCTOR_CACHE_DIR=str(tmp_path),
+        TORCHINDUCTOR_COMPILE_THREADS="1",
+        # Probing for vector instructions would take longer than the tests.
+        TORCHINDUCTOR_VEC_ISA_OK="0",
+        ATEN_CPU_CAPABILITY="default",
+    )
 
 
 def test_gpus():
-    count = "import torch; print(torch.cuda.device_count())"
-    gpus = int(subprocess.check_output([sys.executable, "-c", count]))
-    if not gpus:
+    import torch
+
+    if not (gpus := torch.cuda.device_count()):
         pytest.skip("PyTorch sees no GPU")
     run_on_ranks(min(gpus, 4), *OPS, "streams", flags=["--device=cuda"])
 
 
 def test_the_readme_example(tmp_path):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     check = """
 whole = table.detach().full_tensor()
 assert torch.equal(rows.full_tensor(), whole[ids.full_tensor()])
@@ -77,5 +83,5 @@ counts = ids.full_tensor().flatten().bincount(minlength=len(whole)).float()
 assert torch.equal(table.grad.full_tensor(), counts[:, None].expand_as(whole))
 print("checked")
 """
-    (tmp_path / "lookup.py").write_text(code + check)
+    (tmp_path / "lookup.py").write_text(python_of("README.md") + check)
     assert torchrun(2, str(tmp_path / "lookup.py")).count("checked") == 2

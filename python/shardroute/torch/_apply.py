@@ -42,8 +42,8 @@ def apply(
 
     calls = current_job().calls
     try:
-        signature = (op, attributes, where, options, token is None, torch.is_grad_enabled())
-        signature += tuple(map(_signature_of, tensors))
+        modes = token is None, torch.is_grad_enabled()
+        signature = (op, attributes, where, options, modes, *map(_signature_of, tensors))
         call = calls[signature]
     except (KeyError, AttributeError, TypeError):
         call = _describe(op, attributes, tensors, where, options, token)
@@ -57,8 +57,6 @@ def frozen(sizes: Sequence[int] | None) -> tuple[int, ...] | None:
     return None if sizes is None else tuple(sizes)
 
 
-# Dynamo takes this whole, and the tracing that follows sees the custom ops in it.
-@torch.compiler.allow_in_graph
 def _apply_traced(
     op: str,
     attributes: tuple[Any, ...],
@@ -73,32 +71,46 @@ def _apply_traced(
     return _run(call, tensors, token, is_traced=True)
 
 
+# Dynamo takes it whole, and the tracing that follows sees the custom ops in it.
+torch.compiler.allow_in_graph(_apply_traced)
+
+
 def _run(
     call: Call, tensors: tuple[Tensor, ...], token: Tensor | None, is_traced: bool
 ) -> Sequence[Tensor]:
     if forward_ad._current_level >= 0:
         raise NotImplementedError(f"{call.task.op} has no forward-mode derivative")
     if call.task.gradients:
-        return (ShardRoute.apply(call, token, is_traced, *tensors),)
+        return (ShardRoute.apply(call, token, is_traced, *tensors),)  # type: ignore[no-untyped-call]
     return call.forward(tensors, token, is_traced)[0]
 
 
 def _signature_of(tensor: Tensor) -> Hashable:
-    if isinstance(tensor, DTensor):
-        return tensor._spec, tensor._local_tensor.device, tensor.requires_grad
-    return tensor.shape, tensor.dtype, tensor.layout, tensor.device, tensor.requires_grad
+    if type(tensor) is DTensor:
+        local = tensor._local_tensor
+        return tensor._spec, local.shape, local.device, tensor.requires_grad
+    return (
+        type(tensor),
+        tensor.shape,
+        tensor.dtype,
+        tensor.layout,
+        tensor.device,
+        tensor.requires_grad,
+    )
 
 
 def _site_of(tensors: Sequence[Tensor], where: DeviceMesh | str | None) -> Site:
     meshes = [tensor.device_mesh for tensor in tensors if isinstance(tensor, DTensor)]
     if isinstance(where, DeviceMesh):
         meshes.append(where)
-    elif meshes and where is not None:
+    elif not meshes:
+        return Site.of_group(where)
+    elif where is not None:
         raise ValueError("a DTensor brings its own mesh, so group must be None, but got one")
     for mesh in meshes:
         if mesh != meshes[0]:
             raise ValueError(f"the tensors must lie on one mesh, but lie on {meshes[0]} and {mesh}")
-    return Site.of_mesh(meshes[0]) if meshes else Site.of_group(where)
+    return Site.of_mesh(meshes[0])
 
 
 def _describe(

@@ -37,8 +37,8 @@ def embedding_bag(
 ) -> Tensor:
     """`torch.nn.functional.embedding_bag` on the whole table `weight`.
 
-    `input` has a bag in each row, of which `lengths` may say how many ids count; or it is flat, with
-    `offsets`. An id equal to `ignore` is left out of its bag. The rest is as in `index_select`.
+    `input` has a bag in each row, of which `lengths` may say how many ids count; or it is flat,
+    with `offsets`. An id equal to `ignore` is left out. The rest is as in `index_select`.
     """
     ids, token = unwrap(input)
     if offsets is None or isinstance(ids, DTensor):
@@ -48,7 +48,7 @@ def embedding_bag(
         attributes = mode, bounds, ignore, frozen(sizes), frozen(index_sizes)
         return apply("embedding_bag", attributes, (weight, ids, *rest), group, options, token)[0]
 
-    # No whole tensor holds each rank's own offsets, so a rank fetches its rows and pools them alone.
+    # No whole tensor holds each rank's own offsets, so a rank fetches its rows and pools alone.
     weights = () if per_sample_weights is None else (per_sample_weights,)
     ranks = weight.device_mesh if isinstance(weight, DTensor) else group
     checked = (ids, offsets, *[each.detach() for each in weights])

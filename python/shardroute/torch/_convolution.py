@@ -102,7 +102,8 @@ def _body(
     def loops(names: str, parallel: int, *maps: str) -> str:
         kinds = ['"parallel"'] * parallel + ['"reduction"'] * (names.count(",") + 1 - parallel)
         indexing = ", ".join(f"affine_map<({names}) -> ({each})>" for each in maps)
-        return f"linalg.generic {{indexing_maps = [{indexing}], iterator_types = [{', '.join(kinds)}]}}"
+        iterators = ", ".join(kinds)
+        return f"linalg.generic {{indexing_maps = [{indexing}], iterator_types = [{iterators}]}}"
 
     window = loops(
         "n, g, o, p, i, k", 4, f"n, g, i, p + {dilation} * k", "g, o, i, k", "n, g, o, p"

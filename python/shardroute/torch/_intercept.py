@@ -1,5 +1,6 @@
 """The switch that routes PyTorch's own spellings of a lookup through us."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from shardroute.torch._lookups import getitem, index_select
 from shardroute.torch._planned import PlannedIndex
 from shardroute.torch._values import ELEMENT_TYPES, INDEX_TYPES
 
-_ORIGINAL = vars(DTensor).get("__torch_function__")
+_ORIGINAL = inspect.getattr_static(DTensor, "__torch_function__")
 
 
 class intercept:
@@ -22,7 +23,7 @@ class intercept:
     """
 
     def __init__(self, enabled: bool = True) -> None:
-        self._was_enabled = vars(DTensor).get("__torch_function__") is not _ORIGINAL
+        self._was_enabled = inspect.getattr_static(DTensor, "__torch_function__") is not _ORIGINAL
         _switch(enabled)
 
     def __enter__(self) -> None:
@@ -33,12 +34,8 @@ class intercept:
 
 
 def _switch(enabled: bool) -> None:
-    if enabled:
-        DTensor.__torch_function__ = classmethod(_torch_function)
-    elif _ORIGINAL is not None:
-        DTensor.__torch_function__ = _ORIGINAL
-    elif "__torch_function__" in vars(DTensor):
-        del DTensor.__torch_function__
+    hook: object = classmethod(_torch_function) if enabled else _ORIGINAL
+    DTensor.__torch_function__ = hook  # type: ignore[assignment,method-assign]
 
 
 def _torch_function(
@@ -55,17 +52,17 @@ def _torch_function(
         if _is_ours(table, index):
             return getitem(table, index)
     elif function is torch.index_select or function is Tensor.index_select:
-        given = dict(zip(("input", "dim", "index"), args, strict=False)) | kwargs
+        given: Any = dict(zip(("input", "dim", "index"), args, strict=False)) | kwargs
         table, dim, index = given.get("input"), given.get("dim"), given.get("index")
-        if len(given) == 3 and isinstance(dim, int) and _is_ours(table, index):
-            if len(index.shape) == 1:
-                return index_select(table, dim, index)
+        is_plain = len(given) == 3 and isinstance(dim, int)
+        if is_plain and _is_ours(table, index) and len(index.shape) == 1:
+            return index_select(table, dim, index)
     with torch._C.DisableTorchFunctionSubclass():
         return function(*args, **kwargs)
 
 
 def _is_ours(table: Any, index: Any) -> bool:
-    if not isinstance(table, DTensor) or table.ndim == 0 or table.dtype not in ELEMENT_TYPES:
+    if type(table) is not DTensor or table.ndim == 0 or table.dtype not in ELEMENT_TYPES:
         return False
     if isinstance(index, PlannedIndex):
         return True

@@ -109,7 +109,7 @@ def table_and_index(
 
 
 def gathered(site: Site, table: Value, dim: int, index: Value) -> Value:
-    """It follows the index. An axis that does not cut the index keeps its cut of other dimensions."""
+    """It follows the index. Any other axis keeps its cut of the table's other dimensions."""
 
     def follow(of_table: Placed, of_index: Placed) -> Placed:
         if isinstance(of_index, Cut):

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.distributed_c10d import _resolve_process_group
 from torch.utils._python_dispatch import _disable_current_modes
 
-from shardroute.torch._transport import Address, default_group
+from shardroute.torch._transport import Address, default_group, group_named
 
 ALONE = "<alone>"
 """In place of a group's name: this rank by itself."""
@@ -23,7 +22,7 @@ class Site:
     def of_group(name: str | None) -> "Site":
         if name == ALONE:
             return Site(Address((), (dist.get_rank(),)), (1,))
-        group = default_group() if name is None else _resolve_process_group(name)
+        group = default_group() if name is None else group_named(name)
         members = tuple(dist.get_process_group_ranks(group))
         return Site(Address((group.group_name,), members), (len(members),))
 

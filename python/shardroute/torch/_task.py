@@ -40,7 +40,7 @@ class Task:
 
 
 class Request(NamedTuple):
-    """A task with its shapes: the whole one where all ranks know it, and otherwise the local one."""
+    """A task with its shapes: whole where all ranks know them, and otherwise local."""
 
     task: str
     shapes: tuple[Shape, ...]

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 import torch.distributed as dist
@@ -36,7 +36,7 @@ class GroupTransport:
     def timeout(self) -> float:
         """The group's own, in seconds."""
         with suppress(AttributeError, IndexError, RuntimeError):
-            group = _resolve_process_group(self._address.groups[0])
+            group = group_named(self._address.groups[0])
             backend = group._get_backend(group._device_types[0])
             return float(backend.options._timeout.total_seconds())
         return DEFAULT_TIMEOUT
@@ -44,7 +44,7 @@ class GroupTransport:
     def all_gather(self, message: bytes) -> list[bytes]:
         """Along one axis after another, since a mesh need not have a group of all its ranks."""
         known = {dist.get_rank(): message}
-        for group in map(_resolve_process_group, self._address.groups):
+        for group in map(group_named, self._address.groups):
             parts: list[dict[int, bytes]] = [{}] * group.size()
             dist.all_gather_object(parts, known, group)
             known = {member: each for part in parts for member, each in part.items()}
@@ -88,7 +88,7 @@ class GroupTransport:
 
     def _carrier(self) -> dist.ProcessGroup:
         groups = self._address.groups
-        return _resolve_process_group(groups[0]) if len(groups) == 1 else default_group()
+        return group_named(groups[0]) if len(groups) == 1 else default_group()
 
 
 def default_group() -> dist.ProcessGroup:
@@ -96,6 +96,10 @@ def default_group() -> dist.ProcessGroup:
     if group is None:
         raise RuntimeError("there is no process group; call torch.distributed.init_process_group")
     return group
+
+
+def group_named(name: str) -> dist.ProcessGroup:
+    return _resolve_process_group(cast(Any, name))
 
 
 def name_of(group: dist.ProcessGroup) -> str:

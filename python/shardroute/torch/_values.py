@@ -94,6 +94,8 @@ def of_tensor(tensor: Tensor, role: str) -> Value:
         raise TypeError(f"{role} has the layout {tensor.layout}, but must be dense")
     if not isinstance(tensor, DTensor):
         return Value(tensor.dtype, tuple(tensor.shape), None, ())
+    if type(tensor) is not DTensor:
+        raise TypeError(f"{role} is a {type(tensor).__name__}, but must be a DTensor or local")
     placements = tuple(placed(each, tensor.ndim, role) for each in tensor.placements)
     for cut in getattr(tensor._spec, "shard_order", None) or ():
         if sorted(cut.mesh_dims) != list(cut.mesh_dims):
@@ -125,7 +127,7 @@ def in_blocks(
         sizes = checked_sizes(sizes, site, role)
         whole = replaced(value.local, dim, (sum(sizes),))
     if len(site.shape) == 1:
-        # `$A.D` stands for each rank's extent D of argument A, until the ranks have told each other.
+        # `$A.D` stands for each rank's extent D of argument A, until they have told each other.
         cut = Cut(dim, sizes=f"${argument}.{dim}" if sizes is None else str(sizes))
     elif sizes is None or len(set(sizes)) == 1:
         cut = Cut(dim)
@@ -173,7 +175,7 @@ def replaced(shape: Shape, dim: int, extents: Shape) -> Shape:
 def local_extent(site: Site, extent: int, dim: int, placements: Sequence[Placed]) -> int:
     """What even cuts leave this rank of a dimension.
 
-    Tracing needs this before anything is compiled. Each call checks it against the library's layout.
+    Tracing needs this before anything is compiled. Each call checks it against the library's.
     """
     for placement, ranks, own in zip(
         placements, site.shape, site.coordinates_of(site.rank), strict=True

@@ -42,7 +42,7 @@ class _CudaWorld(World):
 
 
 class Job:
-    """What lasts from one `init_process_group` to the next, since the names of groups start anew."""
+    """What lasts from one `init_process_group` to the next, since names of groups start anew."""
 
     def __init__(self, settings: _Settings) -> None:
         self.default_group = weakref.ref(default_group())

@@ -4,11 +4,10 @@ import os
 from datetime import timedelta
 
 import pytest
+import shardroute.torch as sr
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
-
-import shardroute.torch as sr
 
 
 def pytest_addoption(parser):

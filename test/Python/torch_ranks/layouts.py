@@ -1,4 +1,4 @@
-"""Ways to cut a whole tensor, and the comparison of an op on the parts with PyTorch on the whole."""
+"""Ways to cut a tensor, and the comparison of an op on the parts with PyTorch on the whole."""
 
 import torch
 import torch.distributed as dist
@@ -85,7 +85,7 @@ class On:
 
 
 def compare(ours, theirs, arguments, result_layout, frozen=()):
-    """`arguments` are pairs of a whole tensor and its layout. Floats get gradients, unless frozen."""
+    """`arguments` pair a whole tensor with its layout. Floats get gradients, unless frozen."""
     wholes = [whole.clone() for whole, _ in arguments]
     parts = [layout.cut(whole) for whole, layout in arguments]
     learned = [n for n, whole in enumerate(wholes) if whole.is_floating_point() and n not in frozen]

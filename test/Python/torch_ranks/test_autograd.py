@@ -1,14 +1,13 @@
 """The ops among the rest of autograd."""
 
 import pytest
+import shardroute.torch as sr
 import torch
 from layouts import Blocks, On, compare, numbers, ranks
 from torch.autograd import forward_ad
 from torch.distributed.tensor import Replicate, Shard
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
-
-import shardroute.torch as sr
 
 
 def permuting(ours, theirs, layout=None):
@@ -77,6 +76,8 @@ def test_derivatives_that_do_not_exist_are_refused():
         torch.autograd.grad(loss, table, create_graph=True)
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="no forward-mode"):
         sr.getitem(forward_ad.make_dual(torch.ones(2), torch.ones(2)), torch.tensor([0]))
+    with pytest.raises(RuntimeError):
+        torch.vmap(sr.getitem, (None, 0))(torch.ones(2), torch.tensor([[0], [1]]))
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

@@ -1,12 +1,11 @@
 """embedding_bag against PyTorch's on whole tensors."""
 
 import pytest
+import shardroute.torch as sr
 import torch
 import torch.nn.functional as F
 from layouts import Blocks, On, compare, numbers, ragged, rank, ranks
 from torch.distributed.tensor import Replicate, Shard
-
-import shardroute.torch as sr
 
 
 def distinct(rows, width):
@@ -45,7 +44,9 @@ def test_local_bags_with_lengths_and_weights():
     ]
     compare(
         lambda i, t, n, w: sr.embedding_bag(i, t, lengths=n, mode="sum", per_sample_weights=w),
-        lambda i, t, n, w: F.embedding_bag(i * counts, t, mode="sum", per_sample_weights=w * counts),
+        lambda i, t, n, w: F.embedding_bag(
+            i * counts, t, mode="sum", per_sample_weights=w * counts
+        ),
         arguments,
         bags,
     )
@@ -80,7 +81,10 @@ def test_each_ranks_own_offsets(mesh, mode, last):
     def ours(ids, table, *weights):
         offsets = starts(bags.cut(lengths))
         if last:
-            ids, weights = F.pad(ids, (0, rank()), value=-7), [F.pad(w, (0, rank())) for w in weights]
+            ids, weights = (
+                F.pad(ids, (0, rank()), value=-7),
+                [F.pad(w, (0, rank())) for w in weights],
+            )
         return sr.embedding_bag(
             ids,
             table,

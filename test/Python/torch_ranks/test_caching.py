@@ -7,11 +7,10 @@ import os
 import weakref
 
 import pytest
+import shardroute.torch as sr
 import torch
 import torch.nn.functional as F
 from layouts import rank, ranks
-
-import shardroute.torch as sr
 
 TABLE = torch.arange(4.0) + 4 * int(os.environ["RANK"])
 

@@ -3,16 +3,15 @@
 import gc
 
 import pytest
+import shardroute.torch as sr
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from layouts import Blocks, Everywhere, On, Zigzag, compare, numbers, rank
-from torch._dynamo.testing import CompileCounterWithBackend
-from torch.distributed.tensor import Shard
-
-import shardroute.torch as sr
 from shardroute import Options
 from shardroute.torch import _custom_ops
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.distributed.tensor import Shard
 
 
 def traced(function, backend="aot_eager", **keywords):
@@ -52,13 +51,17 @@ def test_inductor_keeps_a_call_that_one_rank_has_no_use_for():
     compare(
         traced(ours, "inductor"), lambda t, i: t[i], lookup_arguments(Blocks([0, 9]), asks), asks
     )
-    unused = traced(lambda t, i: sr.getitem(t, i) if rank() else (sr.getitem(t, i), t + 1)[1], "inductor")
+    unused = traced(
+        lambda t, i: sr.getitem(t, i) if rank() else (sr.getitem(t, i), t + 1)[1], "inductor"
+    )
     assert unused(torch.tensor([5.0 + rank()]), torch.tensor([0])).tolist() == [6 - rank()]
 
 
 def test_one_graph_serves_all_sizes():
     counter = CompileCounterWithBackend("aot_eager")
-    ours = traced(lambda t, i: sr.index_select(t, 0, i, group=dist.group.WORLD), counter, dynamic=True)
+    ours = traced(
+        lambda t, i: sr.index_select(t, 0, i, group=dist.group.WORLD), counter, dynamic=True
+    )
     for counts in ([7, 2], [2, 7]):
         asks = Blocks(counts)
         arguments = [(numbers(9, 3), Blocks([5, 4])), (torch.randint(9, (9,)), asks)]

@@ -1,11 +1,10 @@
 """causal_conv1d against PyTorch's conv1d on the whole sequence."""
 
 import pytest
+import shardroute.torch as sr
 import torch.nn.functional as F
 from layouts import Everywhere, On, Zigzag, compare, numbers
 from torch.distributed.tensor import Replicate, Shard
-
-import shardroute.torch as sr
 
 
 def whole_convolution(dilation=1, groups=1):

@@ -1,11 +1,10 @@
 """distribute, and the gradient that returns to the source."""
 
 import pytest
+import shardroute.torch as sr
 import torch
 from layouts import Blocks, On, Zigzag, numbers, ragged, rank, ranks
 from torch.distributed.tensor import Replicate, Shard
-
-import shardroute.torch as sr
 
 
 def round_trip(layout, *arguments, **keywords):

@@ -1,14 +1,13 @@
 """A mistake on one rank is an error on all, after which the next call works."""
 
 import pytest
-import torch
-from layouts import Blocks, On, compare, numbers, rank, ranks
-from torch.distributed.tensor import DTensor, Partial, Shard
-
 import shardroute
 import shardroute.torch as sr
+import torch
+from layouts import Blocks, On, compare, numbers, rank, ranks
 from shardroute.torch._runner import CALLS_BETWEEN_LOOKS
 from shardroute.torch._worlds import current_job
+from torch.distributed.tensor import DTensor, Partial, Shard
 
 TABLE, INDEX = torch.zeros(4, 3), torch.tensor([0, 1])
 
@@ -21,7 +20,10 @@ def on_one_rank(wrong, right):
 def the_next_call_works():
     yield
     table, index = Blocks([4] * ranks()), Blocks([2] * ranks())
-    arguments = [(numbers(4 * ranks(), 3), table), (torch.randint(4 * ranks(), (2 * ranks(),)), index)]
+    arguments = [
+        (numbers(4 * ranks(), 3), table),
+        (torch.randint(4 * ranks(), (2 * ranks(),)), index),
+    ]
     compare(sr.getitem, lambda t, i: t[i], arguments, index)
 
 
@@ -80,7 +82,9 @@ def test_one_ranks_wrong_call(wrong, message):
 
 
 def test_a_block_that_is_not_of_its_stated_size():
-    with pytest.raises(ValueError, match=r"shape \[3, 3\], but the program was compiled for \[4, 3\]"):
+    with pytest.raises(
+        ValueError, match=r"shape \[3, 3\], but the program was compiled for \[4, 3\]"
+    ):
         sr.getitem(on_one_rank(TABLE[1:], TABLE), INDEX, sizes=[4] * ranks())
 
 
@@ -109,7 +113,9 @@ def test_a_source_that_has_nothing_to_distribute():
 
 def test_a_rank_that_skips_the_backward():
     rows = sr.getitem(TABLE.clone().requires_grad_(), INDEX)
-    with pytest.raises(ValueError, match="rank 0 calls the backward of .* but rank 1 calls getitem"):
+    with pytest.raises(
+        ValueError, match=r"rank 0 calls the backward of .* but rank 1 calls getitem"
+    ):
         on_one_rank(lambda: sr.getitem(TABLE, INDEX), rows.sum().backward)()
 
 

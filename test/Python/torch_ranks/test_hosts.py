@@ -1,13 +1,15 @@
 """What travels through shared memory, and what through the group."""
 
 import pytest
+import shardroute
+import shardroute.torch as sr
 import torch
 import torch.distributed as dist
 from layouts import Blocks, compare, numbers, ragged, rank, ranks
-
-import shardroute
-import shardroute.torch as sr
+from shardroute import _libraries
+from shardroute.torch._site import Site
 from shardroute.torch._transport import GroupTransport
+from shardroute.torch._worlds import current_job
 
 
 def lookup():
@@ -33,6 +35,25 @@ def test_only_ranks_that_share_no_memory_use_the_group(configure, peers_through_
     configure(share_memory=rank() not in apart)
     lookup()
     assert peers_through_the_group == (set(range(ranks())) - {rank()} if rank() in apart else apart)
+
+
+def test_all_ranks_learn_that_there_is_no_gpu():
+    if torch.cuda.is_available():
+        pytest.skip("there is one")
+    transport = GroupTransport(Site.of_group(None).address)
+    with pytest.raises(shardroute.UnavailableError, match="CUDA"):
+        _libraries.load("_cuda").world(transport, 0, 60)
+
+
+def test_hosts_meet_through_a_group_that_carries_no_messages(configure, monkeypatch):
+    """As a group with only NCCL makes them do, between hosts."""
+    configure(share_memory=False)
+    monkeypatch.setattr(dist, "get_backend_config", lambda group: "cuda:nccl")
+    with pytest.raises(shardroute.UnavailableError, match="such as 'cpu:gloo,cuda:nccl'"):
+        lookup()
+    with pytest.warns(UserWarning, match="will wait for the GPU"):
+        hosts = current_job().hosts(Site.of_group(None).address)
+    assert (hosts.all_equal(7), hosts.all_equal(rank())) == (True, False)
 
 
 def test_the_callers_own_messages_are_left_alone(configure):

@@ -1,11 +1,10 @@
 """The switch that routes PyTorch's own spellings through us."""
 
 import pytest
+import shardroute.torch as sr
 import torch
 from layouts import On, compare, numbers
 from torch.distributed.tensor import Replicate, Shard
-
-import shardroute.torch as sr
 
 SPELLINGS = {
     "brackets": lambda t, i: t[i],

@@ -1,11 +1,10 @@
 """jagged_all_to_all against a loop over all ranks' bags."""
 
 import pytest
+import shardroute.torch as sr
 import torch
 import torch.nn.functional as F
 from layouts import numbers, ragged, rank, ranks
-
-import shardroute.torch as sr
 
 FEATURES, SAMPLES, ROOM = 5, 3, 48
 
@@ -24,7 +23,9 @@ def arrivals(lengths, owner):
         sender * ROOM + place
         for feature in features
         for sender in range(ranks())
-        for place in range(starts[sender, feature * SAMPLES], starts[sender, (feature + 1) * SAMPLES])
+        for place in range(
+            starts[sender, feature * SAMPLES], starts[sender, (feature + 1) * SAMPLES]
+        )
     ]
     offsets = F.pad(lengths[:, features].transpose(0, 1).flatten().cumsum(0), (1, 0))
     return offsets, torch.tensor(places, dtype=torch.int64)

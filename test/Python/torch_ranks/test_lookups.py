@@ -1,12 +1,11 @@
 """index_select, getitem and index_add against PyTorch on whole tensors."""
 
 import pytest
+import shardroute.torch as sr
 import torch
 from layouts import Blocks, On, compare, numbers, ragged, rank, ranks
-from torch.distributed.tensor import Partial, Replicate, Shard
-
-import shardroute.torch as sr
 from shardroute import Options
+from torch.distributed.tensor import Partial, Replicate, Shard
 
 
 @pytest.mark.parametrize(
@@ -23,13 +22,21 @@ from shardroute import Options
     ids=str,
 )
 def test_getitem_on_dtensors(mesh, table, index, result):
-    arguments = [(numbers(10, 4), On(mesh, table)), (torch.randint(-10, 10, (7, 2)), On(mesh, index))]
+    arguments = [
+        (numbers(10, 4), On(mesh, table)),
+        (torch.randint(-10, 10, (7, 2)), On(mesh, index)),
+    ]
     compare(sr.getitem, lambda t, i: t[i], arguments, On(mesh, result))
 
 
 def test_getitem_by_a_scalar(mesh):
     table, index = (numbers(5, 3), On(mesh, Shard(0))), torch.tensor(-2)
-    compare(sr.getitem, lambda t, i: t[i], [table, (index, On(mesh, Replicate()))], On(mesh, Replicate()))
+    compare(
+        sr.getitem,
+        lambda t, i: t[i],
+        [table, (index, On(mesh, Replicate()))],
+        On(mesh, Replicate()),
+    )
     own = sr.getitem(table[1].cut(table[0]), torch.tensor(rank()))
     torch.testing.assert_close(own, table[0][rank()])
 
@@ -134,7 +141,9 @@ def test_a_planned_index_is_a_copy_that_serves_every_op(mesh):
     planned = sr.plan(given)
     given.zero_()
     for _ in range(2):
-        compare(lambda t: sr.getitem(t, planned), lambda t: t[index], [(numbers(10, 2), rows)], rows)
+        compare(
+            lambda t: sr.getitem(t, planned), lambda t: t[index], [(numbers(10, 2), rows)], rows
+        )
     compare(
         lambda t, s: sr.index_add(t, 0, planned, s, options=Options(strategy="planned")),
         lambda t, s: t.index_add(0, index.flatten(), s.flatten()),

@@ -1,14 +1,13 @@
 """Meshes of several axes, and worlds of some ranks, on four processes."""
 
 import pytest
+import shardroute
+import shardroute.torch as sr
 import torch
 import torch.distributed as dist
 from layouts import Blocks, On, compare, numbers, rank
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import Partial, Replicate, Shard
-
-import shardroute
-import shardroute.torch as sr
 
 R, S0, S1 = Replicate(), Shard(0), Shard(1)
 

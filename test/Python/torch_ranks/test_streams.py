@@ -1,11 +1,10 @@
 """What only GPUs show: calls follow PyTorch's current stream, and never wait."""
 
 import pytest
+import shardroute.torch as sr
 import torch
 from layouts import On, numbers
 from torch.distributed.tensor import Shard
-
-import shardroute.torch as sr
 
 
 def test_a_call_follows_the_work_on_each_stream(mesh):

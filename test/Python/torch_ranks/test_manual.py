@@ -1,0 +1,13 @@
+"""The examples of docs/pytorch.md, on two ranks."""
+
+import torch
+from pages import python_of
+
+
+def test_the_examples_run():
+    names = {}
+    exec(python_of("docs/pytorch.md"), names)
+    points, cells = names["points"], names["cells"]
+    expected = points.full_tensor()[cells.full_tensor()]
+    torch.testing.assert_close(names["centroids"].full_tensor(), expected.mean(1))
+    torch.testing.assert_close(names["spread"](points, cells).full_tensor(), expected.square())
