@@ -143,15 +143,16 @@ def test_the_tools_start(scripts: Path) -> None:
 
 def test_the_package_is_typed_and_stands_alone(scripts: Path) -> None:
     assert {"py.typed", "_core.pyi"} <= set(os.listdir(package_of(scripts)))
+    assert (package_of(scripts) / "torch/__init__.py").exists()
     for binary in binaries_of(scripts):
         assert str(CHECKOUT) not in run("readelf", "--dynamic", binary)
 
 
 def test_the_wheel_has_the_backends(
-    from_wheel: Path, build: Path, backends: set[str], mpirun: list[str]
+    from_wheel: Path, backends: set[str], mpirun: list[str]
 ) -> None:
-    for module in (build / "python/shardroute").glob("_*.so"):
-        run(from_wheel / "python", "-c", f"import shardroute.{module.name.split('.')[0]}")
+    for backend in backends & {"MPI", "CUDA"}:
+        run(from_wheel / "python", "-c", f"import shardroute._{backend.lower()}")
     if "MPI" in backends:
         run(*mpirun, "2", *gather_on("mpi", from_wheel))
 
@@ -191,6 +192,5 @@ def test_only_a_backend_needs_its_libraries(
         run(from_wheel / "python", "-c", GATHER)
         run(*gather_on("threads", from_wheel))
         advice = f"{file}, which was not found. On Debian, install {package}"
-        if any(package_of(from_wheel).glob(f"_{backend.lower()}.*.so")):
-            assert advice in refusal(from_wheel / "python", "-c", load)
+        assert advice in refusal(from_wheel / "python", "-c", load)
         assert advice in refusal(*gather_on(backend.lower(), from_wheel))
