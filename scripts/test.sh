@@ -9,5 +9,5 @@ scripts/setup.sh test
 (($#)) || set -- default asan tsan
 for preset in "$@"; do
   scripts/build.sh "$preset"
-  ctest --preset "$preset"
+  ctest --preset "$preset" --parallel "$(nproc)"
 done

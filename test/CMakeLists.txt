@@ -26,6 +26,8 @@ add_test(NAME lit COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_BINAR
 function(add_execution_tests name tool)
   add_test(NAME execution-${name} COMMAND ${python} -m pytest -q -p no:cacheprovider
     ${CMAKE_CURRENT_SOURCE_DIR}/Execution --tool=$<TARGET_FILE:${tool}> ${ARGN})
+  # The longest tests start first.
+  set_tests_properties(execution-${name} PROPERTIES COST 300)
 endfunction()
 
 add_execution_tests(threads shard-run)
@@ -50,7 +52,7 @@ if(SHARDROUTE_PYTHON_PACKAGE)
   find_package(Python REQUIRED)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider
     ${CMAKE_CURRENT_SOURCE_DIR}/Python "--mpirun=${launcher}")
-  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  set_tests_properties(python PROPERTIES COST 100 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endif()
 
 add_test(NAME example-train

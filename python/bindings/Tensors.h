@@ -21,7 +21,7 @@ public:
       array = nb::ndarray<nb::ro>(writable);
     else if (!isWritten)
       nb::try_cast(object, array, /*convert=*/false);
-    views_.push_back(array.is_valid() ? viewOf(array) : DLTensor{});
+    views_.push_back(array.is_valid() ? viewOf(array) : DLTensor{.device = {kDLCPU, 0}});
     arrays_.push_back(std::move(array));
   }
 

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
 from shardroute._options import Options
-from shardroute.torch._call import Call, ShardRoute
+from shardroute.torch._autograd import run
+from shardroute.torch._call import Call
 from shardroute.torch._meeting import refuse
 from shardroute.torch._site import Site
 from shardroute.torch._transport import name_of
@@ -50,7 +50,7 @@ def apply(
         if len(calls) >= _MAX_SIGNATURES:
             del calls[next(iter(calls))]
         calls[signature] = call
-    return _run(call, tensors, token, is_traced=False)
+    return run(call, tensors, token, is_traced=False)
 
 
 def frozen(sizes: Sequence[int] | None) -> tuple[int, ...] | None:
@@ -68,21 +68,11 @@ def _apply_traced(
     chosen = None if options is None else Options(**dict(zip(_OPTIONS, options, strict=True)))
     site = _site_of(tensors, where.device_mesh if isinstance(where, DTensor) else where)
     call = Call(op, site, attributes, chosen, tensors, token is not None)
-    return _run(call, tensors, token, is_traced=True)
+    return run(call, tensors, token, is_traced=True)
 
 
 # Dynamo takes it whole, and the tracing that follows sees the custom ops in it.
 torch.compiler.allow_in_graph(_apply_traced)
-
-
-def _run(
-    call: Call, tensors: tuple[Tensor, ...], token: Tensor | None, is_traced: bool
-) -> Sequence[Tensor]:
-    if forward_ad._current_level >= 0:
-        raise NotImplementedError(f"{call.task.op} has no forward-mode derivative")
-    if call.task.gradients:
-        return (ShardRoute.apply(call, token, is_traced, *tensors),)  # type: ignore[no-untyped-call]
-    return call.forward(tensors, token, is_traced)[0]
 
 
 def _signature_of(tensor: Tensor) -> Hashable:

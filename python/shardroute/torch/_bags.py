@@ -120,7 +120,8 @@ def _describe(
     types = f"{', '.join(argument.type for argument in arguments)} -> {pooled.type}"
     op = f"shard.embedding_bag {mode} %a0[%a1] {operands} {ignoring(ignore)}"
     words = f"{mode} {bounds} {ignoring(ignore)}"
-    return Description(arguments, [pooled], f"{prelude}%r0 = {op} : {types}", words)
+    is_linear = mode != "max" and not weights
+    return Description(arguments, [pooled], f"{prelude}%r0 = {op} : {types}", words, is_linear)
 
 
 @describes("check_offsets")

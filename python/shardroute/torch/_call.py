@@ -1,4 +1,4 @@
-"""A call that has been described, and its node in autograd's graph."""
+"""A call that has been described."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -51,6 +51,9 @@ class Call:
             any(self.gradients),
             invariant,
         )
+        self.is_linear = description.is_linear
+        self._recipe = op, site, attributes, options
+        self._arguments = arguments
         self._wholes = [argument.whole for argument in arguments]
         self._request = Request.of(self.task, [each.local for each in arguments], self._wholes)
         self._results = _Outputs(site, description.results)
@@ -58,6 +61,14 @@ class Call:
             site,
             [a.reduced() for a, wanted in zip(arguments, self.gradients, strict=True) if wanted],
         )
+
+    def for_other(self, tensors: Sequence[Tensor]) -> "Call":
+        return Call(*self._recipe, tensors, self.task.invariant is not None)
+
+    def zeros_like(self, argument: int) -> Tensor:
+        outputs = _Outputs(self._recipe[1], [self._arguments[argument].reduced()])
+        ((shape, dtype),) = outputs.local
+        return outputs.wrap([torch.zeros(shape, dtype=dtype, device=self.device)])[0]
 
     def forward(
         self, tensors: Sequence[Tensor], token: Tensor | None, is_traced: bool
@@ -73,46 +84,14 @@ class Call:
             results, saved = runner.forward(self.task, self._request, inputs, outputs, plans)
         return self._results.wrap(results), saved
 
-    def backward(self, saved: Saved | Tensor, cotangent: Tensor) -> list[Tensor | None]:
+    def backward(self, saved: Saved | Tensor, cotangent: Tensor) -> list[Tensor]:
+        """The gradients that are wanted."""
         local, outputs = self._results.unwrap(cotangent), self._gradients.local
         if isinstance(saved, Saved):
             gradients = saved.runner.backward(saved, _arrived(local), outputs)
         else:
             gradients = _custom_ops.backward(saved, local, outputs)
-        rest = iter(self._gradients.wrap(gradients))
-        return [next(rest) if wanted else None for wanted in self.gradients]
-
-
-class ShardRoute(torch.autograd.Function):
-    """Named for what `grad_fn` and the profiler show. Every op with gradients has one result."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, call: Call, token: Tensor | None, is_traced: bool, *tensors: Tensor
-    ) -> Tensor:
-        (result,), saved = call.forward(tensors, token, is_traced)
-        ctx.call = call
-        if isinstance(saved, Saved):
-            ctx.saved = saved
-        else:
-            ctx.saved = None
-            ctx.save_for_backward(saved)
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        op = ctx.call.task.op
-        if torch.is_grad_enabled():
-            raise NotImplementedError(f"{op} has no second derivative, but got create_graph=True")
-        saved = ctx.saved or next(iter(ctx.saved_tensors), None)
-        if saved is None:
-            raise RuntimeError(
-                f"the backward of {op} has run and freed its routes; to run it again, "
-                "give the first one retain_graph=True"
-            )
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
-            ctx.saved = None
-        return None, None, None, *ctx.call.backward(saved, cotangent)
+        return self._gradients.wrap(gradients)
 
 
 class _Outputs:

@@ -152,7 +152,11 @@ def _describe_gather(
     types = f"{table.type}, {index.type} -> {rows.type}"
     words = f"dim {dim} {ignoring(ignore)}"
     return Description(
-        [table, index], [rows], f"%r0 = shard.{op} %a0[%a1] {words} : {types}", words
+        [table, index],
+        [rows],
+        f"%r0 = shard.{op} %a0[%a1] {words} : {types}",
+        words,
+        is_linear=True,
     )
 
 
@@ -179,4 +183,4 @@ def _describe_index_add(
     types = f"{table.type}, {index.type}, {rows.type}"
     words = f"dim {dim} {ignoring(ignore)}"
     body = f"%r0 = shard.index_add %a0[%a1], %a2 {words} : {types}"
-    return Description([table, index, rows], [table.reduced()], body, words)
+    return Description([table, index, rows], [table.reduced()], body, words, is_linear=True)

@@ -20,6 +20,8 @@ class Description:
     """Ops that take `%a0`, `%a1`, ... to `%r0`, `%r1`, ..."""
     words: str = ""
     """The attributes, for messages."""
+    is_linear: bool = False
+    """In all of its floats together, which gives it derivatives of every order."""
     name: str = ""
     """What users know the op as, if it is only a step of theirs."""
 

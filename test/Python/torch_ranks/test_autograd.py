@@ -70,8 +70,29 @@ def test_a_second_backward_needs_retain_graph():
         loss.backward()
 
 
+@pytest.mark.parametrize("kind", ["local", "dtensor", "planned"])
+def test_second_derivatives(mesh, kind):
+    def force(getitem, index_add):
+        def of(table, index):
+            index = sr.plan(index) if kind == "planned" and getitem is sr.getitem else index
+            energy = index_add(table.detach(), 0, index, getitem(table, index).square()).square()
+            return torch.autograd.grad(energy, table, torch.ones_like(energy), create_graph=True)[0]
+
+        return of
+
+    layout = On(mesh, Shard(0)) if kind == "dtensor" else Blocks([4] * ranks())
+    rows = 4 * ranks()
+    compare(
+        force(sr.getitem, sr.index_add),
+        force(lambda t, i: t[i], torch.index_add),
+        [(numbers(rows, 3), layout), (torch.randint(rows, (rows,)), layout)],
+        layout,
+    )
+
+
 def test_derivatives_that_do_not_exist_are_refused():
-    table, loss = small_lookup()
+    table = torch.ones(2, 1, requires_grad=True)
+    loss = sr.embedding_bag(torch.tensor([[0, 1]]), table, mode="max").sum()
     with pytest.raises(NotImplementedError, match="no second derivative"):
         torch.autograd.grad(loss, table, create_graph=True)
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="no forward-mode"):

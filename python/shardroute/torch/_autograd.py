@@ -1,0 +1,85 @@
+"""Calls as nodes of autograd's graph. Every op with gradients has one result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function, forward_ad
+
+from shardroute.torch._call import Call
+from shardroute.torch._planned import plans_of
+from shardroute.torch._runner import Saved
+
+
+def run(
+    call: Call, tensors: Sequence[Tensor], token: Tensor | None, is_traced: bool
+) -> Sequence[Tensor]:
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError(f"{call.task.op} has no forward-mode derivative")
+    if call.task.gradients:
+        return (ShardRoute.apply(call, token, is_traced, *tensors),)  # type: ignore[no-untyped-call]
+    return call.forward(tensors, token, is_traced)[0]
+
+
+class ShardRoute(Function):
+    """Named for what `grad_fn` and the profiler show."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, call: Call, token: Tensor | None, is_traced: bool, *tensors: Tensor
+    ) -> Tensor:
+        (result,), saved = call.forward(tensors, token, is_traced)
+        ctx.call = call
+        if isinstance(saved, Saved):
+            ctx.saved = saved
+            # Only a second derivative reads the index, so only that minds if it has changed.
+            ctx.token, ctx.plans = token, plans_of(token)
+            ctx.save_for_backward(*[None if t.is_floating_point() else t for t in tensors])
+        else:
+            ctx.save_for_backward(saved)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+        call, is_direct = ctx.call, hasattr(ctx, "saved")
+        saved = ctx.saved if is_direct else ctx.saved_tensors[0]
+        if saved is None:
+            raise RuntimeError(
+                f"the backward of {call.task.op} has run and freed its routes; to run it again, "
+                "give the first one retain_graph=True"
+            )
+        if not torch.is_grad_enabled():
+            gradients = call.backward(saved, cotangent)
+        elif call.is_linear and is_direct:
+            gradients = ShardRouteAdjoint.apply(ctx, cotangent, *ctx.saved_tensors)  # type: ignore[no-untyped-call]
+        else:
+            raise NotImplementedError(
+                f"this {call.task.op} has no second derivative, but got create_graph=True"
+            )
+        if is_direct and not torch._C._autograd._get_current_graph_task_keep_graph():
+            ctx.saved = ctx.plans = None
+        rest = iter(gradients)
+        return None, None, None, *[next(rest) if wanted else None for wanted in call.gradients]
+
+
+class ShardRouteAdjoint(Function):
+    """The backward of a linear op. Its own backward is that op again."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, first: Any, cotangent: Tensor, *indices: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        ctx.call, ctx.token, ctx.plans = first.call, first.token, first.plans
+        ctx.save_for_backward(*indices)
+        return tuple(first.call.backward(first.saved, cotangent))
+
+    @staticmethod
+    def backward(ctx: Any, *tangents: Tensor) -> tuple[Tensor | None, ...]:
+        call, indices, rest = ctx.call, ctx.saved_tensors, iter(tangents)
+        tensors = [
+            next(rest) if wanted else call.zeros_like(number) if index is None else index
+            for number, (wanted, index) in enumerate(zip(call.gradients, indices, strict=True))
+        ]
+        (result,) = run(call.for_other(tensors), tensors, ctx.token, is_traced=False)
+        return None, result, *[None] * len(indices)
