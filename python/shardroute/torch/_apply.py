@@ -91,7 +91,8 @@ def _signature_of(tensor: Tensor) -> Hashable:
 
 def _site_of(tensors: Sequence[Tensor], where: DeviceMesh | str | None) -> Site:
     meshes = [tensor.device_mesh for tensor in tensors if isinstance(tensor, DTensor)]
-    if isinstance(where, DeviceMesh):
+    # While it is traced, a mesh may be a stand-in of another class.
+    if where is not None and not isinstance(where, str):
         meshes.append(where)
     elif not meshes:
         return Site.of_group(where)

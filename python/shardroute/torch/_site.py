@@ -33,8 +33,7 @@ class Site:
             members = tuple(mesh.mesh.flatten().tolist())
             if dist.get_rank() not in members:
                 raise ValueError(f"rank {dist.get_rank()} is not among the mesh's {list(members)}")
-            groups = tuple(group.group_name for group in mesh.get_all_groups())
-            return Site(Address(groups, members), tuple(mesh.shape), mesh)
+            return Site(Address(tuple(mesh._dim_group_names), members), tuple(mesh.shape), mesh)
 
     @property
     def size(self) -> int:
