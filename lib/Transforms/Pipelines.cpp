@@ -84,9 +84,9 @@ namespace {
 
 template <typename Derived>
 struct SharedOptions : PassPipelineOptions<Derived> {
-  detail::PassOptions::ListOption<std::string> shapes{
+  mlir::detail::PassOptions::ListOption<std::string> shapes{
       *this, "shapes", llvm::cl::desc("Each argument's shape, as in 10x3 or scalar")};
-  detail::PassOptions::Option<std::string> accumulator{
+  mlir::detail::PassOptions::Option<std::string> accumulator{
       *this, "accumulator", llvm::cl::desc("f64 or f32: how f32 is summed"), llvm::cl::init("f64")};
 };
 
