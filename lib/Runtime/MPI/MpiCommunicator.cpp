@@ -1,76 +1,22 @@
 // Ranks in MPI processes. An exchange is a set of non-blocking sends and receives, because
 // MPI_Alltoallv has no time-out, counts in `int`, and accepts a message that is too short.
 
-#include "shardroute/MPI.h"
+#include "MPI/MpiCommunicator.h"
 
-#include "SharedMemory/ArenaCommunicator.h"
-#include "Spin.h"
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Rank.h"
+#include "MPI/Polling.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <string_view>
-#include <thread>
 #include <utility>
 
-namespace shardroute {
-namespace runtime {
+namespace shardroute::runtime {
 namespace {
-
-using namespace std::chrono_literals;
 
 /// Larger blocks travel in several rounds.
 constexpr int64_t maxMessageBytes = int64_t{1} << 30;
 /// The number of tags that every MPI offers.
 constexpr unsigned tagCount = 32768;
-
-Status checked(int code, const char *call) {
-  if (code == MPI_SUCCESS)
-    return {};
-  std::array<char, MPI_MAX_ERROR_STRING> text{};
-  int length = 0;
-  MPI_Error_string(code, text.data(), &length);
-  return aborted(call, " failed: ", text.data());
-}
-
-using SharedWindows = std::shared_ptr<const Windows>;
-
-/// Collective. Not being able to share is no error, and gives null on all ranks.
-/// MPI_Comm_split_type has no time-out, but neither has the MPI_Comm_dup that all ranks have just
-/// come through.
-Result<SharedWindows> openWindows(MPI_Comm comm, int rank, int size, bool wanted) {
-  MPI_Comm node = MPI_COMM_NULL;
-  SHARDROUTE_TRY(checked(MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node),
-                         "MPI_Comm_split_type"));
-  int neighbours = 0;
-  MPI_Comm_size(node, &neighbours);
-  MPI_Comm_free(&node);
-  if (neighbours < size)
-    return SharedWindows();
-
-  Windows windows{wanted ? Arena::create(size) : nullptr};
-  ArenaTicket mine = windows.own ? windows.own->ticket() : ArenaTicket();
-  std::vector<ArenaTicket> tickets(size);
-  SHARDROUTE_TRY(checked(
-      MPI_Allgather(&mine, sizeof(mine), MPI_BYTE, tickets.data(), sizeof(mine), MPI_BYTE, comm),
-      "MPI_Allgather"));
-  if (std::ranges::count(tickets, 0, &ArenaTicket::bytes) > 0)
-    return SharedWindows();
-
-  windows.peers.resize(size);
-  int mapped = 1;
-  for (int peer = 0; peer < size && mapped; ++peer) {
-    if (peer == rank)
-      continue;
-    windows.peers[peer] = ArenaMapping::open(tickets[peer]);
-    mapped = windows.peers[peer].has_value();
-  }
-  SHARDROUTE_TRY(
-      checked(MPI_Allreduce(MPI_IN_PLACE, &mapped, 1, MPI_INT, MPI_MIN, comm), "MPI_Allreduce"));
-  return mapped ? std::make_shared<const Windows>(std::move(windows)) : nullptr;
-}
 
 class MpiCommunicator final : public ArenaCommunicator {
 public:
@@ -111,9 +57,10 @@ private:
   }
 
   Status doFinish(const Exchange &exchange) override {
-    return std::exchange(isUnderWay, false)
-               ? withContext(exchange.name, completeAll(exchange, Clock::now()))
-               : Status();
+    if (!std::exchange(isUnderWay, false))
+      return {};
+    Patience patience(timeout);
+    return withContext(exchange.name, completeAll(exchange, patience));
   }
 
   Status run(const Exchange &exchange, Step step) override {
@@ -167,26 +114,26 @@ private:
     if (done == 0)
       SHARDROUTE_TRY(copyOwnBlock(exchange));
 
-    Clock::time_point start = Clock::now();
+    Patience patience(timeout);
     for (int step = 1; step < size() && ragged; ++step) {
       int peer = (rank() + size() - step) % size();
       if (exchange.arrived[peer] < done)
         continue;
       // Open MPI writes all of a large message before it reports that it did not fit, so look
       // first.
-      SHARDROUTE_TRY_VALUE(bytes, probe(peer, tag, start));
+      SHARDROUTE_TRY_VALUE(bytes, probe(peer, tag, patience));
       if (bytes > bytesOf(exchange.receives[peer]))
         return wrongSize(exchange, peer, bytes < maxMessageBytes ? concat(done + bytes) : "more");
       exchange.arrived[peer] += bytes;
       SHARDROUTE_TRY(receive(peer));
     }
     isUnderWay = exchange.overlaps && std::ranges::none_of(transfers, &Transfer::isFull);
-    return isUnderWay ? Status() : completeAll(exchange, start);
+    return isUnderWay ? Status() : completeAll(exchange, patience);
   }
 
-  Status completeAll(const Exchange &exchange, Clock::time_point start) {
+  Status completeAll(const Exchange &exchange, Patience &patience) {
     for (size_t request = 0; request < requests.size(); ++request)
-      SHARDROUTE_TRY(complete(exchange, requests[request], transfers[request], start));
+      SHARDROUTE_TRY(complete(exchange, requests[request], transfers[request], patience));
     return {};
   }
 
@@ -207,7 +154,7 @@ private:
   }
 
   Status complete(const Exchange &exchange, MPI_Request &request, Transfer transfer,
-                  Clock::time_point start) {
+                  Patience &patience) {
     MPI_Status outcome;
     for (int done = 0;;) {
       int code = MPI_Test(&request, &done, &outcome), kind = MPI_SUCCESS;
@@ -217,7 +164,7 @@ private:
       SHARDROUTE_TRY(checked(code, "MPI_Test"));
       if (done)
         break;
-      SHARDROUTE_TRY(pause(transfer.peer, start));
+      SHARDROUTE_TRY(patience.pause("rank ", worldRankOf(transfer.peer)));
     }
     if (!transfer.isReceive || exchange.isRagged())
       return {};
@@ -229,32 +176,18 @@ private:
   }
 
   /// The size of the next message from `peer`.
-  Result<int> probe(int peer, int tag, Clock::time_point start) const {
+  Result<int> probe(int peer, int tag, Patience &patience) const {
     MPI_Status message;
     for (int found = 0;;) {
       SHARDROUTE_TRY(
           checked(MPI_Iprobe(worldRankOf(peer), tag, comm, &found, &message), "MPI_Iprobe"));
       if (found)
         break;
-      SHARDROUTE_TRY(pause(peer, start));
+      SHARDROUTE_TRY(patience.pause("rank ", worldRankOf(peer)));
     }
     int bytes = 0;
     SHARDROUTE_TRY(checked(MPI_Get_count(&message, MPI_BYTE, &bytes), "MPI_Get_count"));
     return bytes;
-  }
-
-  /// Comes between two polls for `peer`, and fails once the time is up.
-  Status pause(int peer, Clock::time_point start) const {
-    Clock::duration waited = Clock::now() - start;
-    if (waited > timeout)
-      return aborted("timed out after ", timeout.count(), " ms of waiting for rank ",
-                     worldRankOf(peer));
-    // MPI moves data only while it is polled, so sleep only once a peer is clearly late.
-    if (waited > 50ms)
-      std::this_thread::sleep_for(50us);
-    else if (waited > 50us)
-      std::this_thread::yield();
-    return {};
   }
 
   Status wrongSize(const Exchange &exchange, int peer, const std::string &sent) const {
@@ -288,29 +221,13 @@ private:
 };
 
 } // namespace
-} // namespace runtime
 
-Result<World> makeMpiWorld(MPI_Comm comm, const WorldOptions &options) {
-  using namespace runtime;
-  int initialized = 0, finalized = 0, rank = 0, size = 0;
-  MPI_Initialized(&initialized);
-  MPI_Finalized(&finalized);
-  if (!initialized || finalized)
-    return invalidArgument("an MPI world needs MPI to be running, but it is ",
-                           finalized ? "finalized" : "not initialized");
-  if (comm == MPI_COMM_NULL)
-    return invalidArgument("an MPI world needs a communicator, but got MPI_COMM_NULL");
-
-  MPI_Comm own = MPI_COMM_NULL;
-  SHARDROUTE_TRY(checked(MPI_Comm_dup(comm, &own), "MPI_Comm_dup"));
-  MPI_Comm_set_errhandler(own, MPI_ERRORS_RETURN);
-  MPI_Comm_rank(own, &rank);
-  MPI_Comm_size(own, &size);
-  // First, so that a rank with bad options leaves no peer waiting for it.
-  SHARDROUTE_TRY_VALUE(windows, openWindows(own, rank, size, options.shareMemory));
-  auto communicator = std::make_unique<MpiCommunicator>(own, rank, size, windows, options.timeout);
-  SHARDROUTE_TRY(verifyWorld(size, options));
-  return Rank::makeWorld(makeCpuDevice(), std::move(communicator));
+std::unique_ptr<Communicator> makeMpiCommunicator(MPI_Comm comm, SharedWindows windows,
+                                                  std::chrono::milliseconds timeout) {
+  int rank = 0, size = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &size);
+  return std::make_unique<MpiCommunicator>(comm, rank, size, std::move(windows), timeout);
 }
 
-} // namespace shardroute
+} // namespace shardroute::runtime
