@@ -1,5 +1,7 @@
 #include "Binding.h"
 
+#include "ProgramDifference.h"
+#include "shardroute/Runtime/Difference.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
@@ -14,20 +16,22 @@ namespace {
 
 /// What one rank asks for.
 struct Request {
-  /// The program and the options, in words that can go into a message.
-  std::string job;
+  /// Only the name may differ between ranks. The options have one on each line.
+  std::string name, digest, options;
   std::vector<ArgumentShape> shapes;
 
-  /// The number of shapes; for each, whether it is whole, its length and its extents; the job.
+  /// The number of shapes; for each, whether it is whole, its length and its extents; the lengths
+  /// of the first two texts; the texts.
   std::string encode() const {
     Shape words = {std::ssize(shapes)};
     for (const ArgumentShape &shape : shapes) {
       llvm::append_values(words, shape.isWhole, std::ssize(shape.extents));
       llvm::append_range(words, shape.extents);
     }
+    llvm::append_values(words, std::ssize(name), std::ssize(digest));
     return std::string(reinterpret_cast<const char *>(words.data()),
                        words.size() * sizeof(int64_t)) +
-           job;
+           name + digest + options;
   }
 
   static Request decode(std::string_view bytes) {
@@ -43,7 +47,10 @@ struct Request {
       shape.extents.resize(next());
       std::ranges::generate(shape.extents, next);
     }
-    return {std::string(bytes), std::move(shapes)};
+    const int64_t nameBytes = next(), digestBytes = next();
+    const std::string texts(bytes);
+    return {texts.substr(0, nameBytes), texts.substr(nameBytes, digestBytes),
+            texts.substr(nameBytes + digestBytes), std::move(shapes)};
   }
 };
 
@@ -54,9 +61,11 @@ std::string describe(const ArgumentShape &shape) {
 
 Status verifyRequests(const std::vector<Request> &requests, const Source &source) {
   for (auto [rank, request] : llvm::enumerate(requests))
-    if (request.job != requests[0].job)
-      return invalidArgument("rank 0 compiles ", requests[0].job, ", but rank ", rank, " compiles ",
-                             request.job);
+    if (request.options != requests[0].options) {
+      const auto option = runtime::firstDifferingLine(requests[0].options, request.options);
+      return invalidArgument("rank 0 compiles with ", option.first, ", but rank ", rank, " with ",
+                             option.second);
+    }
   for (auto [rank, request] : llvm::enumerate(requests))
     if (request.shapes.size() != source.arguments.size())
       return invalidArgument("rank ", rank, " gives ", counted(request.shapes.size(), "shape"),
@@ -97,15 +106,17 @@ Result<Layout> bindPlaced(const Parameter &parameter, const Shape &mesh,
 
 Status bindArgument(const Parameter &parameter, const Shape &mesh,
                     const std::vector<ArgumentShape> &given, Binding &binding) {
+  binding.key += concat("argument ", binding.layouts.size());
   std::optional<Layout> &layout = binding.layouts.emplace_back();
   std::vector<Shape> &local = binding.localShapes.emplace_back();
   if (parameter.sharding) {
     SHARDROUTE_TRY_VALUE(bound, bindPlaced(parameter, mesh, given));
-    binding.key += "; " + listToString(bound.shape()) + toString(bound.sharding());
+    binding.key += concat(" of shape ", listToString(bound.shape()), " placed as ",
+                          toString(bound.sharding()), "\n");
     layout = std::move(bound);
     return {};
   }
-  binding.key += "; ";
+  binding.key += " of local shapes ";
   for (auto [rank, shape] : llvm::enumerate(given)) {
     SHARDROUTE_TRY(countElements(shape.extents).status());
     if (!parameter.accepts(shape.extents))
@@ -114,22 +125,32 @@ Status bindArgument(const Parameter &parameter, const Shape &mesh,
     local.push_back(shape.extents);
     binding.key += listToString(shape.extents);
   }
+  binding.key += "\n";
   return {};
+}
+
+template <typename Number>
+std::string describe(const char *option, const std::optional<Number> &value) {
+  return value ? concat(option, " ", std::setprecision(17), *value) : concat("no ", option);
+}
+
+const char *describe(Gradients gradients) {
+  if (gradients == Gradients::None)
+    return "no gradients";
+  return gradients == Gradients::Split ? "split gradients" : "joint gradients";
 }
 
 Request makeRequest(Target target, const Source &source, std::span<const ArgumentShape> shapes,
                     const CompileOptions &options) {
-  std::string job = concat(source.digest, " for ", backendName(target, options), " with strategy ",
-                           options.strategy, " and accumulator ", toString(options.accumulator));
-  if (options.capacityFactor)
-    job += concat(" and capacity factor ", std::setprecision(17), *options.capacityFactor);
-  if (options.workspaceLimit)
-    job += concat(" and workspace limit ", *options.workspaceLimit);
-  if (options.noImplicitGather)
-    job += " and no implicit gather";
-  if (options.gradients != Gradients::None)
-    job += options.gradients == Gradients::Split ? " and split gradients" : " and joint gradients";
-  return {job, {shapes.begin(), shapes.end()}};
+  std::ostringstream lines;
+  lines << "backend " << backendName(target, options) << "\n"
+        << "strategy " << options.strategy << "\n"
+        << "accumulator " << toString(options.accumulator) << "\n"
+        << describe("capacity factor", options.capacityFactor) << "\n"
+        << describe("workspace limit", options.workspaceLimit) << "\n"
+        << (options.noImplicitGather ? "no implicit gather" : "implicit gathers") << "\n"
+        << describe(options.gradients) << "\n";
+  return {source.name, source.digest, lines.str(), {shapes.begin(), shapes.end()}};
 }
 
 Status verifyOptions(const CompileOptions &options) {
@@ -151,7 +172,8 @@ Result<Binding> bind(std::vector<Request> requests, Target target, const Source 
                   .mesh = *mesh,
                   .target = target,
                   .options = options,
-                  .key = concat(requests[0].job, " on ", ranks)};
+                  .key = concat(requests[0].name, " (", source.digest, ")\n",
+                                counted(ranks, "rank"), "\n", requests[0].options)};
   for (auto [number, parameter] : llvm::enumerate(source.arguments)) {
     std::vector<ArgumentShape> given;
     given.reserve(requests.size());
@@ -184,6 +206,9 @@ Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
       messages, rank.allGather("compile", makeRequest(target, source, shapes, options).encode()));
   std::vector<Request> requests;
   std::ranges::transform(messages, std::back_inserter(requests), Request::decode);
+  for (auto [other, request] : llvm::enumerate(requests))
+    if (request.digest != requests[0].digest)
+      return explainDifferentPrograms(rank, source, static_cast<int>(other));
   return bind(std::move(requests), target, source, options);
 }
 

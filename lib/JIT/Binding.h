@@ -20,7 +20,8 @@ struct Binding {
   std::vector<std::optional<Layout>> layouts;
   /// For each argument that has none, every rank's shape.
   std::vector<std::vector<Shape>> localShapes;
-  /// Differs between any two problems, and is the same on all ranks.
+  /// Differs between any two problems, and is the same on all ranks. It has a fact on each line, in
+  /// words that can go into a message.
   std::string key;
 
   /// What counts against the limit when compiling, besides a plan's own memory. `prepare` cannot
@@ -57,7 +58,7 @@ auto withinLimit(const Binding &binding, Compile compile) {
   for (const char *fallback : {"direct", "bucketed", "all_gather", "padded", "planned"}) {
     Binding other = binding;
     other.fallback = fallback;
-    other.key += " falling back to " + other.fallback;
+    other.key += "a fallback to " + other.fallback + "\n";
     if (auto compiled = compile(other); compiled.ok())
       return compiled;
   }

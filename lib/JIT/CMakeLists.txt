@@ -7,6 +7,7 @@ add_compiler_library(ShardRouteJIT
   NativeCode.cpp
   ObjectFile.cpp
   Program.cpp
+  ProgramDifference.cpp
   Reference.cpp
   Schedule.cpp
   Session.cpp)

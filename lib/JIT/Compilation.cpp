@@ -5,8 +5,6 @@
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
-#include <llvm/Support/xxhash.h>
-
 using namespace mlir;
 
 namespace shardroute::jit {
@@ -139,8 +137,7 @@ Result<std::shared_ptr<const NativeCode>>
 Compilation::codeFor(ModuleOp specialized, const Source &source, const Binding &binding) {
   // Two programs can have equal collectives, and still not fit together.
   std::vector<runtime::ScheduleEntry> schedule = describeSchedule(specialized);
-  schedule.insert(schedule.begin(), {concat(source.digest, " with shapes and options of hash ",
-                                            llvm::xxh3_64bits(binding.key))});
+  schedule.insert(schedule.begin(), {binding.key});
   bool readsPeers = false;
   specialized.walk([&](Operation *op) {
     readsPeers |= isa<PeerTakeOp, PeerAddOp, PeerRelayOp, PeerPoolOp>(op);

@@ -2,6 +2,7 @@
 
 #include "Schedule.h"
 
+#include "shardroute/Runtime/Difference.h"
 #include "shardroute/Runtime/Errors.h"
 
 #include <algorithm>
@@ -64,6 +65,13 @@ Status agreeOnSchedule(Rank &rank, const Shape &mesh, const std::vector<Schedule
   const std::string mine = step < schedule.size() ? schedule[step].text : "nothing more";
   SHARDROUTE_TRY_VALUE(
       texts, rank.allGather("prepare", rank.rank() == first || rank.rank() == second ? mine : ""));
+  if (step == 0) {
+    const DifferingLine fact = firstDifferingLine(texts[first], texts[second]);
+    auto stated = [](std::string_view line) { return line.empty() ? "nothing more" : line; };
+    return invalidArgument("ranks ", first, " and ", second,
+                           " prepare different executables: rank ", first, " has ",
+                           stated(fact.first), ", but rank ", second, " has ", stated(fact.second));
+  }
   return invalidArgument("ranks ", first, " and ", second,
                          " would not issue the same collectives: at step ", step, ", rank ", first,
                          " has ", texts[first], ", but rank ", second, " has ", texts[second]);

@@ -211,7 +211,7 @@ TEST(Strategies, BadOptionsFailEveryRank) {
                 failsWith(invalid, "capacity factor is nan"));
     EXPECT_THAT(outcome({.workspaceLimit = -1}), failsWith(invalid, "workspace limit is -1"));
     EXPECT_THAT(outcome({.capacityFactor = 1 + world.rank()}),
-                failsWith(invalid, "and capacity factor 2"));
+                failsWith(invalid, "but rank 1 with capacity factor 2"));
     EXPECT_THAT(outcome({.workspaceLimit = 1}),
                 failsWith(StatusCode::OutOfMemory, "but the limit is 1"));
   });

@@ -5,6 +5,7 @@
 #include "Reports.h"
 #include "Signature.h"
 #include "TensorFiles.h"
+#include "shardroute/Runtime/Difference.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Runtime/Picture.h"
 #include "shardroute/Runtime/Program.h"
@@ -243,10 +244,43 @@ private:
   Measurements measured;
 };
 
+/// The flags that decide which collectives a job issues, one on each line. `compile` compares its
+/// own options, and the names of files may differ between hosts.
+std::string describeSteps(const Options &options) {
+  std::ostringstream lines;
+  for (auto [flag, given] : {std::pair("--check", options.check),
+                             {"--stats", !options.stats.empty()},
+                             {"--trace", !options.trace.empty()},
+                             {"--comms-trace", !options.commsTrace.empty()},
+                             {"--picture", !options.picture.empty()}})
+    lines << (given ? "" : "no ") << flag << "\n";
+  lines << (options.repeat ? concat("--repeat ", *options.repeat) : "no --repeat") << "\n";
+  for (auto [kind, names] : {std::pair("input", &options.inputs), {"output", &options.outputs}}) {
+    lines << counted(names->size(), kind) << "\n";
+    for (size_t number = 0; number < names->size(); ++number)
+      lines << (FilePattern((*names)[number]).isPerRank() ? "a file per rank" : "one file")
+            << " for " << kind << " " << number << "\n";
+  }
+  return lines.str();
+}
+
+/// Collective. A launcher may give each rank a command line of its own.
+Status requireSameSteps(runtime::Rank &rank, const Options &options) {
+  SHARDROUTE_TRY_VALUE(all, rank.allGather("start", describeSteps(options)));
+  for (int other = 1; other < rank.size(); ++other)
+    if (all[other] != all[0]) {
+      const runtime::DifferingLine flag = runtime::firstDifferingLine(all[0], all[other]);
+      return invalidArgument("rank 0 runs with ", flag.first, ", but rank ", other, " with ",
+                             flag.second);
+    }
+  return {};
+}
+
 } // namespace
 
 Status runJob(World &world, const Options &options, const Result<Program> &program) {
   SHARDROUTE_TRY(world.impl()->agree("parse", program.status()));
+  SHARDROUTE_TRY(requireSameSteps(*world.impl(), options));
   return Job(world, options, *program).run();
 }
 
