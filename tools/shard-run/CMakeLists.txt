@@ -13,6 +13,7 @@ add_library(ShardRunObjects OBJECT
   Options.cpp
   Reports.cpp
   Signature.cpp
+  StagedFile.cpp
   TensorFiles.cpp
   shard-run.cpp)
 target_include_directories(ShardRunObjects PRIVATE .)

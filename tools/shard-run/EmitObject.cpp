@@ -1,6 +1,6 @@
 #include "EmitObject.h"
 
-#include "File.h"
+#include "StagedFile.h"
 #include "shardroute/JIT/ObjectFile.h"
 #include "shardroute/JIT/Source.h"
 #include "shardroute/Runtime/Errors.h"

@@ -3,23 +3,32 @@
 
 #include "shardroute/Status.h"
 
+#include <cerrno>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace shardroute::tool {
+
+/// As in "out.npy: cannot write: No space left on device".
+Status fileFailure(const std::string &name, const char *action,
+                   std::error_code error = {errno, std::generic_category()});
 
 class File {
 public:
   static Result<File> openToRead(const std::string &path);
   /// Opens a file that exists. Messages call it `name`.
   static Result<File> openToWrite(const std::string &path, const std::string &name);
+  /// Likewise a new one, as `flags` tell `open` to make it.
+  static Result<File> create(const std::string &path, const std::string &name, int flags);
 
   File(File &&other) noexcept;
   File &operator=(File &&) = delete;
   ~File();
 
   const std::string &name() const { return name_; }
+  int descriptor() const { return descriptor_; }
   int64_t size() const { return size_; }
 
   Status read(int64_t offset, void *data, int64_t bytes) const;
@@ -33,30 +42,6 @@ private:
   int descriptor_;
   std::string name_;
   int64_t size_ = 0;
-};
-
-/// A file that is written beside its target, and takes the target's place only on `commit`.
-/// Otherwise it is removed, also if a signal ends the process.
-class StagedFile {
-public:
-  static Result<StagedFile> create(const std::string &name);
-
-  StagedFile(StagedFile &&other) noexcept;
-  StagedFile &operator=(StagedFile &&) = delete;
-  ~StagedFile();
-
-  const std::string &stagingPath() const { return staging_; }
-  /// With links resolved, so that two names of one file are equal.
-  const std::string &targetPath() const { return target_; }
-
-  Status writeText(std::string_view text) const;
-  Status commit();
-
-private:
-  StagedFile(std::string name, std::string target, std::string staging)
-      : name_(std::move(name)), target_(std::move(target)), staging_(std::move(staging)) {}
-
-  std::string name_, target_, staging_;
 };
 
 /// A folder that several ranks write to. If it was new, the last of them to drop this removes it

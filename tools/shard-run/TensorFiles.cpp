@@ -116,6 +116,22 @@ Status OutputFiles::reserveOwnReport(const std::string &folderName, const std::s
   return rank.agree("write", stage(name));
 }
 
+Result<std::string> OutputFiles::shareFile(const std::string &name) {
+  StagedFile *own = rank.rank() == 0 ? &staged.at(name) : nullptr;
+  SHARDROUTE_TRY_VALUE(tickets, rank.allGather("write", own ? own->ticket() : ""));
+  const std::optional<std::string> unnamed = StagedFile::redeem(tickets.front());
+  SHARDROUTE_TRY_VALUE(reached, rank.tradeWords("write", Shape(rank.size(), unnamed.has_value())));
+  if (unnamed && std::ranges::count(reached, 0) == 0)
+    return *unnamed;
+
+  SHARDROUTE_TRY_VALUE(
+      named, rank.agree("write", own ? own->namedPath() : Result<std::string>(std::string())));
+  SHARDROUTE_TRY_VALUE(paths, rank.allGather("write", named));
+  if (!own)
+    namesOfRankZero.emplace_back(paths.front());
+  return paths.front();
+}
+
 Status OutputFiles::writePart(const std::string &path, const std::string &name, ElementType type,
                               const Shape &whole, const Part &part, std::string_view data,
                               bool withHeader) {
@@ -134,13 +150,12 @@ Status OutputFiles::writeTensor(size_t number, const LocalTensor &tensor) {
   const std::string name = patterns[number].pathFor(rank.rank());
   const TensorInfo &info = tensor.info();
   const std::optional<Layout> &layout = tensor.layout();
-  std::string path = staged.contains(name) ? staged.at(name).stagingPath() : "";
-  auto write = [&](const Shape &whole, const Part &part, bool withHeader) {
-    return [&, whole, part, withHeader](std::string_view data) {
-      return writePart(path, name, tensor.type(), whole, part, data, withHeader);
+  auto asOneFile = [&](const Shape &shape) {
+    return [&, shape](std::string_view data) -> Status {
+      SHARDROUTE_TRY_VALUE(path, staged.at(name).path());
+      return writePart(path, name, tensor.type(), shape, Part::whole(shape), data, true);
     };
   };
-  auto asOneFile = [&](const Shape &shape) { return write(shape, Part::whole(shape), true); };
   if (patterns[number].isPerRank())
     return rank.agree("write", info.present ? tensor.consume(asOneFile(info.shape)) : Status());
   if (layout && layout->isPartial()) {
@@ -151,13 +166,15 @@ Status OutputFiles::writeTensor(size_t number, const LocalTensor &tensor) {
     SHARDROUTE_TRY(requireEqualReplicas(
         rank, tensor, name, "this is one file; put {rank} in its name for a file per rank"));
 
-  SHARDROUTE_TRY_VALUE(paths, rank.allGather("write", path));
-  path = paths.front();
+  SHARDROUTE_TRY_VALUE(path, shareFile(name));
   const bool writes = layout ? layout->isFirstHolder(rank.rank()) : rank.rank() == 0;
   int first = 0;
   while (layout && !layout->isFirstHolder(first))
     ++first;
-  auto writeOwnPart = write(info.wholeShape, tensor.part(), rank.rank() == first);
+  auto writeOwnPart = [&](std::string_view data) {
+    return writePart(path, name, tensor.type(), info.wholeShape, tensor.part(), data,
+                     rank.rank() == first);
+  };
   return rank.agree("write", writes ? tensor.consume(writeOwnPart) : Status());
 }
 
@@ -171,11 +188,16 @@ Status OutputFiles::writeReport(const std::string &name, const std::string &text
 }
 
 Status OutputFiles::commit() {
-  Status outcome;
-  for (auto &[name, file] : staged)
-    if (outcome.ok())
-      outcome = file.commit();
-  return rank.agree("write", outcome);
+  auto forEachFile = [&](auto step) {
+    Status outcome;
+    for (auto &[name, file] : staged)
+      if (outcome.ok())
+        outcome = step(file);
+    return rank.agree("write", outcome);
+  };
+  // A name may need room on the disk, so all get theirs before any target is replaced.
+  SHARDROUTE_TRY(forEachFile([](StagedFile &file) { return file.namedPath().status(); }));
+  return forEachFile([](StagedFile &file) { return file.commit(); });
 }
 
 } // namespace shardroute::tool

@@ -3,6 +3,7 @@
 
 #include "LocalTensor.h"
 #include "NpyReader.h"
+#include "StagedFile.h"
 #include "shardroute/Compile.h"
 #include "shardroute/JIT/Source.h"
 
@@ -65,6 +66,8 @@ public:
 
 private:
   Status stage(const std::string &name);
+  /// Collective. A path by which this rank can open the file that rank 0 has staged.
+  Result<std::string> shareFile(const std::string &name);
   Status writePart(const std::string &path, const std::string &name, ElementType type,
                    const Shape &whole, const Part &part, std::string_view data, bool withHeader);
 
@@ -74,7 +77,9 @@ private:
   std::optional<OutputFolder> folder;
   /// The files that this rank made, by name.
   std::map<std::string, StagedFile> staged;
-  /// Where they will go, each path ending in a null.
+  /// The names of rank 0's files, which it cannot remove if it is killed.
+  std::vector<TemporaryName> namesOfRankZero;
+  /// Where this rank's files will go, each path ending in a null.
   std::string targets;
 };
 

@@ -33,8 +33,10 @@ int fewestRanks(const Result<Program> &program) {
 }
 
 void prepareProcess() {
-  // A reader that has gone away is a failed write, which is reported and cleaned up after.
+  // A reader that has gone away, or a file past its size limit, is a failed write, which is
+  // reported and cleaned up after.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   // Each thread rank has each input open.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
