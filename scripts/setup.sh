@@ -43,7 +43,7 @@ for purpose in "${@:-build}"; do
     install_requirements .venv build
     ;;
   test)
-    install_packages git python3-venv
+    install_packages git iproute2 python3-venv
     install_requirements .venv test
     ;;
   lint)

@@ -55,6 +55,16 @@ if(SHARDROUTE_PYTHON_PACKAGE)
   set_tests_properties(python PROPERTIES COST 100 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endif()
 
+# Without the Python package, the tests that need it skip.
+if(SHARDROUTE_PYTHON_PACKAGE)
+  set(python_for_faults ${Python_EXECUTABLE} -B)
+else()
+  set(python_for_faults ${python})
+endif()
+add_test(NAME faults COMMAND ${python_for_faults} -m pytest -q -rs -p no:cacheprovider
+  ${CMAKE_CURRENT_SOURCE_DIR}/Faults --tool=$<TARGET_FILE:shard-run> "--mpirun=${launcher}")
+set_tests_properties(faults PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+
 add_test(NAME example-train
   COMMAND example-train ${PROJECT_SOURCE_DIR}/examples/graph_network/network.mlir)
 
