@@ -15,6 +15,7 @@ if(NOT SHARDROUTE_COMPILER)
   return()
 endif()
 add_subdirectory(JIT)
+add_subdirectory(Fuzz)
 
 # Debian's numpy and pytest are for the system's Python, which need not be first on the path.
 find_program(SHARDROUTE_PYTHON python3 HINTS /usr/bin REQUIRED)
