@@ -1,4 +1,4 @@
-add_library(ShardToolsCommon STATIC Common/About.cpp)
+add_library(ShardToolsCommon STATIC Common/About.cpp Common/OutOfMemory.cpp)
 target_include_directories(ShardToolsCommon PUBLIC Common)
 target_link_libraries(ShardToolsCommon PRIVATE ShardRouteMLIR)
 target_compile_definitions(ShardToolsCommon PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
@@ -7,5 +7,6 @@ foreach(tool shard-opt shard-lsp-server)
   add_executable(${tool} ${tool}/${tool}.cpp)
   target_link_libraries(${tool} PRIVATE ShardRouteTransforms ShardToolsCommon)
 endforeach()
+target_sources(shard-lsp-server PRIVATE shard-lsp-server/Screening.cpp)
 
 add_subdirectory(shard-run)

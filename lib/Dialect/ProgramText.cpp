@@ -1,9 +1,164 @@
 #include "shardroute/Dialect/ProgramText.h"
 
+#include "shardroute/Runtime/Errors.h"
+
 #include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/ScopeExit.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringMap.h>
 #include <llvm/Support/ConvertUTF.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/MemoryBufferRef.h>
+#include <mlir/Bytecode/BytecodeReader.h>
+
+using llvm::StringRef;
 
 namespace shardroute {
+namespace {
+
+constexpr size_t maxProgramBytes = size_t{1} << 30;
+/// MLIR parses, walks and prints by recursion. This much fits in the stack of a small thread.
+constexpr int64_t maxNesting = 256;
+
+std::string tooLarge(const std::string &bytes) {
+  return concat("the program has ", bytes, " bytes, but the limit is ", maxProgramBytes);
+}
+
+/// Cuts text into words, strings and punctuation, and leaves out comments.
+class Tokens {
+public:
+  explicit Tokens(StringRef text) : rest(text) {}
+
+  /// Empty at the end.
+  StringRef next() {
+    while ((rest = rest.ltrim()).starts_with("//"))
+      rest = rest.substr(rest.find_first_of("\r\n"));
+    const StringRef token = rest.take_front(nextLength());
+    rest = rest.drop_front(token.size());
+    return token;
+  }
+
+  bool continueWith(std::initializer_list<StringRef> wanted) const {
+    Tokens ahead = *this;
+    return llvm::all_of(wanted, [&](StringRef token) { return ahead.next() == token; });
+  }
+
+private:
+  size_t nextLength() const {
+    if (rest.starts_with("->") || rest.starts_with("<=") || rest.starts_with(">="))
+      return 2;
+    if (rest.starts_with('"')) {
+      size_t end = 1;
+      while (end < rest.size() && rest[end] != '"' && rest[end] != '\n')
+        end += rest[end] == '\\' ? 2 : 1;
+      return end + 1;
+    }
+    auto inWord = [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.' || c == '$'; };
+    const bool isName = rest.starts_with('#') || rest.starts_with('!');
+    return isName || (!rest.empty() && inWord(rest.front())) ? rest.find_if_not(inWord, 1) : 1;
+  }
+
+  StringRef rest;
+};
+
+/// Follows how deep a text nests. A bracket is a level, and so is each operator of an affine
+/// expression. An alias is as deep as what it stands for.
+class Nesting {
+public:
+  /// Returns the depth that the token reaches.
+  int64_t add(StringRef token, const Tokens &following) {
+    const int64_t reached = follow(token, following);
+    if (definition)
+      *definition = std::max(*definition, reached);
+    return reached;
+  }
+
+private:
+  struct Bracket {
+    char closer;
+    int64_t outerDepth;
+  };
+
+  int64_t follow(StringRef token, const Tokens &following) {
+    constexpr StringRef openers = "([{<", closers = ")]}>";
+    const char first = token.front();
+    if (first == '#' || first == '!')
+      return followAlias(token, following);
+    // An op ends the definition before it.
+    if (open.empty() && (token == "module" || first == '"' || first == '%' ||
+                         (llvm::isAlpha(first) && token.contains('.'))))
+      definition = nullptr;
+    if (token.size() == 1 && openers.contains(first)) {
+      open.push_back({closers[openers.find(first)], depth++});
+    } else if (open.empty()) {
+      return 0;
+    } else if (first == open.back().closer && token.size() == 1) {
+      depth = open.pop_back_val().outerDepth;
+    } else if (first == ',') {
+      depth = open.back().outerDepth + 1;
+    } else if (isAffineOperator(token)) {
+      ++depth;
+    }
+    return depth;
+  }
+
+  int64_t followAlias(StringRef name, const Tokens &following) {
+    if (open.empty() && following.continueWith({"="})) {
+      definition = &aliases[name];
+      return 0;
+    }
+    return depth + aliases.lookup(name);
+  }
+
+  bool isAffineOperator(StringRef token) const {
+    return llvm::is_contained({"+", "-", "*", "mod", "floordiv", "ceildiv"}, token) &&
+           open.back().closer == ')';
+  }
+
+  llvm::SmallVector<Bracket> open;
+  int64_t depth = 0;
+  llvm::StringMap<int64_t> aliases;
+  /// The depth of the alias that is being defined, if any.
+  int64_t *definition = nullptr;
+};
+
+TextFault faultAt(StringRef text, StringRef token, std::string message) {
+  const StringRef before = text.take_front(token.data() - text.data());
+  return {static_cast<int64_t>(before.count('\n') + 1),
+          static_cast<int64_t>(before.size() - before.rfind('\n')), std::move(message)};
+}
+
+} // namespace
+
+Result<std::string> readProgramFile(const std::string &path) try {
+  namespace fs = llvm::sys::fs;
+  llvm::Expected<fs::file_t> file =
+      path == "-" ? fs::getStdinHandle() : fs::openNativeFileForRead(path);
+  if (!file)
+    return invalidArgument(path, ": cannot open: ", toString(file.takeError()));
+  const llvm::scope_exit closer([&] {
+    if (path != "-")
+      (void)fs::closeFile(*file);
+  });
+  // A pipe has the size zero.
+  fs::file_status facts;
+  if (!fs::status(*file, facts) && facts.getSize() > maxProgramBytes)
+    return invalidArgument(path, ": ", tooLarge(concat(facts.getSize())));
+  std::string text;
+  text.reserve(facts.getSize());
+  for (std::array<char, fs::DefaultReadChunkSize> chunk{};;) {
+    llvm::Expected<size_t> bytes = fs::readNativeFile(*file, chunk);
+    if (!bytes)
+      return invalidArgument(path, ": cannot open: ", toString(bytes.takeError()));
+    if (*bytes == 0)
+      return text;
+    if (text.size() + *bytes > maxProgramBytes)
+      return invalidArgument(path, ": ", tooLarge(concat("at least ", text.size() + *bytes)));
+    text.append(chunk.data(), *bytes);
+  }
+} catch (const std::bad_alloc &) {
+  return Status(StatusCode::OutOfMemory, concat(path, ": ran out of memory while reading it"));
+}
 
 std::string withoutByteOrderMark(std::string_view text) {
   constexpr std::string_view utf8Mark = "\xef\xbb\xbf";
@@ -15,6 +170,41 @@ std::string withoutByteOrderMark(std::string_view text) {
   if (llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, converted))
     return converted;
   return copy;
+}
+
+Status TextFault::inProgram(const std::string &name) const {
+  return invalidArgument(name, ":", line, ":", column, ": error: ", message);
+}
+
+std::optional<TextFault> screenProgram(std::string_view text) {
+  if (text.size() > maxProgramBytes)
+    return TextFault{1, 1, tooLarge(concat(text.size()))};
+  if (mlir::isBytecode(llvm::MemoryBufferRef(text, "")))
+    return std::nullopt;
+  Tokens tokens(text);
+  Nesting nesting;
+  StringRef transpose, tooDeep;
+  int64_t deepest = 0;
+  for (StringRef token; !(token = tokens.next()).empty();) {
+    deepest = std::max(deepest, nesting.add(token, tokens));
+    if (deepest > maxNesting && tooDeep.empty())
+      tooDeep = token;
+    if (token.trim('"') == "linalg.transpose")
+      transpose = token;
+    if (token != "permutation" || transpose.empty())
+      continue;
+    // Its verifier takes the largest number in the list.
+    if (tokens.continueWith({"=", "[", "]"}) ||
+        tokens.continueWith({"=", "array", "<", "i64", ">"}))
+      return faultAt(text, transpose,
+                     "linalg.transpose permutes 0 dimensions, but needs at least 1; a tensor of "
+                     "rank 0 is its own transpose");
+    transpose = {};
+  }
+  if (tooDeep.empty())
+    return std::nullopt;
+  return faultAt(text, tooDeep,
+                 concat("the text nests ", deepest, " deep, but the limit is ", maxNesting));
 }
 
 } // namespace shardroute

@@ -42,6 +42,9 @@ LogicalResult MeshOp::verify() {
     return emitOpError() << "has " << counted(getNames().size(), "name") << " and "
                          << counted(getSizes().size(), "size")
                          << ", but needs at least one axis, with one of each";
+  constexpr size_t maxAxes = 32;
+  if (getSizes().size() > maxAxes)
+    return emitOpError() << "has " << getSizes().size() << " axes, but the limit is " << maxAxes;
   if (int64_t open = llvm::count(getSizes(), ShapedType::kDynamic); open > 1)
     return emitOpError() << "has " << open << " axes of size ?, but the ranks can bind only 1";
   int64_t ranks = 1;

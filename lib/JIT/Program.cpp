@@ -71,9 +71,11 @@ bool Parameter::accepts(const Shape &extents) const {
 
 } // namespace jit
 
-Result<Program> Program::parse(std::string_view text, std::string name, std::string entry) {
+Result<Program> Program::parse(std::string_view text, std::string name, std::string entry) try {
   auto source = std::make_shared<jit::Source>();
   source->text = withoutByteOrderMark(text);
+  if (std::optional<TextFault> fault = screenProgram(source->text))
+    return fault->inProgram(name);
   source->name = std::move(name);
   source->entry = entry.starts_with('@') ? entry.substr(1) : std::move(entry);
 
@@ -90,6 +92,9 @@ Result<Program> Program::parse(std::string_view text, std::string name, std::str
   hasher.update(source->text);
   source->digest = concat("@", source->entry, " of ", llvm::toHex(hasher.final<16>(), true));
   return Program(std::move(source));
+} catch (const std::bad_alloc &) {
+  return Status(StatusCode::OutOfMemory,
+                concat("ran out of memory for a program of ", text.size(), " bytes"));
 }
 
 } // namespace shardroute

@@ -36,6 +36,7 @@ add_compiler_library(ShardRouteTransforms
   Unshard.cpp
   UnshardBags.cpp
   VerifyBounds.cpp
+  VerifySize.cpp
   VerifyStatic.cpp
   VerifySupported.cpp
   Vjp.cpp

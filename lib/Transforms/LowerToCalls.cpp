@@ -80,6 +80,32 @@ bool isPreparer(func::FuncOp function) {
                       [&](func::FuncOp other) { return preparerOf(other) == function; });
 }
 
+/// No call's scratch memory is more than a few copies of one of its tensors for each rank. With
+/// this bound, the formulas for those sizes cannot overflow.
+LogicalResult verifyCopiesForAllRanks(Operation *op, func::FuncOp function) {
+  MeshOp mesh = perRankMesh(function) ? lookupMesh(op, perRankMesh(function)) : nullptr;
+  const int64_t ranks = mesh ? std::max<int64_t>(productOrDynamic(mesh.getSizes()), 1) : 1;
+  for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())}) {
+    for (Type type : types) {
+      auto tensor = dyn_cast<RankedTensorType>(type);
+      if (tensor && tensor.getNumElements() > maxElements / ranks)
+        return op->emitOpError() << "has a local tensor of " << tensor.getNumElements()
+                                 << " elements, but the limit on " << ranks << " ranks is "
+                                 << maxElements / ranks;
+    }
+  }
+  return success();
+}
+
+LogicalResult verifyScratch(Operation *op, const Call &call, const CallTarget &target) {
+  const int64_t bytes =
+      std::max(call.scratchBytes.value_or(0), target.plannedBytes + target.plannedScratchBytes);
+  if (bytes <= maxElements)
+    return success();
+  return op->emitOpError() << "needs " << bytes << " bytes of scratch memory, but the limit is "
+                           << maxElements;
+}
+
 LogicalResult verifyLowerable(Operation *op, DLDeviceType device) {
   auto function = op->getParentOfType<func::FuncOp>();
   if (!function->hasAttr(attr::rank))
@@ -89,7 +115,7 @@ LogicalResult verifyLowerable(Operation *op, DLDeviceType device) {
   if (isa<PeerTakeOp, PeerAddOp, PeerRelayOp, PeerPoolOp>(op) && device != kDLCPU)
     return op->emitOpError("reads other ranks' memory, which ranks on CUDA cannot; lower the index "
                            "ops with backend=cuda");
-  return success();
+  return verifyCopiesForAllRanks(op, function);
 }
 
 struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
@@ -126,6 +152,8 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
         op->emitOpError("is not a kernel or a collective; run shard-lower-index-ops first");
         return signalPassFailure();
       }
+      if (failed(verifyScratch(op, *call, target)))
+        return signalPassFailure();
       call->group = target.groupOf(op);
       calls.emplace_back(op, std::move(*call));
     }

@@ -1,5 +1,7 @@
 #include "shardroute/Transforms/Passes.h"
 
+#include "VerifySize.h"
+
 #include <mlir/Pass/PassOptions.h>
 #include <mlir/Pass/PassRegistry.h>
 #include <mlir/Transforms/Passes.h>
@@ -9,6 +11,7 @@ using namespace mlir;
 namespace shardroute {
 
 void buildIntakePipeline(OpPassManager &manager) {
+  manager.addPass(createVerifySizePass());
   manager.addPass(createKeepCalleePlacementsPass());
   manager.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   manager.addPass(createSymbolDCEPass());

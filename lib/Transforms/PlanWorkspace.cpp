@@ -150,6 +150,9 @@ LogicalResult planWorkspace(func::FuncOp function) {
   auto requirePlain = [](memref::AllocOp alloc) -> WalkResult {
     if (isPlainBuffer(alloc.getType()))
       return WalkResult::advance();
+    if (Status size = countElements(alloc.getType().getShape()).status();
+        alloc.getType().hasStaticShape() && !size.ok())
+      return alloc.emitError() << "a temporary's " << size.message();
     return alloc.emitError() << "a temporary has type " << alloc.getType()
                              << ", but must be contiguous, of static size, and hold numbers";
   };

@@ -1,8 +1,11 @@
 // Tells an editor about programs, in the Language Server Protocol.
 
 #include "About.h"
+#include "OutOfMemory.h"
+#include "Screening.h"
 #include "shardroute/Transforms/Passes.h"
 
+#include <llvm/Support/ErrorHandling.h>
 #include <mlir/Tools/mlir-lsp-server/MlirLspServerMain.h>
 
 namespace {
@@ -32,6 +35,9 @@ In Neovim:
 int main(int argc, char **argv) {
   if (shardroute::tool::answerAbout("shard-lsp-server", {argv + 1, argv + argc}, printHelp))
     return 0;
+  llvm::install_out_of_memory_new_handler();
+  shardroute::tool::exitWhenOutOfMemory("shard-lsp-server");
+  shardroute::tool::screenStandardInput();
   mlir::DialectRegistry registry;
   shardroute::registerDialects(registry);
   return mlir::failed(mlir::MlirLspServerMain(argc, argv, registry));

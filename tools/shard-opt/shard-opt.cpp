@@ -1,6 +1,7 @@
 // Runs passes and pipelines on a program, and prints the result.
 
 #include "About.h"
+#include "OutOfMemory.h"
 #include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/Transforms/Passes.h"
 
@@ -51,6 +52,7 @@ Pipelines:
 // MlirOptMain's own main would refuse a byte-order mark, and delete the output file on failure.
 int main(int argc, char **argv) {
   llvm::InitLLVM session(argc, argv);
+  shardroute::tool::exitWhenOutOfMemory("shard-opt");
   mlir::DialectRegistry registry;
   shardroute::registerDialects(registry);
   shardroute::registerPassesAndPipelines();
@@ -61,19 +63,23 @@ int main(int argc, char **argv) {
       mlir::registerAndParseCLIOptions(argc, argv, "Runs ShardRoute's passes\n", registry);
   mlir::MlirOptMainConfig config = mlir::MlirOptMainConfig::createFromCLOptions();
 
-  std::string error;
-  std::unique_ptr<llvm::MemoryBuffer> input = llvm::MemoryBuffer::getMemBuffer("");
+  shardroute::Result<std::string> file = std::string();
   if (!config.shouldShowDialects() && !config.shouldListPasses())
-    input = mlir::openInputFile(inputName, &error);
-  if (!input)
-    return fail(error);
-  input = llvm::MemoryBuffer::getMemBufferCopy(shardroute::withoutByteOrderMark(input->getBuffer()),
-                                               input->getBufferIdentifier());
+    file = shardroute::readProgramFile(inputName);
+  if (!file.ok())
+    return fail(file.status().message());
+  const std::string text = shardroute::withoutByteOrderMark(std::exchange(*file, {}));
+  const std::string name = inputName == "-" ? "<stdin>" : inputName;
+  if (std::optional<shardroute::TextFault> fault = shardroute::screenProgram(text))
+    return fail(fault->inProgram(name).message());
+  // The copy is aligned for bytecode.
+  std::unique_ptr<llvm::MemoryBuffer> input = llvm::MemoryBuffer::getMemBufferCopy(text, name);
   std::string result;
   llvm::raw_string_ostream stream(result);
   if (mlir::failed(mlir::MlirOptMain(stream, std::move(input), registry, config)))
     return 1;
 
+  std::string error;
   std::unique_ptr<llvm::ToolOutputFile> output = mlir::openOutputFile(outputName, &error);
   if (!output)
     return fail(error);

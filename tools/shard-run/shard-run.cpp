@@ -4,10 +4,11 @@
 #include "Backends/Backend.h"
 #include "EmitObject.h"
 #include "Job.h"
+#include "OutOfMemory.h"
+#include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/JIT/Source.h"
 #include "shardroute/Runtime/Errors.h"
 
-#include <llvm/Support/MemoryBuffer.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -18,10 +19,8 @@ namespace shardroute::tool {
 namespace {
 
 Result<Program> readProgram(const Options &options) {
-  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(options.program);
-  if (!buffer)
-    return invalidArgument(options.program, ": cannot open: ", buffer.getError().message());
-  return Program::parse((*buffer)->getBuffer(), options.program, options.entry);
+  SHARDROUTE_TRY_VALUE(text, readProgramFile(options.program));
+  return Program::parse(text, options.program, options.entry);
 }
 
 /// The fewest ranks that fit the program's mesh.
@@ -33,6 +32,7 @@ int fewestRanks(const Result<Program> &program) {
 }
 
 void prepareProcess() {
+  exitWhenOutOfMemory("shard-run");
   // A reader that has gone away, or a file past its size limit, is a failed write, which is
   // reported and cleaned up after.
   std::signal(SIGPIPE, SIG_IGN);
