@@ -5,3 +5,4 @@ collect_ignore = ["mpi_ranks", "torch_ranks"]
 
 def pytest_addoption(parser):
     parser.addoption("--mpirun", help="the launcher, up to the number of ranks")
+    parser.addoption("--large", action="store_true", help="also the tests that need gigabytes")
