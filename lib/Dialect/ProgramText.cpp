@@ -130,7 +130,7 @@ TextFault faultAt(StringRef text, StringRef token, std::string message) {
 
 } // namespace
 
-Result<std::string> readProgramFile(const std::string &path) try {
+Result<std::string> readProgramFile(const std::string &path) {
   namespace fs = llvm::sys::fs;
   llvm::Expected<fs::file_t> file =
       path == "-" ? fs::getStdinHandle() : fs::openNativeFileForRead(path);
@@ -156,8 +156,6 @@ Result<std::string> readProgramFile(const std::string &path) try {
       return invalidArgument(path, ": ", tooLarge(concat("at least ", text.size() + *bytes)));
     text.append(chunk.data(), *bytes);
   }
-} catch (const std::bad_alloc &) {
-  return Status(StatusCode::OutOfMemory, concat(path, ": ran out of memory while reading it"));
 }
 
 std::string withoutByteOrderMark(std::string_view text) {

@@ -4,6 +4,7 @@ add_compiler_library(ShardRouteJIT
   Compilation.cpp
   Compile.cpp
   Engine.cpp
+  Headroom.cpp
   NativeCode.cpp
   ObjectFile.cpp
   Program.cpp

@@ -1,5 +1,6 @@
 #include "Compilation.h"
 
+#include "Headroom.h"
 #include "Schedule.h"
 #include "shardroute/Dialect/Queries.h"
 #include "shardroute/Runtime/Errors.h"
@@ -52,6 +53,8 @@ std::string textWithoutRank(ModuleOp module) {
 Result<std::shared_ptr<const runtime::RankProgram>>
 Compilation::forRank(const Source &source, const Binding &binding, int rank) {
   std::scoped_lock lock(mutex);
+  if (!programs[rank])
+    SHARDROUTE_TRY(verifyHeadroom());
   if (!partitioned)
     partitioned = partition(source, binding);
   SHARDROUTE_TRY(*partitioned);

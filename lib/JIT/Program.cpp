@@ -1,3 +1,4 @@
+#include "Headroom.h"
 #include "Session.h"
 #include "shardroute/Compile.h"
 #include "shardroute/Dialect/ProgramText.h"
@@ -79,6 +80,7 @@ Result<Program> Program::parse(std::string_view text, std::string name, std::str
   source->name = std::move(name);
   source->entry = entry.starts_with('@') ? entry.substr(1) : std::move(entry);
 
+  SHARDROUTE_TRY(jit::verifyHeadroom());
   jit::Session session;
   SHARDROUTE_TRY_VALUE(module, session.parse(source->text, source->name, source->entry));
   SHARDROUTE_TRY(session.run(*module, buildIntakePipeline));

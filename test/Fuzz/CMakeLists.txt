@@ -1,10 +1,18 @@
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_FLAGS -fsanitize=fuzzer,address,undefined)
+check_cxx_source_compiles("extern \"C\" int LLVMFuzzerTestOneInput() { return 0; }" HAVE_LIBFUZZER)
+if(NOT HAVE_LIBFUZZER OR SHARDROUTE_SANITIZERS)
+  message(STATUS "No fuzzers: they need libclang-rt-22-dev, and no SHARDROUTE_SANITIZERS")
+  return()
+endif()
+
 # A fuzzer compiles the sources that it aims at once more, instrumented. The linker then leaves
 # their twins in the libraries. Its test only replays the corpus.
 function(add_fuzzer name harness)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE sources)
   add_executable(fuzz-${name} ${harness} ${sources} ${PROJECT_SOURCE_DIR}/lib/Runtime/Layout.cpp
     ${PROJECT_SOURCE_DIR}/lib/Runtime/Part.cpp)
-  set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+  set(sanitizers ${CMAKE_REQUIRED_FLAGS} -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_compile_options(fuzz-${name} PRIVATE ${sanitizers} -O1)
   target_link_options(fuzz-${name} PRIVATE ${sanitizers})
   target_link_libraries(fuzz-${name} PRIVATE ShardRouteDialect)

@@ -31,6 +31,8 @@ void exitWhenOutOfMemory(const char *tool) {
   llvm::install_bad_alloc_error_handler(
       [](void *name, const char *, bool) { reportAndExit(name, "ran out of memory"); },
       const_cast<char *>(tool));
+  // MLIR is built without exceptions, so it does not survive `std::bad_alloc` either.
+  llvm::install_out_of_memory_new_handler();
   // To LLVM, a thread that gets no stack is a fatal error like any other.
   if (addressSpace() != RLIM_INFINITY)
     llvm::install_fatal_error_handler(

@@ -5,7 +5,6 @@
 #include "Screening.h"
 #include "shardroute/Transforms/Passes.h"
 
-#include <llvm/Support/ErrorHandling.h>
 #include <mlir/Tools/mlir-lsp-server/MlirLspServerMain.h>
 
 namespace {
@@ -35,7 +34,6 @@ In Neovim:
 int main(int argc, char **argv) {
   if (shardroute::tool::answerAbout("shard-lsp-server", {argv + 1, argv + argc}, printHelp))
     return 0;
-  llvm::install_out_of_memory_new_handler();
   shardroute::tool::exitWhenOutOfMemory("shard-lsp-server");
   shardroute::tool::screenStandardInput();
   mlir::DialectRegistry registry;
