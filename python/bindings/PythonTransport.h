@@ -52,6 +52,13 @@ public:
     return inPython(StatusCode::Aborted, [&] { transport_.attr("finish")(timeout.count()); });
   }
 
+  Status checkInterrupts() override {
+    return inPython(StatusCode::Aborted, [] {
+      if (PyErr_CheckSignals() != 0)
+        throw nb::python_error();
+    });
+  }
+
 private:
   /// No exception may unwind through generated code.
   template <typename Work>
@@ -61,8 +68,11 @@ private:
       work();
       return {};
     } catch (const nb::python_error &error) {
-      return {failure, error.matches(PyExc_KeyboardInterrupt) ? "interrupted"
-                                                              : nb::str(error.value()).c_str()};
+      if (!error.matches(PyExc_KeyboardInterrupt))
+        return {failure, nb::str(error.value()).c_str()};
+      // It is raised anew once the call has returned.
+      PyErr_SetInterrupt();
+      return {failure, "interrupted"};
     } catch (const std::exception &error) {
       return {failure, error.what()};
     }

@@ -249,6 +249,8 @@ Status Mailboxes::drive(std::span<const Partner> partners, Advance advance) {
       if (sweep())
         break;
       SHARDROUTE_TRY(presence);
+      if (inquires)
+        SHARDROUTE_TRY(checkInterrupts_());
       if (waited > timeout_)
         return aborted("timed out after ", timeout_.count(), " ms of waiting for rank ",
                        pending_.front().rank);

@@ -13,7 +13,6 @@ from torch.distributed.tensor import DTensor
 from shardroute._options import Options
 from shardroute.torch._autograd import run
 from shardroute.torch._call import Call
-from shardroute.torch._meeting import refuse
 from shardroute.torch._site import Site
 from shardroute.torch._transport import name_of
 from shardroute.torch._worlds import current_job
@@ -46,7 +45,8 @@ def apply(
         signature = (op, attributes, where, options, modes, *map(_signature_of, tensors))
         call = calls[signature]
     except (KeyError, AttributeError, TypeError):
-        call = _describe(op, attributes, tensors, where, options, token)
+        _require_constants(attributes)
+        call = Call(op, _site_of(tensors, where), attributes, options, tensors, token is not None)
         if len(calls) >= _MAX_SIGNATURES:
             del calls[next(iter(calls))]
         calls[signature] = call
@@ -54,7 +54,18 @@ def apply(
 
 
 def frozen(sizes: Sequence[int] | None) -> tuple[int, ...] | None:
-    return None if sizes is None else tuple(sizes)
+    if sizes is None:
+        return None
+    return tuple(sizes.tolist() if isinstance(sizes, Tensor) else sizes)
+
+
+def _require_constants(attributes: tuple[Any, ...]) -> None:
+    """They are the key of a cache, so none may change."""
+    for each in attributes:
+        if isinstance(each, tuple):
+            _require_constants(each)
+        elif isinstance(each, Tensor) or not isinstance(each, Hashable):
+            raise TypeError(f"an argument is {each!r}, but must be a Python number or string")
 
 
 def _apply_traced(
@@ -67,7 +78,12 @@ def _apply_traced(
 ) -> Sequence[Tensor]:
     chosen = None if options is None else Options(**dict(zip(_OPTIONS, options, strict=True)))
     site = _site_of(tensors, where.device_mesh if isinstance(where, DTensor) else where)
-    call = Call(op, site, attributes, chosen, tensors, token is not None)
+    try:
+        call = Call(op, site, attributes, chosen, tensors, token is not None)
+    except (TypeError, ValueError) as error:
+        if not any(each.is_cuda for each in tensors):
+            current_job().untold[site.address] = error
+        raise
     return run(call, tensors, token, is_traced=True)
 
 
@@ -102,25 +118,3 @@ def _site_of(tensors: Sequence[Tensor], where: DeviceMesh | str | None) -> Site:
         if mesh != meshes[0]:
             raise ValueError(f"the tensors must lie on one mesh, but lie on {meshes[0]} and {mesh}")
     return Site.of_mesh(meshes[0])
-
-
-def _describe(
-    op: str,
-    attributes: tuple[Any, ...],
-    tensors: tuple[Tensor, ...],
-    where: DeviceMesh | str | None,
-    options: Options | None,
-    token: Tensor | None,
-) -> Call:
-    """A rank whose arguments are wrong tells the peers that are waiting for it."""
-    site = _site_of(tensors, where)
-    try:
-        hash(attributes)
-        return Call(op, site, attributes, options, tensors, token is not None)
-    except (TypeError, ValueError) as error:
-        devices = [tensor.device for tensor in tensors if isinstance(tensor, Tensor)]
-        if devices and devices[0].type == "cpu":
-            runner = current_job().runner(site.address, devices[0])
-            if runner.waits:
-                refuse(runner.hosts, error)
-        raise

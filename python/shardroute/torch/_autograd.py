@@ -17,6 +17,8 @@ def run(
 ) -> Sequence[Tensor]:
     if forward_ad._current_level >= 0:
         raise NotImplementedError(f"{call.task.op} has no forward-mode derivative")
+    if torch._C._are_functorch_transforms_active():
+        raise NotImplementedError(f"{call.task.op} has no rule for vmap or for torch.func")
     if call.task.gradients:
         return (ShardRoute.apply(call, token, is_traced, *tensors),)  # type: ignore[no-untyped-call]
     return call.forward(tensors, token, is_traced)[0]

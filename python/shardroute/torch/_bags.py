@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor
 from shardroute._options import Options
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
+from shardroute.torch._collective import collective
 from shardroute.torch._lookups import gathered, ignoring, index_select, table_and_index
 from shardroute.torch._planned import PlannedIndex, unwrap
 from shardroute.torch._programs import Description, describes
@@ -20,6 +21,7 @@ from shardroute.torch._values import REPLICATE, Cut, Shape, Value
 _WEIGHTS = "per_sample_weights"
 
 
+@collective
 def embedding_bag(
     input: Tensor | PlannedIndex,
     weight: Tensor,
@@ -52,6 +54,8 @@ def embedding_bag(
     weights = () if per_sample_weights is None else (per_sample_weights,)
     ranks = weight.device_mesh if isinstance(weight, DTensor) else group
     checked = (ids, offsets, *[each.detach() for each in weights])
+    # The pooling must not fail on one rank alone.
+    _require_table(weight, weights)
     apply("check_offsets", (mode, include_last_offset, lengths is not None), checked, ranks)
 
     count = ids.shape[0]
@@ -72,7 +76,7 @@ def embedding_bag(
         options=options,
     )
     if ignore is not None:
-        slots = slots.where(ids != ignore, -1)
+        slots = slots.where(ids.long() != ignore, -1)
     attributes = mode, "offsets", -1, None, None
     return apply("embedding_bag", attributes, (rows, slots, ends, *weights), ALONE, options)[0]
 
@@ -92,10 +96,7 @@ def _describe(
     _, table, ids = table_and_index(site, 0, sizes, index_sizes, weight, input)
     weights = rest[bool(bounds) :]
     _require_fit(mode, bounds, ids, weights)
-    if table.ndim != 2 or not table.dtype.is_floating_point:
-        raise ValueError(
-            f"the table has {table.ndim} dimensions of {table.dtype}, but must have 2 of floats"
-        )
+    _require_table(weight, weights)
 
     arguments, prelude, operands = [table, ids], "", ""
     if bounds in ("", "lengths"):
@@ -108,7 +109,7 @@ def _describe(
         _values.require_same_kind(ids, "the index", offsets, "offsets")
         arguments.append(offsets := _values.replicated(site, offsets))
         assert offsets.whole is not None
-        count = (offsets.whole[0] - (bounds == "offsets"),)
+        count = (offsets.whole[0] - int(bounds == "offsets"),)
         bags = _values.evenly_cut(site, ids.dtype, count, offsets.placements, ids.is_dtensor)
         prelude, operands = _with_last_offset(bounds, "%a2", offsets, "%a1", ids)
     for each in weights:
@@ -142,7 +143,7 @@ def _describe_check(
     arguments = [ids, offsets, *(_values.of_tensor(each, _WEIGHTS) for each in weights)]
     for each in arguments[2:]:
         _beside(ids, each, _WEIGHTS, replace(ids, dtype=each.dtype))
-    pooled = Value(torch.float32, (offsets.local[0] - includes_last, 1), None, ())
+    pooled = Value(torch.float32, (offsets.local[0] - int(includes_last), 1), None, ())
     element = _values.ELEMENT_TYPES[ids.dtype]
     prelude, operands = _with_last_offset(bounds, "%a1", offsets, "%a0", ids)
     body = f"""{prelude}%table = arith.constant dense<0.0> : tensor<1x1xf32>
@@ -151,6 +152,16 @@ def _describe_check(
 %r0 = shard.embedding_bag sum %table[%zeros] {operands}
     : tensor<1x1xf32>, {ids.type}, {offsets.type} -> {pooled.type}"""
     return Description(arguments, [pooled], body, f"{mode} {bounds}", name="embedding_bag")
+
+
+def _require_table(table: Tensor, weights: Sequence[Tensor]) -> None:
+    if table.ndim != 2 or not table.is_floating_point():
+        raise ValueError(
+            f"the table has {table.ndim} dimensions of {table.dtype}, but must have 2 of floats"
+        )
+    for each in weights:
+        if each.dtype != table.dtype:
+            raise TypeError(f"{_WEIGHTS} have {each.dtype}, but must have {table.dtype}")
 
 
 def _require_fit(mode: str, bounds: str, ids: Value, weights: Sequence[Tensor]) -> None:

@@ -10,6 +10,7 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 
 from shardroute._options import Options, to_native
 from shardroute.torch import _custom_ops
+from shardroute.torch._meeting import shared
 from shardroute.torch._planned import plans_of
 from shardroute.torch._programs import OPS, summarize, write
 from shardroute.torch._runner import Saved
@@ -76,12 +77,23 @@ class Call:
         inputs = [t._local_tensor if isinstance(t, DTensor) else t for t in tensors]
         outputs = self._results.local
         saved: Saved | Tensor | None
-        if is_traced or _is_watched(inputs):
-            results, saved = _custom_ops.forward(self.task, inputs, self._wholes, outputs, token)
-        else:
-            runner = current_job().runner(self.task.address, self.device)
-            plans = plans_of(token)
-            results, saved = runner.forward(self.task, self._request, inputs, outputs, plans)
+        try:
+            if is_traced or _is_watched(inputs):
+                results, saved = _custom_ops.forward(
+                    self.task, inputs, self._wholes, outputs, token
+                )
+            else:
+                runner = current_job().runner(self.task.address, self.device)
+                plans = plans_of(token)
+                results, saved = runner.forward(self.task, self._request, inputs, outputs, plans)
+        except Exception as error:
+            if isinstance(error, ValueError):
+                shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs)
+                error.add_note(
+                    f"This rank called {self.task.summary} on the local shapes {shapes}."
+                )
+            shared(error)
+            raise
         return self._results.wrap(results), saved
 
     def backward(self, saved: Saved | Tensor, cotangent: Tensor) -> list[Tensor]:

@@ -9,16 +9,19 @@ from torch import Tensor
 from shardroute._options import Options
 from shardroute.torch import _values
 from shardroute.torch._apply import apply
+from shardroute.torch._collective import collective
 from shardroute.torch._programs import Description, describes
 from shardroute.torch._site import Site
 from shardroute.torch._values import Cut, Value, replaced
 
 
+@collective
 def causal_conv1d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
     *,
+    zigzag: bool | None = None,
     dilation: int = 1,
     groups: int = 1,
     group: dist.ProcessGroup | None = None,
@@ -27,17 +30,23 @@ def causal_conv1d(
 ) -> Tensor:
     """`torch.nn.functional.conv1d` on the whole sequence, padded in front with zeros.
 
-    `input` is [batch, channel, position]: this rank's part in zigzag layout, or a DTensor. The
-    result lies likewise. `length` may state the whole sequence's; otherwise the ranks tell each
-    other. A local `weight` and `bias` are the same on all ranks, and each gets the whole gradient.
+    `input` is [batch, channel, position], and the result lies likewise. It is a DTensor, or this
+    rank's part: then `zigzag` must say whether that is in zigzag layout, or one block of any size.
+    `length` may state the whole of even parts; otherwise the ranks tell each other. A local
+    `weight` and `bias` are the same on all ranks, and each rank gets their whole gradients.
     """
     tensors = (input, weight) if bias is None else (input, weight, bias)
-    return apply("causal_conv1d", (dilation, groups, length), tensors, group, options)[0]
+    return apply("causal_conv1d", (zigzag, dilation, groups, length), tensors, group, options)[0]
 
 
 @describes("causal_conv1d")
 def _describe(
-    site: Site, dilation: int, groups: int, length: int | None, *tensors: Tensor
+    site: Site,
+    zigzag: bool | None,
+    dilation: int,
+    groups: int,
+    length: int | None,
+    *tensors: Tensor,
 ) -> Description:
     dilation, groups = operator.index(dilation), operator.index(groups)
     signal = _values.of_tensor(tensors[0], "the input")
@@ -49,16 +58,23 @@ def _describe(
     channels, per_group, taps = map(int, tensors[1].shape)
 
     if signal.is_dtensor:
+        if zigzag:
+            raise ValueError("a DTensor lies in blocks, but got zigzag=True")
         assert signal.whole is not None
         if length is not None and length != signal.whole[2]:
             raise ValueError(f"the length is {length}, but the input has {signal.whole[2]}")
         whole, placements = replaced(signal.whole, 1, (channels,)), signal.reduced().placements
         result = _values.evenly_cut(site, signal.dtype, whole, placements, is_dtensor=True)
     else:
+        if zigzag is None:
+            raise TypeError("a local input needs zigzag=True or zigzag=False, but got neither")
         if len(site.shape) != 1:
-            raise ValueError(f"zigzag needs a mesh of one axis, but got {len(site.shape)}")
-        stated = None if length is None else replaced(signal.local, 2, (length,))
-        signal = replace(signal, whole=stated, placements=(Cut(2, "zigzag"),))
+            raise ValueError(f"a local input needs a mesh of one axis, but got {len(site.shape)}")
+        signal = _values.in_blocks(site, signal, 2, None, 0, "the input")
+        if zigzag or length is not None:
+            stated = None if length is None else replaced(signal.local, 2, (length,))
+            cut = Cut(2, "zigzag" if zigzag else "shard")
+            signal = replace(signal, whole=stated, placements=(cut,))
         result = replace(signal, local=replaced(signal.local, 1, (channels,)))
 
     body = _body(signal, channels // groups, per_group, taps, dilation, groups, bool(bias))

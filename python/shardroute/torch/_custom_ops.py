@@ -8,11 +8,13 @@ import itertools
 import json
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch._library.effects import EffectType
+from torch.utils.checkpoint import CheckpointPolicy
 
 from shardroute.torch._planned import plans_of
 from shardroute.torch._runner import Saved
@@ -34,14 +36,29 @@ def forward(
     """The results, and a ticket for `backward`."""
     known = [whole is not None for whole in wholes]
     extents = [extent for whole in wholes for extent in whole or ()]
-    *results, ticket = torch.ops.shardroute.forward(
-        inputs, token, task.text, known, extents, *_pack(outputs)
-    )
+    with _never_recomputed():
+        *results, ticket = torch.ops.shardroute.forward(
+            inputs, token, task.text, known, extents, *_pack(outputs)
+        )
     return results, ticket
 
 
 def backward(ticket: Tensor, cotangent: Tensor, outputs: Sequence[Output]) -> list[Tensor]:
     return list(torch.ops.shardroute.backward(ticket, cotangent, *_pack(outputs)))
+
+
+@contextmanager
+def _never_recomputed() -> Iterator[None]:
+    """An op with effects cannot move into the backward graph, even within a checkpoint."""
+    meta = torch.fx.traceback.get_current_meta()
+    policy = meta.get("recompute")
+    if policy is not None:
+        meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    try:
+        yield
+    finally:
+        if policy is not None:
+            meta["recompute"] = policy
 
 
 def _pack(outputs: Sequence[Output]) -> tuple[str, list[int]]:
@@ -94,6 +111,10 @@ def _run_forward(
 def _run_backward(
     ticket: Tensor, cotangent: Tensor, types: str, extents: list[int]
 ) -> list[Tensor]:
+    if torch.is_grad_enabled():
+        raise NotImplementedError(
+            "a compiled lookup has no second derivative, but got create_graph=True"
+        )
     saved = _saved.get(int(ticket))
     if saved is None:
         raise RuntimeError(

@@ -12,6 +12,7 @@ from torch.distributed.tensor.placement_types import _StridedShard
 
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
+from shardroute.torch._collective import collective
 from shardroute.torch._meeting import announce
 from shardroute.torch._programs import Description, describes
 from shardroute.torch._site import Site
@@ -23,6 +24,7 @@ _REPLICATE = -(2**31)
 """Among the dimensions that a mesh's axes cut, since a graph can hold no `Placement`."""
 
 
+@collective
 def distribute(
     tensor: Tensor | None,
     mesh: DeviceMesh | None = None,
@@ -30,19 +32,23 @@ def distribute(
     *,
     src: int = 0,
     group: dist.ProcessGroup | None = None,
-    dim: int = 0,
+    dim: int | None = None,
     sizes: Sequence[int] | None = None,
     zigzag: bool = False,
 ) -> Tensor:
     """Cuts the tensor of rank `src` over all ranks. Its gradient is assembled there again.
 
-    With a `mesh`, gives a DTensor with those `placements`, by default `Shard(dim)` on each axis.
-    Otherwise gives each rank of `group` its block of `dim`: even, of the given `sizes`, or in
-    `zigzag` layout. `src` counts the ranks of the mesh or the group.
+    With a `mesh`, gives a DTensor on its device with those `placements`, or `Shard(dim)` on each
+    axis. Otherwise gives each rank of `group` its block of `dim`: even, of the given `sizes`, or
+    in `zigzag` layout. `dim` is by default 0. `src` counts the ranks of the mesh or the group.
 
     The other ranks may give None, except under `torch.compile`: there they give any tensor with
     the same shape, type and `requires_grad`, of which one expanded from a scalar is the cheapest.
     """
+    if mesh is not None and not isinstance(mesh, DeviceMesh):
+        raise TypeError(f"mesh must be a DeviceMesh, but got {type(mesh).__name__}; see group")
+    if placements is not None and dim is not None:
+        raise ValueError(f"placements name their own dimensions, but got dim={dim} too")
     if mesh is None and placements is not None:
         raise ValueError("placements need a mesh, but got none")
     if mesh is not None and (group is not None or sizes is not None or zigzag):
@@ -52,9 +58,11 @@ def distribute(
         tensor = _like_the_source(tensor, mesh, group, src)
     elif tensor is None:
         raise TypeError("under torch.compile, every rank must give a tensor, but got None")
-    attributes = src, tuple(tensor.shape), cuts, dim, frozen(sizes), zigzag
+    attributes = src, tuple(tensor.shape), cuts, dim or 0, frozen(sizes), zigzag
     if tensor.ndim > 0 and _own_rank(mesh, group) != src:
         tensor = tensor[:0]
+    if mesh is not None and tensor.device.type != mesh.device_type:
+        tensor = tensor.to(mesh.device_type)
     return apply("distribute", attributes, (tensor,), group if mesh is None else mesh)[0]
 
 

@@ -7,35 +7,34 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.utils._pytree import tree_leaves
 
 from shardroute.torch._lookups import getitem, index_select
-from shardroute.torch._planned import PlannedIndex
+from shardroute.torch._planned import unwrap
 from shardroute.torch._values import ELEMENT_TYPES, INDEX_TYPES
 
-_ORIGINAL = inspect.getattr_static(DTensor, "__torch_function__")
+_HOOK = "__torch_function__"
+_NO_HOOK = inspect.getattr_static(DTensor, _HOOK)
+_BACKWARDS = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 
 
 class intercept:
     """Routes `torch.index_select`, `Tensor.index_select` and `table[index]` on DTensors through us.
 
-    That is for one tensor of int32 or int64 as the index; all else stays PyTorch's. A call switches
-    it for the whole process, and as a context manager it switches back at the end.
+    That is where the index is one DTensor of int32 or int64, or a plan of one; all else stays
+    PyTorch's. A call switches it for the whole process, and as a context manager it switches back
+    at the end.
     """
 
     def __init__(self, enabled: bool = True) -> None:
-        self._was_enabled = inspect.getattr_static(DTensor, "__torch_function__") is not _ORIGINAL
-        _switch(enabled)
+        self._before = inspect.getattr_static(DTensor, _HOOK)
+        setattr(DTensor, _HOOK, classmethod(_torch_function) if enabled else _NO_HOOK)
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        _switch(self._was_enabled)
-
-
-def _switch(enabled: bool) -> None:
-    hook: object = classmethod(_torch_function) if enabled else _ORIGINAL
-    DTensor.__torch_function__ = hook  # type: ignore[assignment,method-assign]
+        setattr(DTensor, _HOOK, self._before)
 
 
 def _torch_function(
@@ -57,24 +56,36 @@ def _torch_function(
         is_plain = len(given) == 3 and isinstance(dim, int)
         if is_plain and _is_ours(table, index) and len(index.shape) == 1:
             return index_select(table, dim, index)
+    for kind in types:
+        if kind is not Tensor and not issubclass(kind, DTensor):
+            return NotImplemented
+    if function in _BACKWARDS:
+        return _backward(function, args, kwargs)
     with torch._C.DisableTorchFunctionSubclass():
         return function(*args, **kwargs)
 
 
+def _backward(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Unhooks only its own arguments, since a checkpoint's lookups run again within it."""
+    tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, DTensor)]
+    for tensor in tensors:
+        vars(tensor)[_HOOK] = _NO_HOOK
+    try:
+        return function(*args, **kwargs)
+    finally:
+        for tensor in tensors:
+            vars(tensor).pop(_HOOK, None)
+
+
 def _is_ours(table: Any, index: Any) -> bool:
-    if type(table) is not DTensor or table.ndim == 0 or table.dtype not in ELEMENT_TYPES:
-        return False
-    if isinstance(index, PlannedIndex):
-        return True
-    if not isinstance(index, Tensor) or index.dtype not in INDEX_TYPES:
-        return False
-    if not isinstance(index, DTensor):
-        # PyTorch takes a local scalar for an integer, and gives a DTensor.
-        return index.ndim > 0 and _has_plain_placements(table)
-    return _has_plain_placements(table) and _has_plain_placements(index)
+    """PyTorch takes a local index for a replicated one, and a scalar for a view."""
+    index = unwrap(index)[0]
+    return _is_known(table, ELEMENT_TYPES) and _is_known(index, INDEX_TYPES)
 
 
-def _has_plain_placements(tensor: DTensor) -> bool:
+def _is_known(tensor: Any, dtypes: Any) -> bool:
+    if type(tensor) is not DTensor or tensor.ndim == 0 or tensor.dtype not in dtypes:
+        return False
     return all(
         type(each) in (Shard, Replicate) or (type(each) is Partial and each.reduce_op == "sum")
         for each in tensor.placements

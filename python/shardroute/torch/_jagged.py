@@ -10,12 +10,14 @@ from torch import Tensor
 
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
+from shardroute.torch._collective import collective
 from shardroute.torch._lookups import index_select
 from shardroute.torch._programs import Description, describes
 from shardroute.torch._site import Site
 from shardroute.torch._values import Shape, Value
 
 
+@collective
 def jagged_all_to_all(
     lengths: Tensor,
     values: Tensor,

@@ -16,12 +16,14 @@ from torch.distributed.tensor import DTensor
 from shardroute._options import Options
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
+from shardroute.torch._collective import collective
 from shardroute.torch._planned import PlannedIndex, unwrap
 from shardroute.torch._programs import Description, describes
 from shardroute.torch._site import Site
 from shardroute.torch._values import REPLICATE, Cut, Placed, Shape, Value, replaced
 
 
+@collective
 def index_select(
     input: Tensor,
     dim: int,
@@ -43,6 +45,7 @@ def index_select(
     return apply("index_select", attributes, (input, positions), group, options, token)[0]
 
 
+@collective
 def getitem(
     input: Tensor,
     index: Tensor | PlannedIndex,
@@ -67,6 +70,7 @@ def getitem(
     return apply("getitem", attributes, (input, positions), group, options, token)[0]
 
 
+@collective
 def index_add(
     input: Tensor,
     dim: int,
@@ -100,6 +104,8 @@ def table_and_index(
     rows, positions = _values.of_tensor(table, "the table"), _values.of_index(index, "the index")
     if positions.is_dtensor:
         _values.require_same_kind(positions, "the index", rows, "the table")
+    elif positions.ndim == 0:
+        raise ValueError("a local index has 0 dimensions, but must have at least 1")
     dim = _values.dimension(dim, rows.ndim, "the table")
     return (
         dim,

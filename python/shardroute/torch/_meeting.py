@@ -29,6 +29,16 @@ class Report(NamedTuple):
     news: Any = None
 
 
+def shared(error: Exception) -> Exception:
+    """Marks an error that the peers have too, or have been told of."""
+    vars(error)["_shardroute_is_shared"] = True
+    return error
+
+
+def is_shared(error: Exception) -> bool:
+    return "_shardroute_is_shared" in vars(error)
+
+
 def _share(hosts: Hosts, mine: Report) -> list[Report]:
     return [Report(*json.loads(each)) for each in hosts.all_gather(json.dumps(mine).encode())]
 
@@ -47,8 +57,12 @@ def confer(hosts: Hosts, mine: Report) -> list[Report]:
 
 def announce(hosts: Hosts, call: str, news: Any) -> list[Any]:
     """Every rank's news, which JSON can hold."""
-    hosts.all_equal(NO_PLAN)
-    return [report.news for report in confer(hosts, Report(call, news=news))]
+    try:
+        hosts.all_equal(NO_PLAN)
+        return [report.news for report in confer(hosts, Report(call, news=news))]
+    except Exception as error:
+        shared(error)
+        raise
 
 
 def refuse(hosts: Hosts, error: Exception) -> None:

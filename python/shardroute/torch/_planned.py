@@ -7,11 +7,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from shardroute.torch._plan_cache import PlanCache
+from shardroute.torch._runner import PlansByRunner
 from shardroute.torch._values import of_index
 
 _numbers = itertools.count()
-_caches: weakref.WeakValueDictionary[int, PlanCache] = weakref.WeakValueDictionary()
+_caches: weakref.WeakValueDictionary[int, PlansByRunner] = weakref.WeakValueDictionary()
 
 
 class PlannedIndex:
@@ -21,7 +21,7 @@ class PlannedIndex:
         of_index(index, "the index")
         number = next(_numbers)
         self._index = index.clone(memory_format=torch.contiguous_format)
-        self._plans = _caches[number] = PlanCache()
+        self._plans = _caches[number] = PlansByRunner()
         # A tensor, so that one compiled graph serves all planned indices.
         self._token = torch.tensor([number], device="cpu")
 
@@ -36,7 +36,7 @@ class PlannedIndex:
 def plan(index: Tensor) -> PlannedIndex:
     """Stands for `index`, as it is now, in any op. All ranks must plan theirs.
 
-    The first call with each layout of the table checks the positions and routes them. Later calls
+    The first call with each layout of the table checks all positions and routes them. Later calls
     are one exchange of exactly the rows that are needed.
     """
     return PlannedIndex(index)
@@ -49,7 +49,7 @@ def unwrap(index: Tensor | PlannedIndex) -> tuple[Tensor, Tensor | None]:
     return index, None
 
 
-def plans_of(token: Tensor | None) -> PlanCache | None:
+def plans_of(token: Tensor | None) -> PlansByRunner | None:
     if token is None:
         return None
     plans = _caches.get(int(token))

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -28,6 +29,10 @@ _SUSPICIOUS_COMPILATIONS = 32
 _LARGE_BYTES = 4 << 20
 
 _log = logging.getLogger("shardroute")
+
+
+class PlansByRunner(weakref.WeakKeyDictionary["Runner", PlanCache]):
+    """Those of a planned index, which may outlive a world."""
 
 
 class Saved(NamedTuple):
@@ -57,9 +62,10 @@ class Runner:
         request: Request,
         inputs: list[Tensor],
         outputs: Sequence[Output],
-        planned: PlanCache | None,
+        planned: PlansByRunner | None,
     ) -> tuple[list[Tensor], Saved | None]:
-        entry = self._find(task, request, inputs, self.plans if planned is None else planned)
+        cache = self.plans if planned is None else planned.setdefault(self, PlanCache())
+        entry = self._find(task, request, inputs, cache)
         if task.invariant is not None:
             inputs = inputs[: task.invariant] + inputs[task.invariant + 1 :]
         native = entry.plan._native
@@ -94,9 +100,7 @@ class Runner:
         except Exception:
             self._stand_in(call, *residual)
             raise
-        call(read, list(map(to_dlpack, results)), *residual, self.waits)
-        if not self.waits:
-            self._count_call()
+        self._call(call, read, list(map(to_dlpack, results)), *residual)
         return results
 
     def _allocate(self, output: Output) -> Tensor:
@@ -108,14 +112,16 @@ class Runner:
     def _stand_in(self, call: Callable[..., None], *residual: _core.Residual | None) -> None:
         """The library refuses a call without tensors, and sees to it that the peers learn of it."""
         with suppress(ValueError):
-            call([], [], *residual, self.waits)
-        if not self.waits:
-            self._count_call()
+            self._call(call, [], [], *residual)
 
-    def _count_call(self) -> None:
-        self._calls += 1
-        if self._calls % CALLS_BETWEEN_LOOKS == 0:
-            self.world._native.wait_lagging()
+    def _call(self, call: Callable[..., None], *arguments: object) -> None:
+        try:
+            call(*arguments, self.waits)
+        finally:
+            # A call that is refused counts too, since it does on the peers.
+            self._calls += 1
+            if not self.waits and self._calls % CALLS_BETWEEN_LOOKS == 0:
+                self.world._native.wait_lagging()
 
     def _find(self, task: Task, request: Request, inputs: list[Tensor], cache: PlanCache) -> Entry:
         matching = cache.matching(request)
@@ -152,7 +158,8 @@ class Runner:
         invariants = [] if task.invariant is None else [inputs[task.invariant].contiguous()]
         plan = executable.prepare(*invariants)
         self.compilations += 1
-        self._warn_of_churn(task)
+        if task.invariant is None:
+            self._warn_of_churn(task)
         return Entry(self.compilations, task, request, plan)
 
     def _warn_of_churn(self, task: Task) -> None:
@@ -166,5 +173,7 @@ class Runner:
 
 
 def _capsule(tensor: Tensor) -> object:
-    # DLPack has no word for a negation that PyTorch has put off.
+    # DLPack has no word for zeros that have no memory, or for a negation that has been put off.
+    if tensor._is_zerotensor():
+        tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
     return to_dlpack(tensor.resolve_neg().contiguous())

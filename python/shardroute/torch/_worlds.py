@@ -15,7 +15,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from shardroute import _core, _libraries
 from shardroute._errors import UnavailableError
 from shardroute._world import World
-from shardroute.torch._meeting import Hosts
+from shardroute.torch._meeting import Hosts, refuse
 from shardroute.torch._runner import Runner
 from shardroute.torch._site import Site
 from shardroute.torch._transport import Address, GroupTransport, default_group, name_of
@@ -34,8 +34,7 @@ class _CudaWorld(World):
     def __init__(self, transport: GroupTransport, device: torch.device, timeout: float) -> None:
         self._backend = _libraries.load("_cuda")
         self._device = device
-        with torch.cuda.device(device):
-            super().__init__(self._backend.world(transport, device.index, timeout))
+        super().__init__(self._backend.world(transport, device.index, timeout))
 
     def _before_call(self) -> None:
         self._backend.use_stream(self._native, torch.cuda.current_stream(self._device).cuda_stream)
@@ -49,6 +48,9 @@ class Job:
         self.runners: dict[tuple[Address, torch.device], Runner] = {}
         self.calls: dict[Hashable, Any] = {}
         """Recent calls by their signatures, so that they need not be described again."""
+        self.untold: dict[Address, Exception] = {}
+        """Calls that failed while they were traced. No collective may run then, so the next call
+        first fails the one that the peers are still in."""
         self._settings = settings
         self._hosts: dict[Address, Hosts] = {}
 
@@ -57,11 +59,13 @@ class Job:
         runner = self.runners.get((address, device))
         if runner is None:
             runner = self.runners[address, device] = self._connect(address, device)
+        if self.untold and runner.waits and (error := self.untold.pop(address, None)):
+            refuse(runner.hosts, error)
         return runner
 
     def hosts(self, address: Address) -> Hosts:
         """Collective the first time."""
-        if address not in self._hosts:
+        if address not in self._hosts or self.untold:
             try:
                 self._hosts[address] = self.runner(address, CPU).hosts
             except UnavailableError as error:
@@ -79,8 +83,10 @@ class Job:
             native = _core.process_world(transport, timeout, settings.share_memory)
             return Runner(World(native), device, native, settings.max_plans)
         if device.type == "cuda":
-            hosts = self.hosts(address)
-            return Runner(_CudaWorld(transport, device, timeout), device, hosts, settings.max_plans)
+            # A group with only NCCL introduces the ranks on the current device.
+            with torch.cuda.device(device):
+                hosts, world = self.hosts(address), _CudaWorld(transport, device, timeout)
+            return Runner(world, device, hosts, settings.max_plans)
         raise ValueError(f"the tensors are on {device}, but must be on the CPU or on CUDA")
 
 
@@ -102,23 +108,27 @@ def _end_job() -> None:
 
 
 def configure(
-    *, timeout: float | None = None, share_memory: bool = True, max_plans: int = 64
+    *, timeout: float | None = None, share_memory: bool | None = None, max_plans: int | None = None
 ) -> None:
-    """Sets all of these for later calls, and drops the worlds and plans so far. Collective then.
+    """Changes the settings that are given, and drops the worlds and plans so far. Collective then.
 
-    `timeout` is how many seconds a rank waits for its peers, by default as long as its group does.
+    `timeout` is how many seconds a rank waits for its peers, at first as long as its group does.
     Without `share_memory`, CPU ranks of one host exchange through the group too. Each world keeps
     the `max_plans` plans that it used last, each with its workspace.
     """
     global _settings
-    if operator.index(max_plans) < 1:
+    if max_plans is not None and operator.index(max_plans) < 1:
         raise ValueError(f"max_plans is {max_plans}, but must be at least 1")
     if timeout is not None and not timeout > 0:
         raise ValueError(f"the time-out is {timeout}, but must be a positive number of seconds")
     try:
         check()
     finally:
-        _settings = _Settings(timeout and float(timeout), bool(share_memory), max_plans)
+        _settings = _Settings(
+            _settings.timeout if timeout is None else float(timeout),
+            _settings.share_memory if share_memory is None else bool(share_memory),
+            max_plans or _settings.max_plans,
+        )
         _end_job()
 
 
@@ -129,9 +139,16 @@ def check() -> None:
     """
     if not dist.is_initialized():
         return
+    # Each world has its turn whatever the others raise, since not all ranks are in all of them.
+    faults = []
     for runner in list(current_job().runners.values()):
-        if not runner.waits:
-            runner.world.wait()
+        try:
+            if not runner.waits:
+                runner.world.wait()
+        except Exception as fault:
+            faults.append(fault)
+    if faults:
+        raise faults[0]
 
 
 def world(

@@ -41,4 +41,4 @@ def same_numbers_on_all_ranks():
 @pytest.fixture
 def configure():
     yield sr.configure
-    sr.configure()
+    sr.configure(timeout=180, share_memory=True, max_plans=64)

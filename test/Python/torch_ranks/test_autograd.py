@@ -61,6 +61,12 @@ def test_a_gradient_that_lies_otherwise_than_the_result(mesh):
     assert table.grad.full_tensor().tolist() == [1, 1, 0, 0, 2]
 
 
+def test_a_gradient_of_zeros_that_have_no_memory():
+    table = torch.ones(2, requires_grad=True)
+    sr.getitem(table, torch.tensor([1])).sgn().sum().backward()
+    assert table.grad.tolist() == [0, 0]
+
+
 def test_a_second_backward_needs_retain_graph():
     table, loss = small_lookup()
     loss.backward(retain_graph=True)
@@ -97,7 +103,7 @@ def test_derivatives_that_do_not_exist_are_refused():
         torch.autograd.grad(loss, table, create_graph=True)
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="no forward-mode"):
         sr.getitem(forward_ad.make_dual(torch.ones(2), torch.ones(2)), torch.tensor([0]))
-    with pytest.raises(RuntimeError):
+    with pytest.raises(NotImplementedError, match="no rule for vmap"):
         torch.vmap(sr.getitem, (None, 0))(torch.ones(2), torch.tensor([[0], [1]]))
 
 

@@ -82,8 +82,12 @@ def test_planned_indices_of_one_shape_keep_their_own_routes():
     assert sr.getitem(TABLE, copy.deepcopy(first)).tolist() == [1, 9]
 
 
-def test_plans_go_with_their_index():
+def test_plans_go_with_their_world_and_with_their_index(configure):
     planned = sr.plan(torch.tensor([1, 9]))
+    sr.getitem(TABLE, planned)
+    configure()
+    gc.collect()
+    assert not planned._plans
     sr.getitem(TABLE, planned)
     plans = weakref.ref(planned._plans)
     assert len(plans()) == 1

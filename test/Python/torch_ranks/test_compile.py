@@ -12,6 +12,7 @@ from shardroute import Options
 from shardroute.torch import _custom_ops
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.distributed.tensor import Shard
+from torch.utils.checkpoint import checkpoint
 
 
 def traced(function, backend="aot_eager", **keywords):
@@ -110,7 +111,9 @@ def test_bags(mesh):
 
 def test_distribute_and_convolve():
     def ours(signal, weight):
-        return sr.causal_conv1d(sr.distribute(signal, dim=2, zigzag=True), weight, groups=2)
+        return sr.causal_conv1d(
+            sr.distribute(signal, dim=2, zigzag=True), weight, zigzag=True, groups=2
+        )
 
     compare(
         traced(ours),
@@ -147,3 +150,33 @@ def test_a_bad_position_and_what_a_graph_leaves_behind():
         ours(table, torch.tensor([4 * rank()]))
     gc.collect()
     assert not _custom_ops._saved
+
+
+def test_offsets_of_a_second_size():
+    ours = traced(
+        lambda offsets: sr.embedding_bag(torch.arange(4), torch.ones(2, 1), offsets, mode="sum")
+    )
+    for bags in (3, 4):
+        assert ours(torch.arange(bags)).flatten().tolist() == [1] * (bags - 1) + [5 - bags]
+
+
+def test_within_a_checkpoint():
+    def ours(table, index):
+        return checkpoint(lambda t: sr.getitem(t, index).square(), table, use_reentrant=False)
+
+    asks = Blocks([3, 4])
+    compare(traced(ours), lambda t, i: t[i].square(), lookup_arguments(Blocks([5, 4]), asks), asks)
+
+
+def test_a_second_derivative_is_refused():
+    table = torch.ones(2, requires_grad=True)
+    loss = traced(lambda t: sr.getitem(t, torch.tensor([3])).square().sum())(table)
+    with pytest.raises(RuntimeError, match="create_graph"):
+        torch.autograd.grad(loss, table, create_graph=True)
+
+
+def test_a_call_that_one_rank_cannot_trace_fails_on_both():
+    ours, table = traced(sr.getitem), torch.tensor([5.0 + rank()])
+    with pytest.raises(Exception, match=r"the index has torch\.float32"):
+        ours(table, torch.zeros(1, dtype=torch.float32 if rank() else torch.int64))
+    assert ours(table * 2, torch.tensor([1 - rank()])).tolist() == [12 - 2 * rank()]

@@ -3,7 +3,7 @@
 import pytest
 import shardroute.torch as sr
 import torch.nn.functional as F
-from layouts import Everywhere, On, Zigzag, compare, numbers
+from layouts import Blocks, Everywhere, On, Zigzag, compare, numbers, ragged
 from torch.distributed.tensor import Replicate, Shard
 
 
@@ -26,12 +26,27 @@ def test_on_zigzag_shards(length, weight, groups, dilation, stated):
         (numbers(*weight), Everywhere()),
         (numbers(weight[0]), Everywhere()),
     ]
-    keywords = {"dilation": dilation, "groups": groups, "length": length if stated else None}
+    keywords = {
+        "zigzag": True,
+        "dilation": dilation,
+        "groups": groups,
+        "length": length if stated else None,
+    }
     compare(
         lambda *tensors: sr.causal_conv1d(*tensors, **keywords),
         whole_convolution(dilation, groups),
         arguments,
         Zigzag(2),
+    )
+
+
+def test_on_blocks_of_any_size():
+    layout = Blocks(ragged(11), 2)
+    compare(
+        lambda *tensors: sr.causal_conv1d(*tensors, zigzag=False),
+        whole_convolution(),
+        [(numbers(2, 2, 11), layout), (numbers(3, 2, 4), Everywhere())],
+        layout,
     )
 
 

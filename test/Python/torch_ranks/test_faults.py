@@ -1,5 +1,7 @@
 """A mistake on one rank is an error on all, after which the next call works."""
 
+from contextlib import nullcontext, suppress
+
 import pytest
 import shardroute
 import shardroute.torch as sr
@@ -60,6 +62,12 @@ def test_a_bucket_that_overflows():
         (lambda: sr.getitem(TABLE, [0, 1]), "must be a tensor, but got list"),
         (lambda: sr.getitem(TABLE.to_sparse(), INDEX), "must be dense"),
         (lambda: sr.getitem(TABLE, INDEX, dim=2), "has 2 dimensions, so it has no dimension 2"),
+        (lambda: sr.getitem(TABLE, INDEX, sizes=3), "not iterable"),
+        (lambda: sr.getitem(TABLE), "missing 1 required"),
+        (lambda: sr.getitem(TABLE, INDEX, ignore=INDEX[0]), "must be a Python number"),
+        (lambda: sr.index_select(TABLE, 0, INDEX[0]), "must have at least 1"),
+        (lambda: sr.distribute(TABLE, torch.distributed.group.WORLD), "must be a DeviceMesh"),
+        (lambda: sr.causal_conv1d(TABLE[None], TABLE[None]), "needs zigzag=True or zigzag=False"),
         (lambda: sr.getitem(TABLE, INDEX, sizes=[4]), "must be one for each of 3 ranks"),
         (lambda: sr.getitem(TABLE, INDEX.to("meta")), "are on cpu and meta"),
         (lambda: sr.getitem(TABLE, INDEX, options="padded"), "must be shardroute.Options"),
@@ -151,6 +159,28 @@ class TestWithoutWaiting:
             sr.getitem(TABLE, INDEX, **self.KNOWN)
         with pytest.raises(IndexError, match="position 99"):
             sr.getitem(TABLE, INDEX, **self.KNOWN)
+
+    def test_a_call_that_one_rank_has_refused_counts_there_too(self):
+        sr.getitem(TABLE, INDEX, **self.KNOWN)
+        with suppress(ValueError):
+            sr.getitem(TABLE, on_one_rank(INDEX[:1], INDEX), **self.KNOWN)
+        with pytest.raises(ValueError, match=r"has shape \[1\]"):
+            sr.check()
+        for _ in range(CALLS_BETWEEN_LOOKS):
+            sr.getitem(TABLE, INDEX, **self.KNOWN)
+
+    def test_a_check_goes_through_all_worlds(self):
+        pair = torch.distributed.new_group([0, 1])
+        if rank() < 2:
+            sr.world(pair)
+            # Before the world of all three, whose third rank would otherwise be left waiting.
+            runners = current_job().runners
+            for key in reversed(list(runners)):
+                runners[key] = runners.pop(key)
+                runners[key].waits = False
+            sr.getitem(TABLE, INDEX * 99, group=pair)
+        with pytest.raises(IndexError) if rank() < 2 else nullcontext():
+            sr.check()
 
     def test_the_hosts_meet_only_for_sizes_that_are_not_stated(self, runner, monkeypatch):
         sr.getitem(TABLE, INDEX, **self.KNOWN), sr.getitem(TABLE, INDEX)

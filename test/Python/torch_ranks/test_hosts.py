@@ -1,5 +1,9 @@
 """What travels through shared memory, and what through the group."""
 
+import os
+import signal
+import threading
+
 import pytest
 import shardroute
 import shardroute.torch as sr
@@ -78,3 +82,17 @@ def test_a_rank_that_stays_away_is_named(configure, share_memory):
             with pytest.raises(shardroute.AbortedError, match="rank 1"):
                 sr.getitem(torch.zeros(1), torch.tensor([0]), group=group)
     dist.barrier()
+
+
+def test_an_interrupt_ends_a_wait(configure):
+    configure()
+    world = sr.world()
+    if rank() == 0:
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            world.wait()
+    dist.barrier()
+    with pytest.raises(shardroute.AbortedError, match="interrupted"):
+        # Rank 0 had done its part of the first.
+        world.wait()
+        world.wait()

@@ -5,6 +5,8 @@ import shardroute.torch as sr
 import torch
 from layouts import On, compare, numbers
 from torch.distributed.tensor import Replicate, Shard
+from torch.distributed.tensor.experimental import implicit_replication
+from torch.utils.checkpoint import checkpoint
 
 SPELLINGS = {
     "brackets": lambda t, i: t[i],
@@ -36,11 +38,39 @@ def test_lookups_are_ours(mesh, spelling):
         compare(ours, spelling, [(numbers(10, 3), rows), (torch.randint(10, (7,)), rows)], rows)
 
 
-def test_a_planned_index_and_a_local_one(table):
+def test_a_planned_index(mesh, table):
     index = torch.tensor([5, 0])
     with sr.intercept():
-        torch.testing.assert_close(table[index], table.full_tensor()[index])
-        torch.testing.assert_close(table[sr.plan(index)], table.full_tensor()[index])
+        rows = table[sr.plan(On(mesh, Shard(0)).cut(index))]
+    torch.testing.assert_close(rows.full_tensor(), table.full_tensor()[index])
+
+
+def test_a_local_index_keeps_its_meaning(table):
+    with sr.intercept(), implicit_replication():
+        assert not is_ours(table[torch.tensor([5, 0])])
+
+
+@pytest.mark.parametrize("spelling", [SPELLINGS["brackets"], SPELLINGS["function"]])
+def test_a_checkpoint_repeats_our_lookup(mesh, spelling):
+    def ours(table, index):
+        rows = checkpoint(lambda t: spelling(t, index).square(), table, use_reentrant=False)
+        torch.autograd.grad(rows.sum(), table, retain_graph=True)
+        return rows
+
+    rows = On(mesh, Shard(0))
+    arguments = [(numbers(10, 3), rows), (torch.randint(10, (7,)), rows)]
+    with sr.intercept():
+        compare(ours, lambda t, i: t[i].square(), arguments, rows)
+
+
+def test_other_subclasses_keep_their_say(table):
+    class Other:
+        @classmethod
+        def __torch_function__(cls, *arguments, **keywords):
+            return "mine"
+
+    with sr.intercept():
+        assert torch.add(table, Other()) == "mine"
 
 
 def test_other_keys_stay_pytorchs(mesh, table):
