@@ -138,7 +138,7 @@ Result<std::string> readProgramFile(const std::string &path) {
     return invalidArgument(path, ": cannot open: ", toString(file.takeError()));
   const llvm::scope_exit closer([&] {
     if (path != "-")
-      (void)fs::closeFile(*file);
+      std::ignore = fs::closeFile(*file);
   });
   // A pipe has the size zero.
   fs::file_status facts;

@@ -13,7 +13,7 @@ function(add_fuzzer name harness)
   add_executable(fuzz-${name} ${harness} ${sources} ${PROJECT_SOURCE_DIR}/lib/Runtime/Layout.cpp
     ${PROJECT_SOURCE_DIR}/lib/Runtime/Part.cpp)
   set(sanitizers ${CMAKE_REQUIRED_FLAGS} -fno-sanitize=vptr -fno-sanitize-recover=all)
-  target_compile_options(fuzz-${name} PRIVATE ${sanitizers} -O1)
+  target_compile_options(fuzz-${name} PRIVATE ${sanitizers} -O1 -gline-tables-only)
   target_link_options(fuzz-${name} PRIVATE ${sanitizers})
   target_link_libraries(fuzz-${name} PRIVATE ShardRouteDialect)
   add_test(NAME fuzz-${name} COMMAND fuzz-${name} -runs=0 ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})

@@ -51,6 +51,7 @@ void readAs(ElementType type, std::string_view bytes) {
 
 } // namespace
 
+// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   using enum ElementType;
   const std::string_view bytes(data, size);

@@ -50,7 +50,7 @@ Pipelines:
 } // namespace
 
 // MlirOptMain's own main would refuse a byte-order mark, and delete the output file on failure.
-int main(int argc, char **argv) {
+int main(int argc, char **argv) try {
   llvm::InitLLVM session(argc, argv);
   shardroute::tool::exitWhenOutOfMemory("shard-opt");
   mlir::DialectRegistry registry;
@@ -86,4 +86,6 @@ int main(int argc, char **argv) {
   output->os() << result;
   output->keep();
   return 0;
+} catch (const std::exception &error) {
+  return fail(error.what());
 }
