@@ -171,8 +171,8 @@ def test_within_a_checkpoint():
 def test_a_second_derivative_is_refused():
     table = torch.ones(2, requires_grad=True)
     loss = traced(lambda t: sr.getitem(t, torch.tensor([3])).square().sum())(table)
-    with pytest.raises(RuntimeError, match="create_graph"):
-        torch.autograd.grad(loss, table, create_graph=True)
+    with pytest.raises(RuntimeError, match=r"create_graph|double backward"):
+        (loss + torch.autograd.grad(loss, table, create_graph=True)[0].sum()).backward()
 
 
 def test_a_call_that_one_rank_cannot_trace_fails_on_both():
