@@ -82,7 +82,7 @@ def _apply_traced(
         call = Call(op, site, attributes, chosen, tensors, token is not None)
     except (TypeError, ValueError) as error:
         if not any(each.is_cuda for each in tensors):
-            current_job().untold[site.address] = error
+            current_job().tell_later(site.address, error)
         raise
     return run(call, tensors, token, is_traced=True)
 

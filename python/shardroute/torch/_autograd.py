@@ -1,6 +1,6 @@
 """Calls as nodes of autograd's graph. Every op with gradients has one result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -20,7 +20,7 @@ def run(
     if torch._C._are_functorch_transforms_active():
         raise NotImplementedError(f"{call.task.op} has no rule for vmap or for torch.func")
     if call.task.gradients:
-        return (ShardRoute.apply(call, token, is_traced, *tensors),)  # type: ignore[no-untyped-call]
+        return (_record(call, token, is_traced, *tensors),)
     return call.forward(tensors, token, is_traced)[0]
 
 
@@ -36,8 +36,8 @@ class ShardRoute(Function):
         if isinstance(saved, Saved):
             ctx.saved = saved
             # Only a second derivative reads the index, so only that minds if it has changed.
-            ctx.token, ctx.plans = token, plans_of(token)
-            ctx.save_for_backward(*[None if t.is_floating_point() else t for t in tensors])
+            ctx.token, ctx.plans = token, None if token is None else plans_of(token)
+            ctx.save_for_backward(*map(tensors.__getitem__, call.indices))
         else:
             ctx.save_for_backward(saved)
         return result
@@ -65,23 +65,26 @@ class ShardRoute(Function):
         return None, None, None, *[next(rest) if wanted else None for wanted in call.gradients]
 
 
+# `Function.apply` less its preamble for functorch, which `run` has ruled out.
+_record: Callable[..., Tensor] = super(Function, ShardRoute).apply
+
+
 class ShardRouteAdjoint(Function):
     """The backward of a linear op. Its own backward is that op again."""
 
     @staticmethod
-    def forward(
-        ctx: Any, first: Any, cotangent: Tensor, *indices: Tensor | None
-    ) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, first: Any, cotangent: Tensor, *indices: Tensor) -> tuple[Tensor, ...]:
         ctx.call, ctx.token, ctx.plans = first.call, first.token, first.plans
         ctx.save_for_backward(*indices)
         return tuple(first.call.backward(first.saved, cotangent))
 
     @staticmethod
     def backward(ctx: Any, *tangents: Tensor) -> tuple[Tensor | None, ...]:
-        call, indices, rest = ctx.call, ctx.saved_tensors, iter(tangents)
+        call, rest = ctx.call, iter(tangents)
+        indices = dict(zip(call.indices, ctx.saved_tensors, strict=True))
         tensors = [
-            next(rest) if wanted else call.zeros_like(number) if index is None else index
-            for number, (wanted, index) in enumerate(zip(call.gradients, indices, strict=True))
+            next(rest) if wanted else indices[n] if n in indices else call.zeros_like(n)
+            for n, wanted in enumerate(call.gradients)
         ]
         (result,) = run(call.for_other(tensors), tensors, ctx.token, is_traced=False)
         return None, result, *[None] * len(indices)

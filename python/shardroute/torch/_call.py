@@ -13,11 +13,13 @@ from shardroute.torch import _custom_ops
 from shardroute.torch._meeting import shared
 from shardroute.torch._planned import plans_of
 from shardroute.torch._programs import OPS, summarize, write
-from shardroute.torch._runner import Saved
+from shardroute.torch._runner import Runner, Saved
 from shardroute.torch._site import Site
 from shardroute.torch._task import Output, Request, Task
 from shardroute.torch._values import Value
 from shardroute.torch._worlds import current_job
+
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 PLANNED_ARGUMENT = 1
 """Every op that has an index takes it second."""
@@ -52,9 +54,11 @@ class Call:
             any(self.gradients),
             invariant,
         )
+        self.indices = [n for n, each in enumerate(arguments) if not each.dtype.is_floating_point]
         self.is_linear = description.is_linear
         self._recipe = op, site, attributes, options
         self._arguments = arguments
+        self._runner: Runner | None = None
         self._wholes = [argument.whole for argument in arguments]
         self._request = Request.of(self.task, [each.local for each in arguments], self._wholes)
         self._results = _Outputs(site, description.results)
@@ -74,7 +78,7 @@ class Call:
     def forward(
         self, tensors: Sequence[Tensor], token: Tensor | None, is_traced: bool
     ) -> tuple[list[Tensor], Saved | Tensor | None]:
-        inputs = [t._local_tensor if isinstance(t, DTensor) else t for t in tensors]
+        inputs = [t._local_tensor if type(t) is DTensor else t for t in tensors]
         outputs = self._results.local
         saved: Saved | Tensor | None
         try:
@@ -82,10 +86,11 @@ class Call:
                 results, saved = _custom_ops.forward(
                     self.task, inputs, self._wholes, outputs, token
                 )
-            else:
-                runner = current_job().runner(self.task.address, self.device)
-                plans = plans_of(token)
-                results, saved = runner.forward(self.task, self._request, inputs, outputs, plans)
+                return self._results.wrap(results), saved
+            if self._runner is None:
+                self._runner = current_job().runner(self.task.address, self.device)
+            plans = None if token is None else plans_of(token)
+            results, saved = self._runner.forward(self.task, self._request, inputs, outputs, plans)
         except Exception as error:
             if isinstance(error, ValueError):
                 shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs)
@@ -94,16 +99,15 @@ class Call:
                 )
             shared(error)
             raise
-        return self._results.wrap(results), saved
+        return self._results.wrap_unseen(results), saved
 
     def backward(self, saved: Saved | Tensor, cotangent: Tensor) -> list[Tensor]:
         """The gradients that are wanted."""
         local, outputs = self._results.unwrap(cotangent), self._gradients.local
         if isinstance(saved, Saved):
             gradients = saved.runner.backward(saved, _arrived(local), outputs)
-        else:
-            gradients = _custom_ops.backward(saved, local, outputs)
-        return self._gradients.wrap(gradients)
+            return self._gradients.wrap_unseen(gradients)
+        return self._gradients.wrap(_custom_ops.backward(saved, local, outputs))
 
 
 class _Outputs:
@@ -112,13 +116,19 @@ class _Outputs:
     def __init__(self, site: Site, values: Sequence[Value]) -> None:
         self.local = [Output(value.local, value.dtype) for value in values]
         self._specs = [_spec_of(site, value) if value.is_dtensor else None for value in values]
+        self._dtensors = [(n, spec) for n, spec in enumerate(self._specs) if spec is not None]
 
     def wrap(self, tensors: list[Tensor]) -> list[Tensor]:
-        # `from_local` would take longer than all the rest of a small call.
-        return [
-            tensor if spec is None else DTensor(tensor, spec, requires_grad=False)
-            for tensor, spec in zip(tensors, self._specs, strict=True)
-        ]
+        """In place. `from_local` would take longer than all the rest of a small call."""
+        for number, spec in self._dtensors:
+            tensors[number] = DTensor(tensors[number], spec, requires_grad=False)
+        return tensors
+
+    def wrap_unseen(self, tensors: list[Tensor]) -> list[Tensor]:
+        """The same without `__init__`, which only talks to tracers."""
+        for number, spec in self._dtensors:
+            tensors[number] = DTensor.__new__(DTensor, tensors[number], spec, requires_grad=False)
+        return tensors
 
     def unwrap(self, cotangent: Tensor) -> Tensor:
         """This rank's part, as the first result lies."""
@@ -144,7 +154,7 @@ def _spec_of(site: Site, value: Value) -> DTensorSpec:
 def _is_watched(inputs: list[Tensor]) -> bool:
     """Whether a tracer, a mode or a subclass must see the call, and would miss a direct one."""
     for tensor in inputs:
-        if type(tensor) is not Tensor and type(tensor) is not torch.nn.Parameter:
+        if type(tensor) not in _PLAIN_TYPES:
             return True
     return bool(torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
 

@@ -65,7 +65,15 @@ class Runner:
         planned: PlansByRunner | None,
     ) -> tuple[list[Tensor], Saved | None]:
         cache = self.plans if planned is None else planned.setdefault(self, PlanCache())
-        entry = self._find(task, request, inputs, cache)
+        matching = cache.matching(request)
+        meets = self.waits or not request.is_common
+        in_step = not meets or self.hosts.all_equal(matching[-1].serial if matching else NO_PLAN)
+        if in_step and matching:
+            entry = matching[-1]
+            cache.use_again(entry)
+        else:
+            entry = self._agree(task, request, inputs, cache)
+
         if task.invariant is not None:
             inputs = inputs[: task.invariant] + inputs[task.invariant + 1 :]
         native = entry.plan._native
@@ -93,14 +101,15 @@ class Runner:
         outputs: Sequence[Output],
         *residual: _core.Residual,
     ) -> list[Tensor]:
-        self.world._before_call()
+        if not self.waits:
+            self.world._before_call()
         try:
-            read = list(map(_capsule, inputs))
-            results = list(map(self._allocate, outputs))
+            read = [*map(_capsule, inputs)]
+            results = [*map(self._allocate, outputs)]
         except Exception:
             self._stand_in(call, *residual)
             raise
-        self._call(call, read, list(map(to_dlpack, results)), *residual)
+        self._call(call, read, [*map(to_dlpack, results)], *residual)
         return results
 
     def _allocate(self, output: Output) -> Tensor:
@@ -123,14 +132,9 @@ class Runner:
             if not self.waits and self._calls % CALLS_BETWEEN_LOOKS == 0:
                 self.world._native.wait_lagging()
 
-    def _find(self, task: Task, request: Request, inputs: list[Tensor], cache: PlanCache) -> Entry:
+    def _agree(self, task: Task, request: Request, inputs: list[Tensor], cache: PlanCache) -> Entry:
+        """On a plan that all ranks have, or else on a new one."""
         matching = cache.matching(request)
-        meets = self.waits or not request.is_common
-        in_step = not meets or self.hosts.all_equal(matching[-1].serial if matching else NO_PLAN)
-        if in_step and matching:
-            cache.use_again(matching[-1])
-            return matching[-1]
-
         serials = [entry.serial for entry in matching]
         reports = confer(self.hosts, Report(task.summary, serials, request.shapes))
         serve_all = [e for e in matching if all(e.serial in each.serials for each in reports)]

@@ -49,8 +49,6 @@ class Job:
         self.calls: dict[Hashable, Any] = {}
         """Recent calls by their signatures, so that they need not be described again."""
         self.untold: dict[Address, Exception] = {}
-        """Calls that failed while they were traced. No collective may run then, so the next call
-        first fails the one that the peers are still in."""
         self._settings = settings
         self._hosts: dict[Address, Hosts] = {}
 
@@ -62,6 +60,15 @@ class Job:
         if self.untold and runner.waits and (error := self.untold.pop(address, None)):
             refuse(runner.hosts, error)
         return runner
+
+    def tell_later(self, address: Address, error: Exception) -> None:
+        """For a call that fails while it is traced, when no collective may run.
+
+        The next call first fails the one that the peers are still in.
+        """
+        self.untold[address] = error
+        # They would not ask for their runner again.
+        self.calls.clear()
 
     def hosts(self, address: Address) -> Hosts:
         """Collective the first time."""
