@@ -16,6 +16,11 @@ constexpr int64_t wordBytes = sizeof(int64_t);
 
 std::atomic<int64_t> plansMade = 0;
 
+void addToDigest(uint64_t &digest, int64_t word) {
+  constexpr uint64_t largePrime = 0x100000001b3;
+  digest = digest * largePrime + word;
+}
+
 /// Code that was compiled ahead of time meets its world only here.
 Status verifyWorldSuits(Rank &rank, const Code &code, int64_t memoryBytes) {
   SHARDROUTE_TRY(verifyWithinLimit(code, memoryBytes));
@@ -137,6 +142,8 @@ Status PreparedProgram::prepare(Tensors invariants) {
     return allocate();
   };
   SHARDROUTE_TRY(rank_->agree("prepare", prepareLocally()));
+  SHARDROUTE_TRY_VALUE(numbers, rank_->tradeWords("prepare", std::vector(rank_->size(), number_)));
+  numberInWorld_ = numbers.front();
 
   return rank_->withFaultsAside([&] {
     Status outcome = routeInvariants(invariants);
@@ -228,6 +235,7 @@ Status PreparedProgram::issueCall(Function &function, Status refusal, Tensors in
                                   Tensors outputs, std::byte *residual) {
   SHARDROUTE_TRY(rank_->health());
   Device &device = rank_->device();
+  addToDigest(rank_->callsMade(), numberInWorld_);
   kept_.isBackward = function.phase == Phase::Backward;
   if (refusal.ok())
     refusal = function.bound.bind(inputs, outputs, device.location());
@@ -315,8 +323,7 @@ Status PreparedProgram::backward(const ResidualMemory *residual, Tensors cotange
   if (residual->isOfStandIn)
     refusal = invalidArgument("backward got the residual of a forward that was refused, but needs "
                               "that of one that ran");
-  constexpr uint64_t largePrime = 0x100000001b3;
-  rank_->residualsUsed() = rank_->residualsUsed() * largePrime + residual->forward;
+  addToDigest(rank_->callsMade(), residual->forward);
   return issueCall(functions_.back(), refusal, cotangents, gradients, residual->buffer.get());
 }
 

@@ -94,6 +94,8 @@ private:
   std::shared_ptr<Rank> rank_;
   std::shared_ptr<const RankProgram> program_;
   int64_t number_, forwardCalls_ = 0;
+  /// Rank 0's `number_`, which names the plan on all ranks.
+  int64_t numberInWorld_ = 0;
   /// The numbers of the arguments that `prepare` takes.
   std::vector<size_t> invariants_;
   /// For the world, and then for each of the code's groups.

@@ -145,22 +145,23 @@ Status Rank::describe(const Fault &fault) const {
                  wouldWrap ? "; this op does not count from the end" : "");
 }
 
-Status Rank::compareResiduals() const {
+Status Rank::compareCalls() const {
   auto differs = [&](const Report &report) {
-    return report.residualsUsed != reports_.front().residualsUsed;
+    return report.callsMade != reports_.front().callsMade;
   };
   auto other = std::ranges::find_if(reports_, differs);
   if (other == reports_.end())
     return {};
-  return invalidArgument("ranks 0 and ", other - reports_.begin(), " gave backward the residuals ",
-                         "of different forward calls, but all must give that of the same one");
+  return invalidArgument("ranks 0 and ", other - reports_.begin(),
+                         " called different plans, or gave backward the residuals of different "
+                         "forward calls, but all must make the same calls in the same order");
 }
 
 const std::byte *Rank::gatherReports(const char *name) {
-  constexpr int64_t reportBytes = sizeof(Report), digestBytes = sizeof(residualsUsed_);
-  if (const uint64_t digest = std::exchange(residualsUsed_, 0))
+  constexpr int64_t reportBytes = sizeof(Report), digestBytes = sizeof(callsMade_);
+  if (const uint64_t digest = std::exchange(callsMade_, 0))
     device_->fill({1, digestBytes, static_cast<int64_t>(digest)},
-                  statusWords_.get() + offsetof(Report, residualsUsed));
+                  statusWords_.get() + offsetof(Report, callsMade));
   std::byte *gathered = statusWords_.get() + reportBytes;
   for (int peer = 0; peer < size(); ++peer) {
     sends_[peer] = {0, reportBytes};
@@ -196,7 +197,7 @@ Status Rank::judgeReports() {
                       fault.positions ? -share : 0);
   });
   if (earliest->fault.site == 0)
-    return compareResiduals();
+    return compareCalls();
   // Only the rank that met the fault can turn its site into words.
   return agree("wait",
                earliest - reports_.begin() == rank() ? describe(earliest->fault) : Status());
@@ -232,10 +233,10 @@ Status Rank::withFaultsAside(const std::function<Status()> &work) {
   Fault pending{};
   SHARDROUTE_TRY(device_->download(&pending, statusWord(), sizeof(pending)));
   device_->fill({sizeof(pending), 1, 0}, statusWord());
-  const uint64_t pendingResiduals = std::exchange(residualsUsed_, 0);
+  const uint64_t pendingCalls = std::exchange(callsMade_, 0);
   const bool hadSnapshot = std::exchange(hasSnapshot_, false);
   Status outcome = work();
-  residualsUsed_ = pendingResiduals;
+  callsMade_ = pendingCalls;
   hasSnapshot_ = hadSnapshot;
   SHARDROUTE_TRY(health());
   SHARDROUTE_TRY(device_->upload(statusWord(), &pending, sizeof(pending)));

@@ -185,8 +185,9 @@ void expectWrongResidualsRefused(World &world, const std::string &strategy) {
   EXPECT_THAT(trainer.backward(batch, onRankOne(second)), isOk());
   // Preparing another plan leaves the failure to `wait`.
   const Trainer another(world, strategy);
-  EXPECT_THAT(world.wait(), failsWith(invalid, "ranks 0 and 1 gave backward the residuals of "
-                                               "different forward calls"));
+  EXPECT_THAT(world.wait(),
+              failsWith(invalid, "ranks 0 and 1 called different plans, or gave backward the "
+                                 "residuals of different forward calls"));
   trainer.expectBackward(world, batch, first);
 }
 

@@ -53,9 +53,9 @@ public:
   /// Makes the next `wait` fail with `failure` on every rank, unless an earlier fault wins. It is
   /// ordered on the stream, so a graph that captures it fails each time it is launched.
   void deferFailure(const Status &failure);
-  /// A digest of the residuals that `backward` has taken since the last `wait`, which fails unless
-  /// all ranks have the same.
-  uint64_t &residualsUsed() { return residualsUsed_; }
+  /// A digest of the plans that were called since the last `wait`, and of the residuals that
+  /// `backward` has taken. `wait` fails unless all ranks have the same.
+  uint64_t &callsMade() { return callsMade_; }
   /// Collective, and for the world only; see `World::wait`. Allocates nothing unless there is a
   /// fault.
   Status wait();
@@ -96,7 +96,7 @@ private:
   /// What a rank tells the others in `wait`.
   struct Report {
     Fault fault;
-    uint64_t residualsUsed;
+    uint64_t callsMade;
   };
 
   /// Without a `world`, this is one.
@@ -109,7 +109,7 @@ private:
   }
   Status refuseCapture(const char *name) const;
   Status describe(const Fault &fault) const;
-  Status compareResiduals() const;
+  Status compareCalls() const;
   /// Issues the all-gather of the reports, clears this rank's, and says where they will lie.
   const std::byte *gatherReports(const char *name);
   /// Moves the snapshot into `reports_`. Without one, those tell of no fault.
@@ -141,7 +141,7 @@ private:
   std::vector<Report> reports_;
   std::unique_ptr<Readback> snapshot_;
   bool hasSnapshot_ = false;
-  uint64_t residualsUsed_ = 0;
+  uint64_t callsMade_ = 0;
   /// A site's handle is its place in `sites_` plus one.
   std::vector<Site> sites_;
   std::map<std::pair<std::string, int>, int64_t> siteHandles_;

@@ -52,6 +52,19 @@ TEST_P(Plans, TakeTensorsThatMoveOnOneRankOnly) {
   });
 }
 
+TEST(TwoPlans, ThatRanksMixUpFailTheWait) {
+  onWorlds(3, [](World &world) {
+    std::array plans = {valueOf(Lookup::compile(world).prepare()),
+                        valueOf(Lookup::compile(world).prepare())};
+    Lookup lookup(world, 0);
+    EXPECT_THAT(lookup.run(plans[world.rank() == 2]), isOk());
+    EXPECT_THAT(world.wait().message(), testing::HasSubstr("ranks 0 and 2 called different plans"));
+    EXPECT_THAT(lookup.run(plans[1]), isOk());
+    ASSERT_THAT(world.wait(), isOk());
+    lookup.expectResults();
+  });
+}
+
 TEST_P(Plans, QueueSeveralCallsBeforeOneWait) {
   onPlans([](World &world, Plan &plan) {
     std::deque<Lookup> lookups;
