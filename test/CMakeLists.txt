@@ -64,7 +64,8 @@ else()
 endif()
 add_test(NAME faults COMMAND ${python_for_faults} -m pytest -q -rs -p no:cacheprovider
   ${CMAKE_CURRENT_SOURCE_DIR}/Faults --tool=$<TARGET_FILE:shard-run> "--mpirun=${launcher}")
-set_tests_properties(faults PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+# Alone, since its time-outs are short.
+set_tests_properties(faults PROPERTIES RUN_SERIAL ON ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 
 add_test(NAME example-train
   COMMAND example-train ${PROJECT_SOURCE_DIR}/examples/graph_network/network.mlir)

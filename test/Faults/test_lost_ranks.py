@@ -16,8 +16,8 @@ def test_a_stalled_rank_is_named(start_mpi):
     os.kill(job.rank(1), signal.SIGSTOP)
     message = job.fail()
     assert re.search(BLAMES_RANK_1, message), message
-    # mpirun wakes it before the end.
-    assert "shard-run: rank 1:" not in message
+    # mpirun wakes it before the end. It may then find that its peers have left, but not late.
+    assert not re.search(r"shard-run: rank 1:.*timed out", message), message
 
 
 def test_mpirun_names_a_killed_rank(start_mpi):

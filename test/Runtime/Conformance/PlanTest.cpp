@@ -59,6 +59,7 @@ TEST(TwoPlans, ThatRanksMixUpFailTheWait) {
     Lookup lookup(world, 0);
     EXPECT_THAT(lookup.run(plans[world.rank() == 2]), isOk());
     EXPECT_THAT(world.wait().message(), testing::HasSubstr("ranks 0 and 2 called different plans"));
+    lookup.load(1);
     EXPECT_THAT(lookup.run(plans[1]), isOk());
     ASSERT_THAT(world.wait(), isOk());
     lookup.expectResults();
