@@ -80,8 +80,8 @@ private:
     carriers->mailboxes->post(delivery, near);
     SHARDROUTE_TRY(carriers->courier.post(delivery, far));
     const Envelope own = delivery.envelopeFor(partnerAt(rank()));
-    SHARDROUTE_TRY(delivery.accept(partnerAt(rank()), own));
-    if (own.bytes > 0)
+    ownBlock = delivery.accept(partnerAt(rank()), own);
+    if (ownBlock.ok() && own.bytes > 0)
       std::memcpy(delivery.exchange().destination(rank()), delivery.exchange().source(rank()),
                   own.bytes);
     return {};
@@ -91,6 +91,8 @@ private:
   Status end(const Delivery &delivery) {
     SHARDROUTE_TRY(carriers->mailboxes->meet(delivery, near));
     SHARDROUTE_TRY(carriers->courier.meet(delivery, far));
+    // Only now: giving up earlier could take back envelopes that partners are waiting for.
+    SHARDROUTE_TRY(ownBlock);
     SHARDROUTE_TRY(carriers->mailboxes->complete(near));
     return carriers->courier.complete();
   }
@@ -109,6 +111,7 @@ private:
   std::shared_ptr<Carriers> carriers;
   /// Those that share memory with this rank, and the others.
   std::vector<Partner> near, far;
+  Status ownBlock;
   /// An exchange that overlaps has begun, and has not been finished.
   bool isUnderWay = false;
 };

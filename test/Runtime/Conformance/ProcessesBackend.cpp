@@ -4,6 +4,7 @@
 #include "Runtime/Conformance/Backend.h"
 #include "Runtime/ThreadTransport.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <latch>
 #include <string_view>
@@ -21,6 +22,8 @@ void onWorlds(int ranks, const std::function<void(World &)> &body, const WorldOp
   onTransports(ranks, [&](const std::shared_ptr<Transport> &transport) {
     WorldOptions own = options;
     own.shareMemory &= sharers == "all" || (sharers == "some" && transport->rank() != 1);
+    // A rank may learn of a stranger's abort only by its time-out.
+    own.timeout = std::min<std::chrono::milliseconds>(own.timeout, std::chrono::seconds(30));
     World world = valueOf(makeProcessWorld(transport, own));
     body(world);
     returned.arrive_and_wait();
