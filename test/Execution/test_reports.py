@@ -79,6 +79,21 @@ def test_reading_in_place_is_two_barriers(runner):
         assert (exchange["name"], exchange["bytes_sent"]) == ("peer_take", found["bytes_sent"])
 
 
+@pytest.mark.each_strategy("bucketed")
+def test_a_comms_trace_replaces_that_of_more_ranks(runner):
+    folder = runner.folder / "comms"
+    folder.mkdir()
+    others = {"notes", "rank07.json", "rank7.json.old", "rank99999999999.json", "xrank7.json"}
+    earlier = others | {f"rank{rank}.json" for rank in (0, 1, 2, 10)}
+    for name in earlier:
+        (folder / name).touch()
+    program = lookup()
+    runner.refuse(program, [program.inputs[0], np.full(8, 12)], 2, "--comms-trace", "comms")
+    assert {path.name for path in folder.iterdir()} == earlier
+    runner.stats(program, 2, "--comms-trace", "comms")
+    assert {path.name for path in folder.iterdir()} == others | {"rank0.json", "rank1.json"}
+
+
 def test_a_failed_run_leaves_no_comms_trace(runner):
     program = lookup()
     inputs = [program.inputs[0], np.full(8, 12)]

@@ -113,6 +113,15 @@ Status OutputFolder::create() const {
              : invalidArgument(name_, ": is a file, but must be a directory");
 }
 
+Status OutputFolder::removeIf(const std::function<bool(const std::string &)> &isStale) const {
+  std::error_code error;
+  for (fs::directory_iterator entry(name_, error); !error && entry != fs::directory_iterator();
+       entry.increment(error))
+    if (isStale(entry->path().filename()) && ::unlink(entry->path().c_str()) != 0)
+      return fileFailure(entry->path(), "remove");
+  return error ? fileFailure(name_, "list", error) : Status();
+}
+
 bool isStream(const std::string &name) {
   std::error_code absent;
   return name == "/dev/stdout" || name == "/dev/stderr" || fs::is_other(name, absent);

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -55,6 +56,8 @@ public:
 
   /// Only once all ranks have looked whether it is new.
   Status create() const;
+  /// Removes the files in it that have such a name.
+  Status removeIf(const std::function<bool(const std::string &)> &isStale) const;
 
 private:
   std::string name_;

@@ -35,8 +35,10 @@ public:
     SHARDROUTE_TRY(rank.agree("read", openInputs()));
     SHARDROUTE_TRY_VALUE(executable, compileProgram());
     SHARDROUTE_TRY(rank.agree("read", openCotangents(executable)));
-    if (!options.commsTrace.empty())
-      SHARDROUTE_TRY(files.reserveOwnReport(options.commsTrace, commsTraceName()));
+    if (!options.commsTrace.empty()) {
+      SHARDROUTE_TRY_VALUE(name, files.reserveOwnReport(options.commsTrace));
+      commsTraceName = name;
+    }
     SHARDROUTE_TRY(files.reserve(options.outputs, executable.results(),
                                  {options.stats, options.trace, options.picture}));
     SHARDROUTE_TRY(rank.agree("allocate", allocateTensors(executable)));
@@ -186,10 +188,6 @@ private:
     return files.writeReport(options.picture, toSvg(picture));
   }
 
-  std::string commsTraceName() const {
-    return concat(options.commsTrace, "/rank", rank.rank(), ".json");
-  }
-
   Status timeCalls(Plan &plan) {
     constexpr size_t mostEvents = 1 << 20;
     std::optional<Trace> trace;
@@ -221,7 +219,7 @@ private:
       say(std::cout, concat(std::fixed, std::setprecision(1), "median of ",
                             counted(*options.repeat, "call"), ": ", stats.medianUs, " us\n"));
     if (!options.commsTrace.empty())
-      SHARDROUTE_TRY(files.writeReport(commsTraceName(), formatCommsTrace(exchanges, rank.size())));
+      SHARDROUTE_TRY(files.writeReport(commsTraceName, formatCommsTrace(exchanges, rank.size())));
     if (!trace)
       return {};
     SHARDROUTE_TRY_VALUE(timeline, gatherTrace(rank, *trace, origin));
@@ -236,6 +234,7 @@ private:
   const Signature signature;
   std::vector<InputFile> inputFiles;
   OutputFiles files;
+  std::string commsTraceName;
   /// The arguments as they were read, and as the program gets them. They differ where a donated
   /// one is needed again.
   std::vector<LocalTensor> arguments, givenArguments;

@@ -4,12 +4,15 @@
 #include "shardroute/Runtime/Resharding.h"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 namespace shardroute::tool {
 namespace {
 
 constexpr std::string_view rankField = "{rank}";
+
+std::string ownReportOf(int rank) { return concat("rank", rank, ".json"); }
 
 /// A whole file holds the sum of the terms, so only one of them may be read from it.
 bool holdsLaterTermOfSum(const Layout &layout, int rank) {
@@ -109,11 +112,24 @@ Status OutputFiles::reserve(const std::vector<std::string> &tensorPatterns,
   return rank.agree("write", requireDistinct(all));
 }
 
-Status OutputFiles::reserveOwnReport(const std::string &folderName, const std::string &name) {
+Result<std::string> OutputFiles::reserveOwnReport(const std::string &folderName) {
+  std::string name = concat(folderName, "/", ownReportOf(rank.rank()));
   folder.emplace(folderName);
   SHARDROUTE_TRY(rank.agree("write", Status()));
   SHARDROUTE_TRY(rank.agree("write", folder->create()));
-  return rank.agree("write", stage(name));
+  SHARDROUTE_TRY(rank.agree("write", stage(name)));
+  return name;
+}
+
+Status OutputFiles::removeStaleReports() const {
+  if (!folder || rank.rank() != 0)
+    return {};
+  return folder->removeIf([&](const std::string &name) {
+    int number = 0;
+    const size_t digits = std::min(name.find_first_of("0123456789"), name.size());
+    std::from_chars(name.data() + digits, name.data() + name.size(), number);
+    return number >= rank.size() && name == ownReportOf(number);
+  });
 }
 
 Result<std::string> OutputFiles::shareFile(const std::string &name) {
@@ -197,6 +213,7 @@ Status OutputFiles::commit() {
   };
   // A name may need room on the disk, so all get theirs before any target is replaced.
   SHARDROUTE_TRY(forEachFile([](StagedFile &file) { return file.namedPath().status(); }));
+  SHARDROUTE_TRY(rank.agree("write", removeStaleReports()));
   return forEachFile([](StagedFile &file) { return file.commit(); });
 }
 

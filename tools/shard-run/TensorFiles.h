@@ -57,8 +57,9 @@ public:
   /// Reserves the files, so that a name that cannot be written fails before the program runs.
   Status reserve(const std::vector<std::string> &tensorPatterns,
                  std::span<const TensorInfo> results, const std::vector<std::string> &reportNames);
-  /// Before `reserve`, for a report that each rank writes to a file of its own in that folder.
-  Status reserveOwnReport(const std::string &folderName, const std::string &name);
+  /// Before `reserve`, for a report that each rank writes to rank<r>.json in that folder. Gives
+  /// this rank's name. `commit` removes those of ranks that only an earlier run had.
+  Result<std::string> reserveOwnReport(const std::string &folderName);
   Status writeTensor(size_t number, const LocalTensor &tensor);
   /// The text of rank 0 counts, unless each rank has a report of its own.
   Status writeReport(const std::string &name, const std::string &text);
@@ -66,6 +67,7 @@ public:
 
 private:
   Status stage(const std::string &name);
+  Status removeStaleReports() const;
   /// Collective. A path by which this rank can open the file that rank 0 has staged.
   Result<std::string> shareFile(const std::string &name);
   Status writePart(const std::string &path, const std::string &name, ElementType type,
