@@ -9,24 +9,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# mlir-tblgen sorts by name. These headings follow the .td files, and keep their order.
-OP_GROUPS = {
-    "Meshes, and ops on whole tensors": "TensorOps.td",
-    "Ops of per-rank functions": "CollectiveOps.td",
-    "Ops that lowering produces": "LoweredOps.td",
-}
-
 PIPELINES = """
-`shard-opt` runs each pass by its name, and three pipelines:
+`shard-opt` runs each pass by its name, and three pipelines. The first inlines calls, and writes one
+function for all ranks. The others take that function to LLVM for one rank.
 
 | Pipeline | Options | Passes |
 |---|---|---|
 | `--shard-spmd-pipeline` | `ranks`, `shapes`, `strategy`, `backend`, `capacity-factor`, \
 `workspace-limit`, `accumulator`, `vjp`, `no-implicit-gather`, `explain` | \
-`keep-callee-placements`, inlining, `verify-supported`, `bind`, with `vjp` also `place-results` \
-and `vjp`, `partition`, `lower-index-ops`, `share-routes`, `verify-static` |
-| `--shard-cpu-pipeline` | `rank`, `shapes`, `accumulator` | `hoist-invariants`, `specialize`, \
-`verify-bounds`, `lower-index-ops`, `share-routes`, `lower-to-calls`, `widen-sums`, \
+`keep-callee-placements`, `verify-supported`, `verify-static`, `bind`, `place-results` and `vjp` \
+(both only for gradients), `partition`, `share-routes`, `lower-index-ops`, `share-routes`, \
+`verify-static` |
+| `--shard-cpu-pipeline` | `rank`, `shapes`, `accumulator` | `hoist-invariants`, `relay-rows`, \
+`specialize`, `verify-bounds`, `lower-index-ops`, `share-routes`, `lower-to-calls`, `widen-sums`, \
 `call-products`, `fuse`, `reuse-tensors`, `overlap-halos`, `bufferize`, `define-division`, \
 `tile-gathers`, `plan-workspace`, `outline-loops`, `vectorize`, `lower-to-llvm` |
 | `--shard-cuda-pipeline` | the same | the same up to `define-division`, then `map-to-threads`, \
@@ -37,7 +32,7 @@ and `vjp`, `partition`, `lower-index-ops`, `share-routes`, `verify-static` |
 def read_sections(path: Path) -> tuple[str, dict[str, str]]:
     """The text before the first entry, and each entry by name, less what only developers need."""
     text = re.sub(r"<!--.*?-->|^\[TOC\]|^##? .*", "", path.read_text(), flags=re.M)
-    text = re.sub(r"^(Traits|Interfaces|Effects): .*", "", text, flags=re.M)
+    text = re.sub(r"^(Traits|Interfaces|Effects|Syntax):.*", "", text, flags=re.M)
     tables = r"^#### (Attributes|Parameters|Operands|Results):\n(?:\n|[<|].*\n)*"
     text = re.sub(tables, "", text, flags=re.M)
     text = re.sub(r" \(::shardroute::\w+\)|[ \t]+$", "", text, flags=re.M)
@@ -45,22 +40,38 @@ def read_sections(path: Path) -> tuple[str, dict[str, str]]:
     return intro, {entry.split()[1].strip("`"): entry for entry in entries}
 
 
-def mnemonics(definitions: str) -> list[str]:
-    text = (ROOT / "include/shardroute" / definitions).read_text()
-    return re.findall(r'^def \w+ : Shard_\w+<"([\w-]+)"', text, flags=re.M)
+def mnemonics(*files: str) -> list[str]:
+    """In the order of the .td files, where mlir-tblgen sorts by name."""
+    text = "".join((ROOT / f"include/shardroute/{file}.td").read_text() for file in files)
+    return re.findall(r'^def \w+\s+: Shard_\w+<"([\w-]+)"', text, flags=re.M)
+
+
+def require_none_left(entries: dict[str, str], prefix: str) -> None:
+    if left := [name for name in entries if name.startswith(prefix)]:
+        sys.exit(f"reference_docs.py has no place for {', '.join(left)}")
 
 
 def dialect_page(generated: Path) -> list[str]:
     intro, entries = read_sections(generated / "Dialect/dialect.md")
+
+    def take(ops: list[str]) -> list[str]:
+        return [entries.pop(f"shard.{op}") for op in ops if f"shard.{op}" in entries]
+
     parts = ["# The `shard` dialect", intro, "## Placements", entries["ShardingAttr"]]
-    for heading, file in OP_GROUPS.items():
-        parts += [f"## {heading}", *(entries[f"shard.{op}"] for op in mnemonics(f"Dialect/{file}"))]
+    parts += ["## Meshes, and ops on whole tensors"]
+    parts += take([*mnemonics("Dialect/TensorOps"), "embedding_bag", "embedding_bag_add"])
+    parts += ["## Ops of per-rank functions", *take(mnemonics("Dialect/CollectiveOps"))]
+    parts += ["## Ops that lowering produces", "You need these only to read what passes print."]
+    lowered = take(mnemonics("Dialect/LoweredOps", "Dialect/RouteOps", "Dialect/BagOps"))
+    parts += [re.sub(r"```\noperation ::=.*?```", "", entry, flags=re.S) for entry in lowered]
+    require_none_left(entries, "shard.")
     return parts
 
 
 def passes_page(generated: Path) -> list[str]:
     _, entries = read_sections(generated / "Transforms/passes.md")
-    passes = [entries[f"-shard-{name}"] for name in mnemonics("Transforms/Passes.td")]
+    passes = [entries.pop(f"-shard-{name}") for name in mnemonics("Transforms/Passes")]
+    require_none_left(entries, "-shard-")
     return ["# Passes", PIPELINES, "## Each pass", *passes]
 
 
