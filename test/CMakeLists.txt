@@ -67,6 +67,10 @@ add_test(NAME faults COMMAND ${python_for_faults} -m pytest -q -rs -p no:cachepr
 # Alone, since its time-outs are short.
 set_tests_properties(faults PROPERTIES RUN_SERIAL ON ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 
+add_test(NAME manual COMMAND ${python_for_faults} -m pytest -q -rs -p no:cacheprovider
+  ${CMAKE_CURRENT_SOURCE_DIR}/Manual --tools=$<TARGET_FILE_DIR:shard-run> "--mpirun=${launcher}")
+set_tests_properties(manual PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+
 add_test(NAME example-train
   COMMAND example-train ${PROJECT_SOURCE_DIR}/examples/graph_network/network.mlir)
 

@@ -1,5 +1,10 @@
 """Tests of the Python package. Those that need several processes launch a folder of their own."""
 
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "Manual"))
+
 collect_ignore = ["mpi_ranks", "torch_ranks"]
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shardroute
-from pages import python_of
 from programs import UPDATE, lookup
 from shardroute import Options, Whole
 
@@ -42,11 +41,6 @@ def failures_of(ranks, body):
 def test_runs_on_whole_arrays(ranks, attribute):
     (rows,) = shardroute.run(lookup(index=attribute), TABLE, INDEX, ranks=ranks)
     np.testing.assert_array_equal(rows, TABLE[INDEX])
-
-
-def test_the_manuals_examples(capsys):
-    exec(python_of("docs/python.md"), {})
-    assert "by the strategy" in capsys.readouterr().out
 
 
 def test_needs_neither_pytorch_nor_mpi():

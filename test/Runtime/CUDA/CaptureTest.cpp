@@ -44,6 +44,38 @@ void onWarmPlans(const std::function<void(World &, Plan &, Lookup &)> &body) {
       onWorlds(ranks, withPlan, {.captureGraphs = captureGraphs});
 }
 
+TEST(CallersCapture, WorksAsTheManualShows) {
+  onWorlds(1, [](World &world) {
+    const Executable compiled = Lookup::compile(world);
+    Plan plan = valueOf(compiled.prepare());
+    Device &device = world.impl()->device();
+    DeviceArray<float> table(device, Lookup::rowsPerRank * Lookup::width);
+    DeviceArray<float> rows(device, Lookup::positions * Lookup::width);
+    DeviceArray<int64_t> index(device, Lookup::positions);
+    const std::array inputs = {table.view(compiled.arguments()[0]),
+                               index.view(compiled.arguments()[1])};
+    const std::array outputs = {rows.view(compiled.results()[0]), inputs[0]};
+    EXPECT_THAT(plan.run(inputs, outputs), isOk());
+    ASSERT_THAT(world.wait(), isOk());
+
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    cudaStream_t stream = *cudaStreamOf(world);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+    Status captured = plan.run(inputs, outputs);
+    cudaStreamEndCapture(stream, &graph);
+    cudaGraphInstantiate(&replay, graph, 0);
+    index.write({99});
+    cudaGraphLaunch(replay, stream); // for each step, with new contents in the same tensors
+    Status outcome = world.wait();   // reports a bad position of any replay
+
+    EXPECT_THAT(captured, isOk());
+    EXPECT_THAT(outcome, failsWith(StatusCode::OutOfRange, "position 99"));
+    cudaGraphExecDestroy(replay);
+    cudaGraphDestroy(graph);
+  });
+}
+
 TEST(CallersCapture, ReplaysWithNewIndicesAndReportsTheirFaults) {
   onWarmPlans([](World &world, Plan &plan, Lookup &lookup) {
     CallersGraph graph(world, [&] { EXPECT_THAT(lookup.run(plan), isOk()); });
