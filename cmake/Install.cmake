@@ -4,9 +4,15 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ShardRoute)
 
-# Installs targets that a user's project gets together, each as ShardRoute::<its short name>.
+# Installs targets that a user's project gets together, each as ShardRoute::<its short name>, and
+# the INTERNAL ones that they link.
 function(install_group group)
-  foreach(target IN LISTS ARGN)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "INTERNAL")
+  foreach(target IN LISTS arg_INTERNAL)
+    string(REGEX REPLACE "^ShardRoute" "Internal" name ${target})
+    set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  endforeach()
+  foreach(target IN LISTS arg_UNPARSED_ARGUMENTS)
     string(REGEX REPLACE "^ShardRoute" "" name ${target})
     set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
     get_target_property(type ${target} TYPE)
@@ -16,7 +22,8 @@ function(install_group group)
       add_library(ShardRoute::${name} ALIAS ${target})
     endif()
   endforeach()
-  install(TARGETS ${ARGN} EXPORT ${group} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(TARGETS ${arg_UNPARSED_ARGUMENTS} ${arg_INTERNAL} EXPORT ${group}
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(EXPORT ${group} NAMESPACE ShardRoute:: FILE ${group}Targets.cmake
     DESTINATION ${package_dir})
 endfunction()
@@ -28,7 +35,7 @@ function(install_component name)
     return()
   endif()
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;INTERNAL")
-  install_group(${name} ShardRoute${name} ${arg_INTERNAL})
+  install_group(${name} ShardRoute${name} INTERNAL ${arg_INTERNAL})
   foreach(header IN LISTS arg_HEADERS)
     cmake_path(GET header PARENT_PATH folder)
     install(FILES include/shardroute/${header}
@@ -49,6 +56,7 @@ if(SHARDROUTE_COMPILER)
 endif()
 
 configure_file(cmake/ShardRouteConfig.cmake.in package/ShardRouteConfig.cmake @ONLY)
+# A project that asks for one release works with every later one.
 write_basic_package_version_file(package/ShardRouteConfigVersion.cmake
-  COMPATIBILITY SameMinorVersion)
+  COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})
