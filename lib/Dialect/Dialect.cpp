@@ -17,9 +17,9 @@ struct InlinerInterface : DialectInlinerInterface {
   bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const override { return true; }
 };
 
-/// Bytecode stores an op's attributes by position. Adding or reordering one needs a new version
-/// here, and an upgrade from the old one. Version 1 differs only in `shard.call`, which no program
-/// holds, and so has none.
+/// Bytecode stores an op's attributes by position, so adding or reordering one needs a new version.
+/// The op then reads the old layout in a `readProperties` of its own, by `getDialectVersion`; a
+/// change of meaning goes into `upgradeFromVersion`. All versions so far hold programs alike.
 struct BytecodeInterface : BytecodeDialectInterface {
   explicit BytecodeInterface(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
   static constexpr uint64_t currentVersion = 2;

@@ -13,10 +13,16 @@ namespace {
 
 constexpr StringLiteral elementNames = "i1, i8, i16, i32, i64, f16, bf16, f32 or f64";
 
+constexpr StringLiteral wantedStage = "must be as written or as the SPMD pipeline left it";
+
+/// What only later passes make is internal, and so must not get into programs that users keep.
+bool isOfLateStage(Operation *op) {
+  return isa<CallOp, PeerRelayOp>(op) ||
+         (isa<ShardDialect>(op->getDialect()) && op->hasAttr("sequence"));
+}
+
 bool isSupported(Operation *op) {
-  if (isa<ShardDialect>(op->getDialect()))
-    return !isa<CallOp>(op);
-  return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+  return isa<ShardDialect, arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
          isa<func::ReturnOp, linalg::LinalgOp, linalg::IndexOp, linalg::SoftmaxOp, linalg::YieldOp,
              scf::ForOp, scf::IfOp, scf::YieldOp, tensor::CastOp, tensor::CollapseShapeOp,
              tensor::ConcatOp, tensor::DimOp, tensor::EmptyOp, tensor::ExpandShapeOp,
@@ -35,6 +41,9 @@ LogicalResult verifyOp(Operation *op) {
   if (auto call = dyn_cast<func::CallOp>(op))
     return op->emitError() << "the call of @" << call.getCallee()
                            << " was not inlined; a function must have a body and not be recursive";
+  if (isOfLateStage(op))
+    return op->emitError() << "this " << op->getName() << " is of a late stage of lowering, but a "
+                           << "program " << wantedStage;
   if (!isSupported(op))
     return op->emitError() << op->getName() << " is not supported; a program may use shard, arith, "
                            << "math, linalg's structured ops, scf.for, scf.if and most of tensor";
@@ -86,9 +95,9 @@ LogicalResult verifyFunction(func::FuncOp function) {
   for (unsigned number : llvm::seq(function.getNumResults()))
     lowered |= function.getResultAttr(number, attr::residual) != nullptr;
   if (lowered)
-    return function.emitError()
-           << "@" << function.getName() << " has attributes of a late stage of "
-           << "lowering, but must be as written or as the SPMD pipeline left it";
+    return function.emitError() << "@" << function.getName()
+                                << " has attributes of a late stage of "
+                                << "lowering, but " << wantedStage;
   auto check = [](Operation *op) -> WalkResult { return verifyOp(op); };
   return failure(function.getBody().walk<WalkOrder::PreOrder>(check).wasInterrupted());
 }

@@ -89,3 +89,23 @@ func.func @shift(%a: tensor<4xf32>, %zero: tensor<f32>) -> tensor<4xf32> {
   } : tensor<4xf32> to tensor<4xf32>
   return %r : tensor<4xf32>
 }
+
+// -----
+
+shard.mesh @m [x = 2]
+func.func @numbered(%t: tensor<4xf32>) attributes {shard.per_rank = @m} {
+  // expected-error @+1 {{this shard.all_reduce is of a late stage of lowering}}
+  %r = shard.all_reduce max %t on @m[x] {sequence = 0} : tensor<4xf32> -> tensor<4xf32>
+  return
+}
+
+// -----
+
+shard.mesh @m [x = 2]
+func.func @relayed(%t: tensor<5xf32>, %i: tensor<3xi32>) attributes {shard.per_rank = @m} {
+  %o = shard.sort %i rows [10] : tensor<3xi32> -> tensor<2x3xi32>
+  // expected-error @+1 {{this shard.peer_relay is of a late stage of lowering}}
+  %r = shard.peer_relay %t[%o], %t[%i] on @m[x] dim 0 rows [5, 5] from [5, 5] requests [3, 3]
+      : tensor<5xf32>, tensor<2x3xi32>, tensor<5xf32>, tensor<3xi32> -> tensor<5xf32>
+  return
+}
