@@ -10,6 +10,7 @@
 #include <llvm/Linker/Linker.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/Utils/ModuleUtils.h>
 #include <mlir/ExecutionEngine/OptUtils.h>
 #include <mlir/Target/LLVMIR/Export.h>
 
@@ -32,7 +33,8 @@ public:
     return {};
   }
 
-  Result<std::string> finish(const runtime::Archive &archive, const std::string &symbol) {
+  Result<std::string> finish(const runtime::Archive &archive, const std::string &symbol,
+                             const std::string &recipe) {
     if (all.getNamedValue(symbol))
       return invalidArgument("the object cannot be named ", symbol, ", since it uses that symbol");
     llvm::Constant *table =
@@ -41,6 +43,7 @@ public:
         {llvm::ConstantInt::get(llvm::Type::getInt64Ty(context), runtime::archiveVersion),
          define(llvm::ConstantDataArray::getString(context, archive.encode())), define(table)});
     define(compiled, llvm::GlobalValue::ExternalLinkage, symbol);
+    llvm::embedBufferInModule(all, llvm::MemoryBufferRef(recipe, ""), recipeSection);
 
     if (llvm::Error error = mlir::makeOptimizingTransformer(2, 0, &machine)(&all))
       return toResult<std::string>(std::move(error));
@@ -83,7 +86,7 @@ private:
 };
 
 Result<ObjectFile> compileBound(const Program &program, const Binding &binding,
-                                const std::string &symbol) {
+                                const std::string &symbol, const std::string &recipe) {
   initializeNativeTarget();
   llvm::orc::JITTargetMachineBuilder anyCpu{llvm::Triple(llvm::sys::getProcessTriple())};
   SHARDROUTE_TRY_VALUE(machine, toResult(anyCpu.setRelocationModel(llvm::Reloc::PIC_)
@@ -114,7 +117,7 @@ Result<ObjectFile> compileBound(const Program &program, const Binding &binding,
         std::max(mostBytes, compiled->code->memoryBytes() + binding.reserveFor(*compiled->code));
   }
   SHARDROUTE_TRY(runtime::verifyWithinLimit(archive.codes.front(), mostBytes));
-  SHARDROUTE_TRY_VALUE(bytes, builder.finish(archive, symbol));
+  SHARDROUTE_TRY_VALUE(bytes, builder.finish(archive, symbol, recipe));
   return ObjectFile{std::move(bytes), std::move(archive)};
 }
 
@@ -122,10 +125,11 @@ Result<ObjectFile> compileBound(const Program &program, const Binding &binding,
 
 Result<ObjectFile> compileToObject(const Program &program, int ranks, Target target,
                                    std::span<const ArgumentShape> shapes,
-                                   const CompileOptions &options, const std::string &symbol) {
+                                   const CompileOptions &options, const std::string &symbol,
+                                   const std::string &recipe) {
   SHARDROUTE_TRY_VALUE(binding, bindAlike(ranks, target, program.impl(), shapes, options));
-  return withinLimit(binding,
-                     [&](const Binding &bound) { return compileBound(program, bound, symbol); });
+  return withinLimit(
+      binding, [&](const Binding &bound) { return compileBound(program, bound, symbol, recipe); });
 }
 
 } // namespace shardroute::jit

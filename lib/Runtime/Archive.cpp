@@ -126,7 +126,7 @@ Result<std::shared_ptr<RankProgram>> extract(const shardroute_compiled &compiled
   if (compiled.version != archiveVersion)
     return invalidArgument("the object was compiled for version ", compiled.version,
                            " of the runtime's interface, but this runtime has version ",
-                           archiveVersion, "; compile the program again");
+                           archiveVersion, "; renew it with shard-run OLD.o --emit-object NEW.o");
   Archive archive{};
   Reader{compiled.archive}.visit(archive);
   if (std::ssize(archive.ranks) != world.size() || archive.device != world.device().device_type)

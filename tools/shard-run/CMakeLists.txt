@@ -11,6 +11,7 @@ add_library(ShardRunObjects OBJECT
   NpyHeader.cpp
   NpyReader.cpp
   Options.cpp
+  Recipe.cpp
   Reports.cpp
   Signature.cpp
   StagedFile.cpp

@@ -1,5 +1,6 @@
 #include "EmitObject.h"
 
+#include "Recipe.h"
 #include "StagedFile.h"
 #include "shardroute/JIT/ObjectFile.h"
 #include "shardroute/JIT/Source.h"
@@ -81,7 +82,8 @@ std::string headerFor(const std::string &name, const runtime::Archive &archive) 
 
 } // namespace
 
-Status emitObject(const Options &options, const Program &program, int ranks) {
+Status emitObject(const Options &options, const std::vector<std::string> &words,
+                  const Program &program, int ranks) {
   std::filesystem::path path = options.emitObject;
   SHARDROUTE_TRY(verifyOptions(options, path));
   SHARDROUTE_TRY_VALUE(shapes, shapesFor(options, program.impl()));
@@ -89,8 +91,10 @@ Status emitObject(const Options &options, const Program &program, int ranks) {
   SHARDROUTE_TRY_VALUE(header, StagedFile::create(path.replace_extension(".h")));
 
   const std::string name = path.stem();
-  SHARDROUTE_TRY_VALUE(compiled, jit::compileToObject(program, ranks, targetOf(options), shapes,
-                                                      options.compile, name + "_program"));
+  const Recipe recipe{words, program.impl().text};
+  SHARDROUTE_TRY_VALUE(compiled,
+                       jit::compileToObject(program, ranks, targetOf(options), shapes,
+                                            options.compile, name + "_program", recipe.encode()));
   std::cerr << compiled.archive.warnings;
   if (options.explain)
     std::cout << compiled.archive.explanation;

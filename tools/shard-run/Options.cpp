@@ -194,7 +194,8 @@ std::string helpText() {
   std::ostringstream text;
   text << "Compiles a program and runs it on several ranks.\n\n"
        << "usage: shard-run PROGRAM.mlir --ranks 4 --input FILE... --output FILE...\n"
-       << "       mpirun -n 4 shard-run PROGRAM.mlir --backend mpi --input FILE...\n\n";
+       << "       mpirun -n 4 shard-run PROGRAM.mlir --backend mpi --input FILE...\n"
+       << "       shard-run OLD.o --emit-object NEW.o\n\n";
   for (const Flag &flag : flags)
     text << "  " << std::left << std::setw(25) << concat(flag.name, " ", flag.value) << flag.help
          << "\n";

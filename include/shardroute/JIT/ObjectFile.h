@@ -13,9 +13,14 @@ struct ObjectFile {
   runtime::Archive archive;
 };
 
-/// An object for all `ranks` ranks, which defines `symbol` as a `shardroute_compiled`.
+/// A section that linkers leave out. Stored objects have it, so this name never changes.
+inline constexpr const char *recipeSection = ".shardroute.recipe";
+
+/// An object for all `ranks` ranks, which defines `symbol` as a `shardroute_compiled`, and holds
+/// `recipe` in its `recipeSection`.
 Result<ObjectFile> compileToObject(const Program &program, int ranks, Target target,
                                    std::span<const ArgumentShape> shapes,
-                                   const CompileOptions &options, const std::string &symbol);
+                                   const CompileOptions &options, const std::string &symbol,
+                                   const std::string &recipe);
 
 } // namespace shardroute::jit
