@@ -38,3 +38,7 @@ __all__ = [
     "run",
     "run_on_threads",
 ]
+
+# A pickle names its class's module, so that must be the public one.
+for _class in (AbortedError, CapacityError, Options, TensorInfo, Traffic, UnavailableError, Whole):
+    _class.__module__ = __name__

@@ -16,9 +16,10 @@ from shardroute._world import World, all_or_none
 class Executable:
     """A program compiled for one rank. With gradients, cotangents and gradients are listed last."""
 
-    def __init__(self, world: World, native: _core.Executable) -> None:
+    def __init__(self, world: World, native: _core.Executable, has_backward: bool) -> None:
         self._world = world
         self._native = native
+        self._has_backward = has_backward
         self.arguments: tuple[TensorInfo, ...] = tuple(
             map(_tensors.from_native, native.arguments())
         )
@@ -42,7 +43,8 @@ class Executable:
         self._world._before_call()
         with all_or_none(self._world):
             arrays = list(map(_tensors.readable, invariants))
-        return Plan(self._world, self._native.prepare(arrays), self.arguments, self.results)
+        native = self._native.prepare(arrays)
+        return Plan(self._world, native, self.arguments, self.results, self._has_backward)
 
     def distribute(self, argument: int, whole: Array, *, root: int = 0, out: Array = None) -> Array:
         """Collective. This rank's part of an argument, from the whole tensor on rank `root`."""
@@ -96,7 +98,7 @@ def compile(
     native = _core.compile(world._native, program._native, given, chosen)
     if world.rank == 0 and (text := native.warnings()):
         warnings.warn(text.rstrip(), stacklevel=2)
-    return Executable(world, native)
+    return Executable(world, native, bool(gradients))
 
 
 def _extents(shape: Sequence[int]) -> tuple[int, ...]:

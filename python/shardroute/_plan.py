@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from shardroute import _core, _tensors
 from shardroute._tensors import Array, TensorInfo
 from shardroute._world import World
 
 
-class Traffic(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Traffic:
     """What one rank moved in one call."""
 
     collectives: int
@@ -42,16 +43,21 @@ class Plan:
         native: _core.Plan,
         arguments: tuple[TensorInfo, ...],
         results: tuple[TensorInfo, ...],
+        has_backward: bool,
     ) -> None:
+        # A program that was lowered with `vjp` has adjoints too, which `run` takes and gives.
+        def in_backward(info: TensorInfo) -> bool:
+            return has_backward and info.adjoint_of is not None
+
         self._world = world
         self._native = native
         self._inputs = {
             number: info
             for number, info in enumerate(arguments)
-            if not info.invariant and info.adjoint_of is None
+            if not info.invariant and not in_backward(info)
         }
-        self._outputs = [info for info in results if info.adjoint_of is None]
-        self._gradients = [info for info in results if info.adjoint_of is not None]
+        self._outputs = [info for info in results if not in_backward(info)]
+        self._gradients = [info for info in results if in_backward(info)]
         self._spare_residuals: list[_core.Residual] = []
 
     def run(
@@ -101,7 +107,8 @@ class Plan:
 
     def traffic(self) -> Traffic:
         """Of the latest call."""
-        return Traffic(*self._native.traffic())
+        collectives, bytes_sent = self._native.traffic()
+        return Traffic(collectives=collectives, bytes_sent=bytes_sent)
 
     def needed_capacity_factor(self) -> float:
         """The capacity factor that would have served this rank's calls so far. Waits for them."""

@@ -27,3 +27,6 @@ __all__ = [
     "plan",
     "world",
 ]
+
+# A checkpoint with a planned index names this function's module, so that must be the public one.
+plan.__module__ = __name__
