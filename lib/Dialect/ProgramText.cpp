@@ -128,6 +128,20 @@ TextFault faultAt(StringRef text, StringRef token, std::string message) {
           static_cast<int64_t>(before.size() - before.rfind('\n')), std::move(message)};
 }
 
+/// MLIR would only call it unexpected, and one that was pasted from a page may look like a space.
+std::optional<TextFault> screenCharacter(StringRef text, StringRef token) {
+  const llvm::UTF8 *next = token.bytes_begin();
+  llvm::UTF32 character = 0;
+  if (llvm::isASCII(token.front()) ||
+      llvm::convertUTF8Sequence(&next, text.bytes_end(), &character, llvm::strictConversion) !=
+          llvm::conversionOK)
+    return std::nullopt;
+  return faultAt(text, token,
+                 concat("found the character U+",
+                        llvm::utohexstr(character, false, character > 0xffff ? 0 : 4),
+                        ", but outside comments and strings a program must be ASCII"));
+}
+
 } // namespace
 
 Result<std::string> readProgramFile(const std::string &path) {
@@ -184,6 +198,8 @@ std::optional<TextFault> screenProgram(std::string_view text) {
   StringRef transpose, tooDeep;
   int64_t deepest = 0;
   for (StringRef token; !(token = tokens.next()).empty();) {
+    if (std::optional<TextFault> fault = screenCharacter(text, token))
+      return fault;
     deepest = std::max(deepest, nesting.add(token, tokens));
     if (deepest > maxNesting && tooDeep.empty())
       tooDeep = token;

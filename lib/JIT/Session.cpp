@@ -95,6 +95,12 @@ Status Session::run(ModuleOp module, function_ref<void(OpPassManager &)> addPass
   return succeeded(manager.run(module)) ? Status() : takeFailure();
 }
 
-Status Session::takeFailure() { return invalidArgument(StringRef(takeWarnings()).rtrim().str()); }
+Status Session::takeFailure() {
+  const std::string printed = takeWarnings();
+  StringRef message = StringRef(printed).rtrim();
+  // The error of an option has no place in the program.
+  message.consume_front("<unknown>:0: error: ");
+  return invalidArgument(message.str());
+}
 
 } // namespace shardroute::jit
