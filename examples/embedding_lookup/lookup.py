@@ -1,6 +1,6 @@
 """Runs lookup.mlir with a different number of ids on each rank, and checks the rows.
 
-usage: lookup.py SHARD_RUN
+usage: lookup.py [SHARD_RUN]
 """
 
 import subprocess
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 
-def main(tool: str) -> None:
+def main(tool: str = "shard-run") -> None:
     rng = np.random.default_rng(0)
     table = rng.normal(size=(1000, 16)).astype(np.float32)
     batches = [rng.integers(len(table), size=count) for count in (40, 0, 7)]

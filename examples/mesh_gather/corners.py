@@ -1,9 +1,11 @@
 """Makes a triangle mesh, runs corners.mlir on it, checks the results, and shows what moved.
 
-usage: corners.py SHARD_RUN [RANKS]
+usage: corners.py [SHARD_RUN [RANKS]]
 """
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,14 +25,14 @@ def make_torus(around: int, across: int) -> tuple[NDArray[np.float32], NDArray[n
     return points.astype(np.float32), np.stack(corners, 1).reshape(-1, 3)
 
 
-def main(tool: str, ranks: str = "4") -> None:
+def main(tool: str = "shard-run", ranks: str = "4") -> None:
     points, cells = make_torus(301, 101)
     forces = np.random.default_rng(0).normal(size=(*cells.shape, 3)).astype(np.float32)
     print(f"A torus of {len(points):,} points and {len(cells):,} triangles, on {ranks} ranks\n")
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        command = [str(Path(tool).resolve()), "corners.mlir", "--ranks", ranks]
+        command = [os.path.abspath(shutil.which(tool) or tool), "corners.mlir", "--ranks", ranks]
         command += ["--check", "--explain", "--repeat", "20", "--stats", f"{folder}/stats.json"]
         for file, array in (("points", points), ("cells", cells), ("forces", forces)):
             np.save(folder / f"{file}.npy", array)

@@ -1,6 +1,6 @@
 """Runs geometry.mlir on a sphere, and checks its centroids, its areas, and their gradient.
 
-usage: geometry.py SHARD_RUN [RANKS]
+usage: geometry.py [SHARD_RUN [RANKS]]
 """
 
 import subprocess
@@ -27,7 +27,7 @@ def make_sphere(levels: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     return points.astype(np.float32), cells
 
 
-def main(tool: str, ranks: str = "3") -> None:
+def main(tool: str = "shard-run", ranks: str = "3") -> None:
     points, cells = make_sphere(5)
     # These cotangents ask for the gradient of the total area.
     cotangents = np.zeros(cells.shape, np.float32), np.ones(len(cells), np.float32)

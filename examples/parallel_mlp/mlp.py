@@ -1,6 +1,6 @@
 """Runs mlp.mlir on its 2 x 2 mesh, and checks the output and that one all-reduce is all that moves.
 
-usage: mlp.py SHARD_RUN
+usage: mlp.py [SHARD_RUN]
 """
 
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 
-def main(tool: str) -> None:
+def main(tool: str = "shard-run") -> None:
     program = str(Path(__file__).with_name("mlp.mlir"))
     command = [str(Path(tool).with_name("shard-opt")), program, "--shard-spmd-pipeline"]
     partitioned = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

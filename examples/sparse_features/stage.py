@@ -1,6 +1,6 @@
 """Runs a training step of stage.mlir on four ranks, and checks it against numpy.
 
-usage: stage.py SHARD_RUN [FLAG...]
+usage: stage.py [SHARD_RUN [FLAG...]]
 """
 
 import json
@@ -20,7 +20,7 @@ def numbers_in(pattern: str) -> list[int]:
     return [int(word) for word in re.findall(pattern, PROGRAM.read_text())[0].split(",")]
 
 
-def main(*command: str) -> None:
+def main(tool: str = "shard-run", *flags: str) -> None:
     features, rows = numbers_in(r"#features = array<i64:(.*)>"), numbers_in(r"#rows = \[([^]]*)")
     ranks, first_rows = len(features), np.cumsum([0, *rows])
     cuts = first_rows[np.cumsum(features)[:-1]]
@@ -38,7 +38,7 @@ def main(*command: str) -> None:
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        words = [*command, str(PROGRAM), "--entry=train", f"--ranks={ranks}"]
+        words = [tool, *flags, str(PROGRAM), "--entry=train", f"--ranks={ranks}"]
         inputs = [np.split(tables, cuts), list(lengths), list(values), list(gradient)]
         for number, parts in enumerate(inputs):
             words.append(f"--input={folder}/in{number}.{{rank}}.npy")
