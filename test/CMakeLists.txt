@@ -74,6 +74,7 @@ set_tests_properties(manual PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_D
 add_test(NAME example-train
   COMMAND example-train ${PROJECT_SOURCE_DIR}/examples/graph_network/network.mlir)
 
+add_subdirectory(Frozen)
 add_subdirectory(Install)
 
 add_test(NAME reference-docs

@@ -5,7 +5,7 @@ import lit.formats
 config.name = "ShardRoute"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["Inputs", "Runtime"]
+config.excludes = ["Frozen", "Inputs", "Runtime"]
 config.test_source_root = f"{config.project_source}/test"
 config.test_exec_root = f"{config.project_build}/test/lit"
 

@@ -59,6 +59,7 @@ def test_two_ranks_under_torch_compile(tmp_path):
         2,
         "compile",
         "manual",
+        flags=sorted(HERE.parent.glob("Frozen/*/torch_*.py")),
         TORCHINDUCTOR_CACHE_DIR=str(tmp_path),
         TORCHINDUCTOR_COMPILE_THREADS="1",
         # Probing for vector instructions would take longer than the tests.
