@@ -16,6 +16,7 @@ FENCED = re.compile(r"^( *)```(?P<language>\S*)\n(?P<text>.*?)^\1```\n", re.MULT
 class Block:
     page: str
     line: int
+    heading: str
     language: str
     text: str
     lead: str
@@ -40,7 +41,8 @@ def blocks_of(page):
     for found in FENCED.finditer(text):
         line, between = text.count("\n", 0, found.start()) + 1, text[end : found.start()]
         lead = between.strip().split("\n\n")[-1]
-        block = Block(page, line, found["language"], dedent(found["text"]), lead)
+        heading = re.findall(r"^#+ (.*)", FENCED.sub("", text[: found.start()]), re.MULTILINE)[-1]
+        block = Block(page, line, heading, found["language"], dedent(found["text"]), lead)
         if blocks and not between and blocks[-1].language == "sh" and not blocks[-1].output:
             blocks[-1].output = block
         else:

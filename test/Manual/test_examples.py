@@ -25,10 +25,11 @@ RUN_BY = {
     "docs/pytorch.md": "test/Python/torch_ranks/test_manual.py",
 }
 
-# The pages, how the command or the block starts, and why it does not run here.
+# The pages or the section, how the command or the block starts, and why it does not run here.
 EXCUSES = [
     ("*", r"scripts/(build|demo|lint|test)\.sh", "builds the checkout, as .ci/run does"),
-    ("CONTRIBUTING.md", r"mkdir -p build/found|PYTEST_ADDOPTS=", "is a longer check"),
+    ("*", r"\S*python3? benchmarks/", "is a benchmark"),
+    ("CONTRIBUTING.md#Longer checks", "", "takes too long"),
     ("docs/cuda.md", r"mpirun .* --backend cuda", "the CUDA model has only one process"),
     ("docs/cuda.md", r"scripts/gpu-check\.sh", "needs a GPU"),
     ("docs/design.md", r"bind ->", "is a drawing"),
@@ -42,7 +43,7 @@ EXCUSES = [
         "test/Install does so, without compiling",
     ),
     ("docs/passes.md", r"-[\w-]+ +: ", "is generated from the same text as the options"),
-    ("docs/performance.md", r"python3 benchmarks/|pip install", "is for a benchmark"),
+    ("docs/performance.md", "pip install", "installs the peers of a benchmark"),
 ]
 
 
@@ -54,12 +55,13 @@ def parts_of(block):
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def excuses_for(page, part):
-    return {each for each in EXCUSES if fnmatch(page, each[0]) and re.match(each[1], part)}
+def excuses_for(block, part):
+    place = f"{block.page}#{block.heading}"
+    return {each for each in EXCUSES if fnmatch(place, f"{each[0]}*") and re.match(each[1], part)}
 
 
 def parts_to_test(block):
-    return [part for part in parts_of(block) if not excuses_for(block.page, part)]
+    return [part for part in parts_of(block) if not excuses_for(block, part)]
 
 
 def is_covered(block):
@@ -99,7 +101,7 @@ def test_no_block_is_left_out(page):
 
 def test_every_excuse_is_needed():
     parts = [
-        (page, part) for page in PAGES for block in blocks_of(page) for part in parts_of(block)
+        (block, part) for page in PAGES for block in blocks_of(page) for part in parts_of(block)
     ]
     assert set().union(*(excuses_for(*each) for each in parts)) == set(EXCUSES)
 
