@@ -32,6 +32,7 @@ function(add_execution_tests name tool)
 endfunction()
 
 add_execution_tests(threads shard-run)
+set_tests_properties(execution-threads PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 if(SHARDROUTE_MPI)
   list(JOIN SHARDROUTE_MPIRUN " " launcher)
   add_execution_tests(mpi shard-run --backend=mpi "--mpirun=${launcher}")

@@ -2,12 +2,15 @@
 
 import json
 import re
+import shlex
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from layouts import PerRank, ranks_of, sharding, sizes_of
 from layouts import split as split
+from tape import Twin
 
 ROWS = "shard(0)"
 BF16 = np.dtype("V2")
@@ -23,6 +26,19 @@ def type_of(array):
     names = {"b": "i1", "V": "bf16"}
     element = names.get(array.dtype.kind, f"{array.dtype.kind}{8 * array.itemsize}")
     return f"tensor<{'x'.join([*map(str, array.shape), element])}>"
+
+
+def open_type(array):
+    return re.sub(r"\d+x", "?x", type_of(array))
+
+
+def brain(values):
+    bits = np.float32(values).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16).view(BF16)
+
+
+def widened(values):
+    return (values.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
 
 
 def placements_of(shape, ranks):
@@ -41,6 +57,14 @@ def whole_numbers(*shape, seed=0):
 
 def positions(extent, *shape, negative=False):
     return np.random.default_rng(extent).integers(-extent * negative, extent, shape)
+
+
+def gathered(rows, index, dim=0, ignore=None):
+    if ignore is not None:
+        zeros = np.zeros_like(rows, shape=(*rows.shape[:dim], 1, *rows.shape[dim + 1 :]))
+        index = np.where(index == ignore, -1, np.where(index < 0, index + rows.shape[dim], index))
+        rows = np.concatenate([rows, zeros], dim)
+    return rows.take(index, dim, mode="wrap")
 
 
 def added(table, index, addends, dim=0):
@@ -69,7 +93,8 @@ class Program:
         self.mesh = mesh
         self.values, self.inputs, self.wanted = {}, [], []
         self.arguments, self.lines, self.results = {}, [], []
-        self.operands, self.indices = {}, set()
+        self.operands, self.indices, self.twins, self.callees = {}, set(), {}, []
+        self.open_arguments = set()
 
     def type(self, name):
         return type_of(self.values[name])
@@ -89,29 +114,31 @@ class Program:
         self.indices.update(re.findall(r"\[(%v\d+)\]", text))
         return name
 
+    def apply(self, text, function, *operands, dtype=None, pullback=None):
+        """An op with its numpy twin. Unless it has a pullback, it only moves elements."""
+        twin = Twin(function, operands, dtype, pullback)
+        name = self.op(text, twin.value(self.values))
+        self.twins[name] = twin
+        return name
+
     def gather(self, table, index, dim=0, op="getitem", ignore=None):
-        positions, rows = self.values[index], self.values[table]
-        if ignore is not None:
-            zeros = np.zeros_like(rows, shape=(*rows.shape[:dim], 1, *rows.shape[dim + 1 :]))
-            wrapped = np.where(positions < 0, positions + rows.shape[dim], positions)
-            positions = np.where(positions == ignore, -1, wrapped)
-            rows = np.concatenate([rows, zeros], dim)
         text = f"shard.{op} {table}[{index}] dim {dim}{self._ignore(ignore)}"
-        value = rows.take(positions, dim, mode="wrap")
-        return self.op(f"{text} : {self.type(table)}, {self.type(index)} -> $T", value)
+        text += f" : {self.type(table)}, {self.type(index)} -> $T"
+        return self.apply(text, partial(gathered, dim=dim, ignore=ignore), table, index)
 
     def add(self, table, index, addends, dim=0, wrap=False, ignore=None):
-        rows, positions = self.values[table], self.values[index].ravel()
-        terms = self.values[addends].reshape(
-            *rows.shape[:dim], len(positions), *rows.shape[dim + 1 :]
-        )
-        counts = (
-            (positions != ignore) & (-rows.shape[dim] <= positions) & (positions < rows.shape[dim])
-        )
+        def function(rows, index, terms):
+            index, extent = index.ravel(), rows.shape[dim]
+            terms = terms.reshape(*rows.shape[:dim], len(index), *rows.shape[dim + 1 :])
+            counts = (index != ignore) & (-extent <= index) & (index < extent)
+            return added(rows, index[counts], terms.compress(counts, dim), dim)
+
+        def pullback(cotangent, _, index, __):
+            return cotangent, None, gathered(cotangent, index, dim, ignore)
+
         text = f"shard.index_add {table}[{index}], {addends} dim {dim}{' wrap' * wrap}"
-        types = f"$T, {self.type(index)}, {self.type(addends)}"
-        value = added(rows, positions[counts], terms.compress(counts, dim), dim)
-        return self.op(f"{text}{self._ignore(ignore)} : {types}", value)
+        text += f"{self._ignore(ignore)} : $T, {self.type(index)}, {self.type(addends)}"
+        return self.apply(text, function, table, index, addends, pullback=pullback)
 
     def fill(self, like, literal, value):
         """A constant of `like`'s type that holds `value`, which MLIR spells `literal`."""
@@ -120,9 +147,7 @@ class Program:
         )
 
     def redistribute(self, name, placement):
-        return self.op(
-            f"shard.redistribute {name} to {sharding(placement)} : $T", self.values[name]
-        )
+        return self.apply(f"shard.redistribute {name} to {sharding(placement)} : $T", np.copy, name)
 
     def result(self, name, placement=None, wanted=None):
         self.results.append((name, self._declare(name, placement, ())))
@@ -140,7 +165,8 @@ class Program:
 
     def _declare(self, name, placement, marks):
         attributes = [f"shard.sharding = {sharding(placement)}"] if placement else []
-        return f"{self.type(name)} {{{', '.join([*attributes, *marks])}}}"
+        declared = (open_type if name in self.open_arguments else type_of)(self.values[name])
+        return f"{declared} {{{', '.join([*attributes, *marks])}}}"
 
     @staticmethod
     def _ignore(position):
@@ -155,6 +181,7 @@ class Program:
             f"shard.mesh @m [{axes}]\nfunc.func @main({', '.join(arguments)})"
             f" -> ({', '.join(declared for _, declared in self.results)}) {{\n{body}\n"
             f"return {', '.join(names)} : {', '.join(map(self.type, names))}\n}}\n"
+            + "".join(self.callees)
         )
 
 
@@ -198,8 +225,8 @@ class Runner:
             words += ["--input", name]
         return words
 
-    def expect(self, program, inputs, wanted, ranks, *flags):
-        """Checks the outputs bit for bit, and returns the finished process."""
+    def expect(self, program, inputs, wanted, ranks, *flags, compare=assert_same_bits):
+        """Checks the outputs, and returns the finished process."""
         words = self.write(program, inputs)
         names = [
             f"out{number}.{{rank}}.npy" if isinstance(value, PerRank) else f"out{number}.npy"
@@ -208,11 +235,13 @@ class Runner:
         for earlier in self.folder.glob("out*.npy"):
             earlier.unlink()
         done = self.launch(ranks, *words, *[f"--output={name}" for name in names], *flags)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, (
+            f"{done.stderr}\nexit status {done.returncode} of {shlex.join(done.args)}"
+        )
         for name, value in zip(names, wanted, strict=True):
             paths = [self.folder / name.format(rank=rank) for rank in range(ranks_of(ranks))]
             got = [np.load(path) if path.exists() else None for path in paths]
-            assert_same_bits(got if isinstance(value, PerRank) else got[0], value, name)
+            compare(got if isinstance(value, PerRank) else got[0], value, name)
         return done
 
     def check(self, program, ranks, *flags):

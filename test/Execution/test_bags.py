@@ -1,12 +1,13 @@
 """Pooled lookups and their adjoints, against numpy and the unsharded run."""
 
 import json
-from dataclasses import dataclass, replace
-from itertools import cycle, pairwise, product
+from dataclasses import replace
+from itertools import cycle, product
 
 import numpy as np
 import pytest
-from harness import BF16, ROWS, PerRank, Program, placements_of, positions, split, whole_numbers
+from bags import Bags, PoolingProgram
+from harness import BF16, ROWS, PerRank, placements_of, positions, split, whole_numbers
 from test_gradients import check_gradients
 
 MODES = ["sum", "mean", "max"]
@@ -15,58 +16,7 @@ OFFSETS = np.array([1, 3, 3, 7, 8, 10])
 NEVER_READ = 10**9
 
 
-@dataclass
-class Bags:
-    """The names of an op's operands."""
-
-    index: str
-    lengths: str | None = None
-    offsets: str | None = None
-    weights: str | None = None
-    ignore: int | None = None
-
-
-class BagProgram(Program):
-    def contents(self, bags):
-        """The positions and the weights of each bag."""
-        index = self.values[bags.index]
-        weights = self.values[bags.weights] if bags.weights else np.ones(index.shape)
-        if bags.offsets:
-            offsets = self.values[bags.offsets]
-            places = [slice(begin, end) for begin, end in pairwise(offsets)]
-        else:
-            lengths = self.values[bags.lengths] if bags.lengths else [None] * len(index)
-            places = [(bag, slice(length)) for bag, length in enumerate(lengths)]
-        for place in places:
-            counts = index[place] != bags.ignore
-            yield index[place][counts], weights[place][counts, None].astype(np.float64)
-
-    def pooling_op(self, name, table, addends, bags, value):
-        optional = {key: getattr(bags, key) for key in ("lengths", "offsets", "weights")}
-        optional = {key: operand for key, operand in optional.items() if operand}
-        text = f"shard.{name} {table}[{bags.index}]{''.join(f', {rows}' for rows in addends)}"
-        text += "".join(f" {key} {operand}" for key, operand in optional.items())
-        types = ", ".join(map(self.type, [table, bags.index, *addends, *optional.values()]))
-        value = value.astype(self.values[table].dtype)
-        result = self.op(f"{text}{self._ignore(bags.ignore)} : {types} -> $T", value)
-        self.indices.update([bags.lengths] if bags.lengths else [])
-        return result
-
-    def bag(self, mode, table, bags):
-        rows = self.values[table]
-        pooled = [
-            getattr(rows[named] * weights, mode)(0) if len(named) else np.zeros(rows.shape[1])
-            for named, weights in self.contents(bags)
-        ]
-        value = np.reshape(pooled, (len(pooled), rows.shape[1]))
-        return self.pooling_op(f"embedding_bag {mode}", table, [], bags, value)
-
-    def bag_add(self, mode, table, bags, addends):
-        sums = self.values[table].astype(np.float64)
-        for (named, weights), row in zip(self.contents(bags), self.values[addends], strict=True):
-            np.add.at(sums, named, row * weights / (max(len(named), 1) if mode == "mean" else 1))
-        return self.pooling_op(f"embedding_bag_add {mode}", table, [addends], bags, sums)
-
+class BagProgram(PoolingProgram):
     def with_lengths(self, extent, index_at=ROWS, lengths_at=ROWS, dtype=np.int64):
         index = positions(extent, len(LENGTHS), 4)
         index[np.arange(4) >= LENGTHS[:, None]] = NEVER_READ

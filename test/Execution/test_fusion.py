@@ -3,51 +3,13 @@
 import numpy as np
 import pytest
 from compute import ComputeProgram
-from harness import BF16, INVARIANT, ROWS, positions, whole_numbers
-from random_programs import Generator
-from test_kernels import brain, widened
-
-
-class LocalGenerator(Generator):
-    """On one rank, with loops that are longer than a vector, and arguments that may be reused."""
-
-    most_elements = 30_000
-
-    def extent(self):
-        return self.random.choice([1, 2, 3, 5, 8, 17, 40])
-
-    def placement(self, shape, pending=True):
-        return "replicate"
-
-    def argument(self, array, pending=True):
-        return self.program.argument(array, None, *["shard.donate"] * self.random.randrange(2))
-
-
-def einsum(p, formula, left, right, start):
-    """Adds `np.einsum(formula, left, right)` to `start`, with a `linalg.generic`."""
-    places = formula.replace("->", ",").split(",")
-    loops, kind = sorted(set("".join(places))), p.element(start)
-    maps = [f"affine_map<({', '.join(loops)}) -> ({', '.join(own)})>" for own in places]
-    kinds = ['"parallel"' if loop in places[-1] else '"reduction"' for loop in loops]
-    text = f"""linalg.generic {{indexing_maps = [{", ".join(maps)}],
-        iterator_types = [{", ".join(kinds)}]}}
-        ins({left}, {right} : {p.type(left)}, {p.type(right)}) outs({start} : $T) {{
-        ^body(%a: {kind}, %b: {kind}, %c: {kind}):
-          %m = arith.mulf %a, %b : {kind}
-          %r = arith.addf %c, %m : {kind}
-          linalg.yield %r : {kind} }} -> $T"""
-    return p.op(text, p.values[start] + np.einsum(formula, p.values[left], p.values[right]))
+from harness import BF16, INVARIANT, ROWS, brain, positions, whole_numbers, widened
 
 
 def reduce(p, combiner, source, dims, start, wanted):
     start = p.full(source, wanted.shape, start)
     text = f"linalg.reduce {{ arith.{combiner} }} ins({source} : {p.type(source)})"
     return p.op(f"{text} outs({start} : $T) dimensions = {dims}", wanted)
-
-
-@pytest.mark.parametrize("number", range(3))
-def test_random_programs(runner, number):
-    runner.check(LocalGenerator(number, [(1,)]).build(50), 1, "--repeat", "2")
 
 
 def test_each_op_of_a_chain_on_halves_is_rounded(runner):
@@ -111,14 +73,14 @@ def test_products_of_every_layout(runner):
             p.argument(dtype(whole_numbers(*(extents[loop] for loop in loops), seed=number)))
             for loops in formula.replace("->", ",").split(",")
         )
-        p.result(einsum(p, formula, left, right, start))
-        p.result(einsum(p, formula, left, right, p.fill(start, "0.0", 0)))
+        p.result(p.contract(formula, left, right, start))
+        p.result(p.contract(formula, left, right, p.fill(start, "0.0", 0)))
     # These two are taken in pieces.
     tall, small = p.argument(whole_numbers(500, 64) // 8), p.argument(whole_numbers(64, 64))
-    p.result(einsum(p, "ik,kj->ij", tall, small, tall))
-    p.result(einsum(p, "ki,kj->ij", tall, tall, p.fill(small, "0.0", 0)))
+    p.result(p.contract("ik,kj->ij", tall, small, tall))
+    p.result(p.contract("ki,kj->ij", tall, tall, p.fill(small, "0.0", 0)))
     square = p.argument(whole_numbers(20, 20), None, "shard.donate")
-    p.result(einsum(p, "ik,kj->ij", square, square, square))
+    p.result(p.contract("ik,kj->ij", square, square, square))
     runner.check(p, 1, "--repeat", "2")
 
 
@@ -126,8 +88,8 @@ def test_products_on_shards_of_which_some_are_empty(runner):
     p, cut = ComputeProgram(), "sizes = [40, 0, 3])"
     tall, weights = p.argument(whole_numbers(43, 20), f"shard(0, {cut}"), whole_numbers(20, 20)
     weights = p.argument(weights)
-    p.result(einsum(p, "ik,kj->ij", tall, weights, tall))
-    p.result(einsum(p, "ki,kj->ij", tall, tall, weights))
+    p.result(p.contract("ik,kj->ij", tall, weights, tall))
+    p.result(p.contract("ki,kj->ij", tall, tall, weights))
     runner.check(p, 3)
 
 
@@ -139,7 +101,7 @@ def test_many_ranks_multiply_at_once(runner):
         p.argument(whole_numbers(24 * 70, 128), ROWS),
         p.argument(whole_numbers(128, 128)),
     )
-    p.result(einsum(p, "ik,kj->ij", tall, weights, tall), ROWS)
+    p.result(p.contract("ik,kj->ij", tall, weights, tall), ROWS)
     runner.expect(p, p.inputs, p.wanted, 24)
 
 

@@ -7,7 +7,6 @@ import math
 import numpy as np
 import pytest
 from harness import INVARIANT, ROWS, PerRank, Program, positions, split, whole_numbers
-from random_programs import Generator
 
 UNEVEN = "shard(0, sizes = [2, 0, 3])"
 LOOPS = "ijkl"
@@ -251,43 +250,6 @@ def on_a_grid(d, a, b, c):
 @pytest.mark.each_cheap_strategy
 def test_every_kind_of_placement_on_two_axes(runner):
     check_gradients(runner, on_a_grid, [(2, 4), (7, 2), (7, 2), (7, 2)], 6)
-
-
-class Differentiable(Generator):
-    """A random program without control flow, `step` along a random direction from its arguments."""
-
-    def __init__(self, seed, step):
-        super().__init__(seed)
-        self.dtype, self.distance, self.directions = np.float64, step, []
-
-    def argument(self, array, pending=True):
-        if array.dtype.kind == "f":
-            # The first keeps the arguments away from kinks.
-            offset, direction = self.numbers.uniform(0.1, 0.9, (2, *array.shape))
-            self.directions.append(direction)
-            array = np.asarray(array + offset + self.distance * direction)
-        return super().argument(array, pending)
-
-    def loop(self, name):
-        return None
-
-    branch = loop
-
-
-def test_random_programs_along_a_direction(runner, seed):
-    step, generator = 1e-6, Differentiable(seed, 0)
-    program = generator.build(8)
-    cotangents = [np.asarray(uniform(*want.shape, seed=k)) for k, want in enumerate(program.wanted)]
-    gradients = run_vjp(runner, program, cotangents, math.prod(program.mesh))[len(cotangents) :]
-
-    def dot(left, right):
-        return sum((a * b).sum() for a, b in zip(left, right, strict=True))
-
-    ahead, behind = (
-        dot(Differentiable(seed, s).build(8).wanted, cotangents) for s in (step, -step)
-    )
-    wanted = pytest.approx((ahead - behind) / (2 * step), rel=1e-6, abs=1e-5)
-    assert dot(gradients, generator.directions) == wanted
 
 
 def test_ties_share_a_cotangent_and_halves_are_summed_in_f32(runner):

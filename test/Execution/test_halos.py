@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from harness import split, whole_numbers
 from numpy.lib.stride_tricks import sliding_window_view
-from random_programs import Generator
 from windows import Window, WindowProgram, convolved, gradients
 
 CAUSAL = [Window(7, low=6)]
@@ -139,31 +138,3 @@ def test_the_example(runner):
     wanted = np.stack([convolved(sequence, taps, CAUSAL) for sequence in x])
     text = (Path(__file__).parents[2] / "examples/causal_convolution/program.mlir").read_text()
     runner.expect(text, [x, taps], [split(wanted, "zigzag(2)", 2)], 2, NO_GATHER)
-
-
-def random_convolution(seed):
-    """A program with its inputs and what `--vjp` gives."""
-    generator = Generator(seed)
-    choice, p = generator.random.choice, WindowProgram(generator.mesh)
-    generator.program = p
-    windows, shape = [], [choice([1, 2, 3])]
-    for _ in range(choice([1, 1, 1, 2, 2, 3])):
-        pads = choice([0, 0, 1, 4]), choice([0, 0, 1, 2])
-        window = Window(choice([1, 2, 3, 5]), *pads, choice([1, 1, 1, 2, 3]), choice([1, 1, 2]))
-        windows.append(window)
-        shape.append(
-            choice(
-                [n for n in (1, 3, 6, 9, 13, 24, 24 if shape[1:] else 256) if window.steps(n) > 0]
-            )
-        )
-    fill, taps = choice([0, 0, 2]), [shape[0], *(window.taps for window in windows)]
-    x, w = (generator.numbers.integers(-3, 4, n).astype(np.float32) for n in (shape, taps))
-    y = p.convolve(generator.argument(x), generator.argument(w), windows, fill)
-    p.result(y, choice([None, generator.placement(p.values[y].shape, pending=False)]))
-    cotangent = generator.numbers.integers(-3, 4, p.values[y].shape).astype(np.float32)
-    return p, [*p.inputs, cotangent], [*p.wanted, *gradients(x, w, windows, cotangent, fill)]
-
-
-def test_random_windows_and_their_gradients(runner, seed):
-    p, inputs, wanted = random_convolution(seed)
-    runner.expect(p, inputs, wanted, p.mesh, "--vjp")

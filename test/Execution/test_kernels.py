@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BF16, Program, type_of, whole_numbers
+from harness import Program, brain, type_of, whole_numbers, widened
 
 FLOATS = [np.float16, np.float32, np.float64]
 INTEGERS = [np.int8, np.int16, np.int32, np.int64]
@@ -14,15 +14,6 @@ INTEGERS = [np.int8, np.int16, np.int32, np.int64]
 
 def element(dtype):
     return type_of(np.zeros((), dtype))[len("tensor<") : -1]
-
-
-def brain(values):
-    bits = np.float32(values).view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16).view(BF16)
-
-
-def widened(values):
-    return (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
 
 
 def apply(p, op, wanted, *operands):

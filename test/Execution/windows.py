@@ -1,9 +1,11 @@
 """Windowed ops for a Program, with their gradients by numpy."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
-from compute import ComputeProgram
+from compute import ComputeProgram, reduced, reduced_back
+from tape import moved_back
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ def _taps(shape, windows):
     for tap in np.ndindex(*(window.taps for window in windows)):
         reads = map(Window.read_by, windows, tap, shape[1:])
         yield (slice(None), *tap), (slice(None), *reads)
+
+
+def _steps_shape(x, windows):
+    return (len(x), *map(Window.steps, windows, x.shape[1:]))
 
 
 def _padded(x, windows, fill):
@@ -62,20 +68,63 @@ class WindowProgram(ComputeProgram):
         return self.pad(x, low, high, fill) if any(low + high) else x
 
     def convolve(self, x, w, windows, fill=0):
-        count, element = len(windows), self.element(x)
-        steps, taps = ([f"{letter}{n}" for n in range(count)] for letter in "ik")
+        steps, taps = ([f"{letter}{n}" for n in range(len(windows))] for letter in "ik")
         reads = [f"i{n} * {v.stride} + k{n} * {v.dilation}" for n, v in enumerate(windows)]
-        loops = ", ".join(["c", *steps, *taps])
-        maps = [f"affine_map<({loops}) -> (c, {', '.join(to)})>" for to in (reads, taps, steps)]
-        kinds = ", ".join(['"parallel"'] * (1 + count) + ['"reduction"'] * count)
-        value = convolved(self.values[x], self.values[w], windows, fill)
-        padded, zero = self.pad_for(x, windows, fill), self.full(x, value.shape, 0)
-        text = f"""linalg.generic {{indexing_maps = [{", ".join(maps)}],
-                iterator_types = [{kinds}]}}
-                ins({self.listed(padded, w)}) outs({zero} : $T) {{
-            ^bb0(%x: {element}, %w: {element}, %sum: {element}):
-              %term = {self._combiner("mul", x)[0]} %x, %w : {element}
-              %next = {self._combiner("add", x)[0]} %sum, %term : {element}
-              linalg.yield %next : {element}
-            }} -> $T"""
-        return self.op(text, value.astype(self.values[x].dtype))
+        maps = [["c", *to] for to in (reads, taps, steps)]
+        dtype, shape = self.values[x].dtype, _steps_shape(self.values[x], windows)
+        padded, zero = self.pad_for(x, windows, fill), self.full(x, shape, 0)
+        wide = float if dtype.kind == "f" else dtype
+        return self.apply(
+            self.generic(["c", *steps, *taps], maps, [padded, w], zero, self.sum_of_products(x)),
+            lambda a, b: convolved(a.astype(wide), b, windows, fill),
+            x,
+            w,
+            dtype=dtype,
+            pullback=lambda g, a, b: gradients(a, b, windows, g, fill),
+        )
+
+    def pool(self, how, x, window, start, fill=0):
+        """Along the last of three dimensions, from the tensor `start`."""
+
+        def taps(array):
+            padded = np.pad(
+                array, [(0, 0), (0, 0), (window.low, window.high)], constant_values=fill
+            )
+            reads = [window.read_by(tap, array.shape[2]) for tap in range(window.taps)]
+            return np.stack([padded[..., read] for read in reads])
+
+        def pullback(g, array, first):
+            of_taps, of_first = reduced_back(how, (0,), g, taps(array), first)
+            return *moved_back(taps, of_taps, array), of_first
+
+        padded = self.pad_for(x, [Window(1), window], fill)
+        kernel = self.op("tensor.empty() : $T", np.zeros(window.taps, self.values[x].dtype))
+        text = f"""linalg.pooling_ncw_{"sum" if how == "add" else how} {{
+                strides = dense<{window.stride}> : tensor<1xi64>,
+                dilations = dense<{window.dilation}> : tensor<1xi64>}}
+                ins({self.listed(padded, kernel)}) outs({start} : $T) -> $T"""
+        return self.apply(
+            text,
+            lambda array, first: reduced(how, (0,), taps(array), first),
+            x,
+            start,
+            dtype=self.values[x].dtype,
+            pullback=pullback,
+        )
+
+    def stencil(self, x, corners, shape):
+        """The first of the slices at these corners, less the others, in one op."""
+        slices = [self.slice(x, corner, shape, [1] * len(shape)) for corner in corners]
+        loops, op = [f"d{n}" for n in range(len(shape))], self._combiner("sub", x)
+        totals = ["%a0", *(f"%t{n}" for n in range(2, len(slices))), "%r"]
+        body = "\n".join(
+            f"{totals[n]} = {op} {totals[n - 1]}, %a{n} : {self.element(x)}"
+            for n in range(1, len(slices))
+        )
+        empty = self.op("tensor.empty() : $T", self.values[slices[0]])
+        return self.apply(
+            self.generic(loops, [loops] * (len(slices) + 1), slices, empty, body),
+            lambda *arrays: functools.reduce(np.subtract, arrays),
+            *slices,
+            pullback=lambda g, *arrays: [g, *[-g] * (len(arrays) - 1)],
+        )

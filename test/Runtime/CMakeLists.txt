@@ -1,4 +1,4 @@
-add_executable(runtime-test LayoutTest.cpp ThreadsTest.cpp)
+add_executable(runtime-test LayoutPropertiesTest.cpp LayoutTest.cpp ThreadsTest.cpp)
 target_include_directories(runtime-test PRIVATE ..)
 target_link_libraries(runtime-test PRIVATE ShardRouteRuntime GTest::gmock GTest::gtest_main)
 add_test(NAME runtime COMMAND runtime-test)

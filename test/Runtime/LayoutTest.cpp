@@ -5,7 +5,6 @@
 namespace shardroute {
 namespace {
 
-using testing::Each;
 constexpr StatusCode invalid = StatusCode::InvalidArgument;
 
 Shape extentsOf(const Layout &layout, int64_t dim) {
@@ -50,29 +49,6 @@ TEST(Layout, RootLeavesOutEvenAScalar) {
   EXPECT_EQ(layout.part(2).elements(), 1);
   EXPECT_THAT(Layout::create({2}, {}, {{Placement::onRoot(2)}}).status(),
               failsWith(invalid, "has root(2), but its axis has coordinates from 0 to 1"));
-}
-
-TEST(Layout, FirstHoldersTileTheTensorAndLocalShapesGiveItBack) {
-  const Shape mesh = {2, 3, 2}, shape = {7, 3};
-  const std::vector<Placement> choices = {
-      {}, Placement::shard(0), Placement::shard(1), Placement::zigzag(0), Placement::onRoot(1)};
-  for (int choice = 0; choice < 125; ++choice) {
-    Sharding sharding{{choices[choice % 5], choices[choice / 5 % 5], choices[choice / 25]},
-                      {2, 0, 1}};
-    Layout layout = valueOf(Layout::create(mesh, shape, sharding));
-    std::vector<int> holders;
-    std::vector<Shape> localShapes(layout.ranks());
-    for (int64_t rank = 0; rank < layout.ranks(); ++rank)
-      localShapes[rank] = layout.part(rank).shape();
-    for (int64_t i = 0; i < product(shape); ++i) {
-      const Part element{{Spans{{i / 3, 1}}, Spans{{i % 3, 1}}}};
-      int &count = holders.emplace_back();
-      for (int64_t rank = 0; rank < layout.ranks(); ++rank)
-        count += layout.isFirstHolder(rank) && intersect(layout.part(rank), element).elements();
-    }
-    EXPECT_THAT(holders, Each(1)) << toString(sharding);
-    EXPECT_EQ(valueOf(Layout::fromLocalShapes(mesh, sharding, localShapes)).shape(), shape);
-  }
 }
 
 TEST(RankGroups, NumberTheirMembersAlongTheAxesAsListed) {

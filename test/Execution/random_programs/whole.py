@@ -1,0 +1,97 @@
+"""Random functions on whole tensors."""
+
+from contextlib import suppress
+
+import numpy as np
+from harness import INVARIANT, STRATEGIES, applicable
+from layouts import split
+from tape import gradients_of, is_float
+
+from random_programs.case import Case, Split
+from random_programs.pool import Unfit
+from random_programs.steps import Steps
+
+
+def _options(choices, backend):
+    options = {}
+    if choices.chance(0.7):
+        options["strategy"] = choices.among(*applicable(backend, STRATEGIES))
+    if options.get("strategy") == "bucketed" and choices.chance(0.3):
+        # As many as there are ranks, so that no bucket overflows.
+        options["capacity_factor"] = 8
+    if choices.chance(0.2):
+        options["accumulator"] = "f32"
+    return options
+
+
+def _build(steps):
+    """The results: what no step has used, and a few others. Each has its stated placement."""
+    choices, results, used = steps.choices, [], set()
+    for _ in choices.steps(9):
+        if not steps.tensors or choices.chance(0.05):
+            shape = [steps.extent() for _ in range(choices.among(2, 2, 1, 3))]
+            steps.tensors.append(steps.argument(steps.numbers(shape, steps.dtype())))
+        x = choices.among(*steps.tensors[:-4:-1], steps.tensors[-1])
+        for _ in range(3):
+            with suppress(Unfit):
+                made = steps.step(x)
+                steps.tensors += [made] * (made not in steps.inexact)
+                stated = steps.sharding(steps[made].shape) if choices.chance(0.6) else None
+                results.append((made, stated, choices.chance(0.5)))
+                used |= set() if choices.chance(0.1) else {x}
+                break
+    if not results:
+        return [(steps.argument(np.float32([1])), None, False)]
+    return [result for result in results if result[0] not in used]
+
+
+def _tolerance(steps, arrays, dtypes):
+    """A few roundings of the largest number, in the narrowest type."""
+    halves = 2**-7 if steps.halves_are_bf16 else 2**-10
+    unit = max(halves if dtype == np.float16 else np.finfo(dtype).eps for dtype in dtypes)
+    largest = max(float(abs(array).max(initial=1)) for array in arrays)
+    return largest * (4 * unit + 2**-14 * (unit > 2**-30) + 2**-40)
+
+
+def _add_gradients(steps, case):
+    p, cotangents = steps.program, []
+    for name, _ in p.results:
+        if is_float(steps[name]):
+            cotangents.append((name, steps.numbers(steps[name].shape, steps[name].dtype)))
+    found = gradients_of(p, cotangents)
+    case.inputs += [cotangent for _, cotangent in cotangents]
+    arguments = list(map(p.values.get, p.arguments))
+    case.split = Split(arguments, case.inputs[len(arguments) :], p.wanted[:])
+    if not found:
+        return
+    dtypes = [steps[name].dtype for name, gradient in found.items() if gradient.any()]
+    # The derivative of a rounded value cancels, and is multiplied by the others.
+    rounded = [steps[name] * found[name] for name in steps.inexact]
+    tolerance = _tolerance(steps, [*found.values(), *rounded], [*dtypes, np.float64])
+    for name, (_, marks) in p.arguments.items():
+        if is_float(steps[name]) and "shard.no_gradient" not in marks:
+            case.wanted.append(found[name].astype(steps[name].dtype))
+            case.split.outputs.append(case.wanted[-1])
+            case.tolerances.append(tolerance)
+
+
+def whole_case(choices, backend):
+    steps, options = Steps(choices), _options(choices, backend)
+    p, wanted, tolerances = steps.program, [], []
+    for name, stated, by_rank in _build(steps):
+        p.result(name, stated)
+        value = steps[name]
+        by_rank = by_rank and stated and "partial" not in stated
+        wanted.append(split(value, stated, steps.mesh) if by_rank else value)
+        terms = [x for x in map(p.values.get, (name, *p.operands.get(name, ()))) if is_float(x)]
+        tolerances.append(_tolerance(steps, terms, [value.dtype]) if name in steps.inexact else 0)
+    if options.get("strategy") == "planned":
+        p.fix_indices()
+        for name, (stated, marks) in p.arguments.items():
+            if INVARIANT in marks:
+                p.arguments[name] = stated, [mark for mark in marks if mark != "shard.donate"]
+    case = Case(str(p), steps.mesh, p.inputs[:], wanted, tolerances, options)
+    case.halves_are_bf16 = steps.halves_are_bf16 and "f16" in case.text
+    if steps.gradients:
+        _add_gradients(steps, case)
+    return case
