@@ -1,5 +1,7 @@
 #include "Invariance.h"
 
+#include <llvm/ADT/SetOperations.h>
+
 using namespace mlir;
 
 namespace shardroute {
@@ -30,6 +32,14 @@ bool isWorthKeeping(Operation *op, ValueRange invariants) {
           mostDimensions(op->getResults()) <= mostDimensions(invariants));
 }
 
+/// Puts the op before `anchor`, with those of its inputs that are made within that.
+void moveWithInputs(Operation *op, Operation *anchor) {
+  for (Value input : inputsOf(op))
+    if (Operation *maker = input.getDefiningOp(); maker && anchor->isProperAncestor(maker))
+      moveWithInputs(maker, anchor);
+  op->moveBefore(anchor);
+}
+
 } // namespace
 
 bool isStoredInCode(Operation *op) {
@@ -52,6 +62,26 @@ Invariance::Invariance(func::FuncOp function) {
     if (!used.empty() && llvm::all_of(used, isInvariant) && isWorthKeeping(&op, used)) {
       ops.insert(&op);
       values.insert_range(op.getResults());
+    }
+  }
+}
+
+void liftInvariantsOutOfBranches(func::FuncOp function) {
+  SmallVector<Operation *> candidates;
+  function.walk([&](Operation *op) {
+    if (op->getParentOfType<scf::IfOp>() && isa<scf::IfOp, scf::ForOp>(op->getParentOp()))
+      candidates.push_back(op);
+  });
+  if (candidates.empty())
+    return;
+  llvm::SetVector<Value> invariants = Invariance(function).values;
+  for (Operation *op : candidates) {
+    SmallVector<Value> used = inputsOf(op);
+    llvm::erase_if(used, isTrivial);
+    if (!used.empty() && llvm::set_is_subset(used, invariants) && isPure(op) &&
+        isWorthKeeping(op, used)) {
+      moveWithInputs(op, function.front().findAncestorOpInBlock(*op));
+      invariants.insert_range(op->getResults());
     }
   }
 }

@@ -21,4 +21,7 @@ struct Invariance {
   llvm::SetVector<mlir::Operation *> ops;
 };
 
+/// Moves pure ops on invariants out of branches, so that they count as invariant too.
+void liftInvariantsOutOfBranches(mlir::func::FuncOp function);
+
 } // namespace shardroute

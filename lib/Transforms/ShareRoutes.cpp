@@ -1,4 +1,4 @@
-#include "Support.h"
+#include "Invariance.h"
 
 #include <mlir/IR/Dominance.h>
 #include <mlir/Transforms/CSE.h>
@@ -16,6 +16,8 @@ namespace {
 struct ShareRoutesPass : impl::ShareRoutesPassBase<ShareRoutesPass> {
   void runOnOperation() override {
     getOperation().walk([](LoopLikeOpInterface loop) { moveLoopInvariantCode(loop); });
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
+      liftInvariantsOutOfBranches(function);
     IRRewriter rewriter(&getContext());
     DominanceInfo dominance(getOperation());
     eliminateCommonSubExpressions(rewriter, dominance, getOperation());

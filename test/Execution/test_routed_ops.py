@@ -83,7 +83,7 @@ def test_an_index_that_is_gathered_from_invariants_in_a_loop(runner):
     )
     if runner.strategy == "planned":
         inputs = [split(array, ROWS, 2) for array in (TABLE, INDEX)]
-        assert "outside any loop or branch" in runner.refuse(program, inputs, 2)
+        assert "by no lookup in a loop or branch" in runner.refuse(program, inputs, 2)
         return
     twice = INDEX[INDEX]
     expect(runner, program, [TABLE, INDEX], TABLE[twice][twice][twice])

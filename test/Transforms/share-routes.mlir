@@ -42,3 +42,25 @@ func.func @other_ignore(%t: !t, %i: !i) -> !t attributes {shard.per_rank = @m} {
   %r = shard.routed_gather %a[%i] on @m[x] dim 0 rows [4, 4] requests [4, 4] ignore 0 : !t, !i -> !t
   return %r : !t
 }
+
+// Only the route of an invariant index leaves a branch, since it is then made once.
+// CHECK-LABEL: func @branch(
+// CHECK: shard.route %arg1
+// CHECK-NEXT: shard.all_to_all
+// CHECK-NEXT: scf.if
+// CHECK-NEXT: shard.check
+// CHECK: shard.all_to_all
+// CHECK: else
+// CHECK-NEXT: shard.route %arg2
+// CHECK-COUNT-2: shard.all_to_all
+func.func @branch(%t: !t, %fixed: !i {shard.invariant}, %i: !i, %taken: i1) -> !t
+    attributes {shard.per_rank = @m} {
+  %r = scf.if %taken -> !t {
+    %a = shard.routed_gather %t[%fixed] on @m[x] dim 0 rows [4, 4] requests [4, 4] : !t, !i -> !t
+    scf.yield %a : !t
+  } else {
+    %b = shard.routed_gather %t[%i] on @m[x] dim 0 rows [4, 4] requests [4, 4] : !t, !i -> !t
+    scf.yield %b : !t
+  }
+  return %r : !t
+}

@@ -12,8 +12,9 @@ namespace {
 const char *obstacle(const Access &access) {
   return access.invariantIndex
              ? requireStaticIndex(access)
-             : "the index is not invariant: it, and any lengths of bags, must follow, outside any "
-               "loop or branch, from constants and arguments marked shard.invariant";
+             : "the index is not invariant: it, and any lengths or offsets of bags, must follow "
+               "from constants and arguments marked shard.invariant, by no lookup in a loop or "
+               "branch";
 }
 
 Value emitPlaces(ImplicitLocOpBuilder &builder, const Access &access) {
