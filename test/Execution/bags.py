@@ -65,7 +65,7 @@ class PoolingProgram(Program):
         text = f"shard.{name} {table}[{bags.index}]{''.join(f', {rows}' for rows in addends)}"
         text += "".join(f" {key} {operand}" for key, operand in optional.items())
         types = ", ".join(map(self.type, [table, bags.index, *addends, *optional.values()]))
-        self.indices.update([bags.lengths] if bags.lengths else [])
+        self.indices.update(filter(None, [bags.lengths, bags.offsets]))
         text += f"{self._ignore(bags.ignore)} : {types} -> $T"
         operands = [table, *addends, bags.index, *optional.values()]
         dtype = self.values[table].dtype

@@ -40,13 +40,13 @@ def reduced(how, dims, array, start):
     return function(start, function.reduce(array, dims)) if array.size else start
 
 
-def reduced_back(how, dims, cotangent, array, start):
-    """Elements that tie get equal shares."""
+def reduced_back(how, dims, start_ties, cotangent, array, start):
+    """Elements that tie get equal shares. Only with `start_ties` is the start among them."""
     if how == "add":
         return np.broadcast_to(np.expand_dims(cotangent, dims), array.shape), cotangent
     best = reduced(how, dims, array, start)
     wins = array == np.expand_dims(best, dims)
-    share = cotangent / (wins.sum(dims) + (start == best))
+    share = cotangent / np.maximum(1, wins.sum(dims) + (start == best) * start_ties)
     return wins * np.expand_dims(share, dims), share * (start == best)
 
 
@@ -68,6 +68,9 @@ class ComputeProgram(Program):
 
     def constant(self, array):
         return self.op(f"arith.constant dense<{json.dumps(array.tolist())}> : $T", array)
+
+    def varies(self, name):
+        return name in self.arguments or name in self.twins
 
     def scalar(self, text):
         name = f"%s{len(self.values)}_{len(self.lines)}"
@@ -179,7 +182,7 @@ class ComputeProgram(Program):
             name,
             start,
             dtype=array.dtype,
-            pullback=lambda *operands: reduced_back(how, dims, *operands),
+            pullback=lambda *operands: reduced_back(how, dims, self.varies(start), *operands),
         )
 
     def contract(self, formula, a, b, start=None, named=None):

@@ -11,31 +11,41 @@ class ControlFlowProgram(ComputeProgram):
         self.values[name] = np.asarray(value)
         return name
 
-    def _region(self, terminator, body, *arguments):
+    def _region(self, terminator, body, *arguments, more=()):
         """The text of what `body` builds, the twins of its ops, and the name that it returns."""
         first_line, first_twin = len(self.lines), len(self.twins)
         last = body(*arguments)
         text, self.lines[first_line:] = "\n".join(self.lines[first_line:]), []
-        text = f"{{\n{text}\n{terminator} {last} : {self.type(last)}\n}}"
+        text = f"{{\n{text}\n{terminator} {self.listed(last, *more)}\n}}"
         return text, list(self.twins.items())[first_twin:], last
 
-    def loop(self, start, trips, body, inspect=lambda array: None):
-        """`body` takes the counter and the carried value. `inspect` sees each trip's values."""
-        zero, end, one = (self.scalar(f"arith.constant {n} : index") for n in (0, trips, 1))
-        counter, carried = self._block_argument(0), self._block_argument(self.values[start])
-        text, twins, last = self._region("scf.yield", body, counter, carried)
+    def loop(self, start, trips, body, inspect=lambda array: None, older=None):
+        """`body` takes the counter and the carried value. `inspect` sees each trip's values.
 
-        def function(value):
+        With a start for `older`, the value of the trip before is carried too, and `body` gets it.
+        """
+        zero, end, one = (self.scalar(f"arith.constant {n} : index") for n in (0, trips, 1))
+        starts = [start, older] if older else [start]
+        counter, *carried = map(self._block_argument, [0, *map(self.values.get, starts)])
+        text, twins, last = self._region("scf.yield", body, counter, *carried, more=carried[:-1])
+
+        def function(*values):
             for trip in range(trips):
-                self.values |= {counter: np.asarray(trip), carried: value}
+                self.values |= zip([counter, *carried], [np.asarray(trip), *values], strict=True)
                 for name, twin in twins:
                     self.values[name] = twin.value(self.values)
                     inspect(self.values[name])
-                value = self.values[last]
-            return value
+                values = self.values[last], *values[:-1]
+            return values[0]
 
-        head = f"scf.for {counter} = {zero} to {end} step {one} iter_args({carried} = {start})"
-        return self.apply(f"{head} -> $T {text}", function, start)
+        head = f"scf.for {counter} = {zero} to {end} step {one}"
+        pairs = ", ".join(map(" = ".join, zip(carried, starts, strict=True)))
+        name = self.apply(
+            f"{head} iter_args({pairs}) -> ($T{', $T' * bool(older)}) {text}", function, *starts
+        )
+        if older:
+            self.lines[-1] = self.lines[-1].replace(name, f"{name}, {name}_older", 1)
+        return name
 
     def branch(self, counter, number, then, otherwise):
         """On whether a loop's counter, or 0 for None, equals the number."""

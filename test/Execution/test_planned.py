@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from control_flow import ControlFlowProgram
 from harness import INVARIANT, ROWS, Program, positions, whole_numbers
 
 pytestmark = pytest.mark.each_strategy("planned")
@@ -43,3 +44,19 @@ def test_workspace_follows_the_halo_and_not_the_table(runner):
     assert workspace(8000, halo=4) == small
     # A row in flight takes 256 bytes at each end.
     assert 2 * 256 * 390 <= workspace(400, halo=400) - small <= 3 * 256 * 400
+
+
+def test_an_index_that_must_move_for_an_op_in_a_branch_is_still_invariant(runner):
+    p = ControlFlowProgram()
+    table = p.argument(whole_numbers(7, 2), "zigzag(0)")
+    index, addends = p.argument(positions(7, 5), "root(1)"), p.argument(whole_numbers(5, 2), ROWS)
+    bad = p.argument(np.full(5, 99), "root(0)")
+
+    def step(counter, rows):
+        def never():
+            return p.branch(counter, 9, lambda: p.add(rows, bad, addends), lambda: rows)
+
+        return p.branch(counter, 1, lambda: p.add(rows, index, addends), never)
+
+    p.result(p.loop(table, 3, step))
+    runner.check(p, 3)

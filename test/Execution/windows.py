@@ -94,7 +94,7 @@ class WindowProgram(ComputeProgram):
             return np.stack([padded[..., read] for read in reads])
 
         def pullback(g, array, first):
-            of_taps, of_first = reduced_back(how, (0,), g, taps(array), first)
+            of_taps, of_first = reduced_back(how, (0,), self.varies(start), g, taps(array), first)
             return *moved_back(taps, of_taps, array), of_first
 
         padded = self.pad_for(x, [Window(1), window], fill)

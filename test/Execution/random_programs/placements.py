@@ -6,13 +6,13 @@ LARGE_MESHES = [(2, 3), (3, 2), (2, 2, 2), (7,)]
 
 
 def random_mesh(choices):
-    return choices.among(*(LARGE_MESHES if choices.chance(0.1) else MESHES))
+    return choices.among(*MESHES * 2, *LARGE_MESHES)
 
 
-def random_sharding(choices, mesh, shape, pending=True):
+def random_sharding(choices, mesh, shape):
     axes = list(range(len(mesh)))
     order = choices.shuffled(axes) if choices.chance(0.3) else axes
-    kinds = ["replicate"] * 3 + ["root"] + ["partial"] * pending
+    kinds = ["replicate"] * 3 + ["root", "partial"]
     kinds += (["shard"] * 6 + ["sizes"] * 2 + ["zigzag"]) * bool(shape)
     reduction = choices.among("sum", "sum", "max", "min")
     placements, cut = {}, set()

@@ -3,6 +3,7 @@
 Elements are small whole numbers, so that every order of a sum gives the same value.
 """
 
+import math
 import re
 
 import numpy as np
@@ -13,10 +14,16 @@ from layouts import split
 from tape import is_float
 from windows import WindowProgram
 
+from random_programs.choices import Choices
 from random_programs.placements import random_mesh, random_sharding
 
 FLOATS = [np.float32, np.float32, np.float64, np.float16]
 INTEGERS = [np.int32, np.int64, np.int16, np.int8]
+
+# The most elements, and the extents. The others reach vectors and BLAS, and then tiled gathers.
+SMALL = 600, [2, 1, 3, 4, 5, 6, 7, 8, 12] * 3 + [0]
+LARGE = 20_000, [2, 1, 3, 5, 8, 17, 40, 64]
+HUGE = 2**21, [3, 130, 700, 1100]
 
 
 class Unfit(Exception):
@@ -40,8 +47,7 @@ class Pool:
         self.program = AnyProgram(["?" if n == open_axis else s for n, s in enumerate(self.mesh)])
         self.gradients = choices.chance(0.4)
         self.halves_are_bf16 = choices.chance(0.3)
-        # Long enough for vectors and for BLAS.
-        self.is_large = choices.chance(0.1)
+        self.most_elements, self.extents = choices.among(*[SMALL] * 44, *[LARGE] * 5, HUGE)
         self.tensors, self.indices = [], []
 
     def __getitem__(self, name):
@@ -49,16 +55,14 @@ class Pool:
 
     def require_exact(self, array, factor=1):
         """Also of `factor` times the elements. Integers wrap alike in any order."""
-        require(array.size <= (20_000 if self.is_large else 600) and array.ndim <= 4)
+        require(array.size <= self.most_elements and array.ndim <= 4)
         if is_float(array):
             halves = 2**8 if self.halves_are_bf16 else 2**11
             limit = halves if array.dtype == np.float16 else 2**16
             require(np.all(abs(array.astype(float)) * factor <= limit))
 
     def extent(self):
-        if self.is_large:
-            return self.choices.among(2, 1, 3, 5, 8, 17, 40, 64)
-        return self.choices.among(*[2, 1, 3, 4, 5, 6, 7, 8, 12] * 3, 0)
+        return self.choices.among(*self.extents)
 
     def dtype(self):
         return self.choices.among(*FLOATS, *(FLOATS if self.gradients else [*INTEGERS, np.bool_]))
@@ -71,8 +75,11 @@ class Pool:
         require(self[name].size)
         return tuple(self.choices.below(extent) for extent in self[name].shape)
 
-    def sharding(self, shape, pending=True):
-        return random_sharding(self.choices, self.mesh, shape, pending)
+    def sharding(self, shape):
+        """From a single choice, so that a smaller mesh or shape does not shift the later ones."""
+        seed = self.choices.below(10**6)
+        choices = Choices(seed) if seed else Choices(script=[[]])
+        return random_sharding(choices, self.mesh, shape)
 
     def argument(self, array):
         choices, p = self.choices, self.program
@@ -92,10 +99,12 @@ class Pool:
         )
 
     def numbers(self, shape, dtype):
+        require(math.prod(shape) <= 8 * self.most_elements)
         return self.choices.integers(*((0, 2) if dtype == np.bool_ else (-3, 4)), shape, dtype)
 
     def tensor(self, shape, like):
         """A new argument, an earlier value or a constant, with the elements of the value `like`."""
+        require(math.prod(shape) <= 8 * self.most_elements)
         choices, wanted = self.choices, (tuple(shape), self[like].dtype)
         earlier = [name for name in self.tensors if (self[name].shape, self[name].dtype) == wanted]
         if choices.chance(0.6) and earlier:
@@ -119,7 +128,7 @@ class Pool:
             return choices.among(*earlier)
         ndim = choices.among(1, 1, 1, 2, 2, 0, 3) if ndim is None else ndim
         shape, dtype = [self.extent() for _ in range(ndim)], choices.among(np.int64, np.int32)
-        require(np.prod(shape) <= 2000 and (rows or ignore is not None or 0 in shape))
+        require(math.prod(shape) <= 4000 and (rows or ignore is not None or 0 in shape))
         # A narrow range makes positions repeat, and leaves some owners out.
         end = choices.among(rows, rows, -(-rows // 3))
         positions = choices.integers(first, max(end, 1), shape, dtype)

@@ -125,6 +125,7 @@ class Steps(Pool):
         extents = {loop: self.extent() for loop in right} | dict(
             zip(left, self[x].shape, strict=True)
         )
+        require(math.prod(extents.values()) <= 10**7)
         other = self.tensor([extents[loop] for loop in right], x)
         self.require_exact_products(x, other)
         start = (
@@ -142,14 +143,15 @@ class Steps(Pool):
         return self.program.transpose(x, self.choices.shuffled(range(self[x].ndim)))
 
     def broadcast(self, x):
-        return self.program.broadcast(x, self.choices.between(0, self[x].ndim), self.extent())
+        require(self[x].size * (extent := self.extent()) <= self.most_elements)
+        return self.program.broadcast(x, self.choices.between(0, self[x].ndim), extent)
 
     def collapse(self, x):
         require(self[x].ndim > 1)
         return self.program.collapse(x, self.choices.below(self[x].ndim - 1))
 
     def divisor(self, number):
-        return self.choices.among(*[n for n in range(1, number + 2) if number % n == 0])
+        return self.choices.among(*[n for n in range(1, min(number, 2000) + 2) if number % n == 0])
 
     def expand(self, x):
         extent = self[x].shape[dim := self.dim(x)]
@@ -219,6 +221,7 @@ class Steps(Pool):
 
     def convolve(self, x):
         require(self[x].ndim > 1 and self.is_number(x))
+        require(self[x].size <= 10**5)
         windows = [self.sliding(extent) for extent in self[x].shape[1:]]
         taps = self.tensor([len(self[x]), *(window.taps for window in windows)], x)
         self.require_exact_products(x, taps)
@@ -250,7 +253,9 @@ class Steps(Pool):
 
     def gathered(self, x, index, dim, wraps, ignore):
         op = "index_select" if not wraps and self[index].ndim == 1 else "getitem"
-        require(self[x].size * self[index].size < 10**6)
+        require(
+            self[x].size * self[index].size < 20 * self.most_elements * max(1, self[x].shape[dim])
+        )
         return self.program.gather(x, index, dim, op, ignore)
 
     def gather(self, x):
@@ -259,7 +264,7 @@ class Steps(Pool):
     def scatter(self, x):
         index, dim, *attributes = self.lookup(x)
         shape = (*self[x].shape[:dim], *self[index].shape, *self[x].shape[dim + 1 :])
-        require(math.prod(shape) < 20_000)
+        require(math.prod(shape) <= self.most_elements)
         return self.program.add(x, index, self.tensor(shape, x), dim, *attributes)
 
     def round_trip(self, x):
@@ -316,7 +321,7 @@ class Steps(Pool):
 
     # Control flow
 
-    def body(self, x):
+    def body(self, x, older=None):
         """A few steps that end in the type of `x`. Their values are not seen outside."""
         outer, made = (self.tensors[:], self.indices[:]), x
         self.depth += 1
@@ -325,6 +330,8 @@ class Steps(Pool):
                 made = self.step(made)
         try:
             made = self.fitted(made, x)
+            if older:
+                made = self.program.combine("max", older, made)
         except Unfit:
             made = x
         self.depth -= 1
@@ -346,14 +353,16 @@ class Steps(Pool):
     def loop(self, x):
         trips = self.choices.among(2, 1, 3, 3, 0)
 
-        def body(counter, carried):
+        older = self.tensor(self[x].shape, x) if self.choices.chance(0.3) else None
+
+        def body(counter, *carried):
             self.counters.append((counter, max(trips - 1, 0)))
-            made = self.body(carried)
+            made = self.body(*carried)
             self.counters.pop()
             return made
 
         # Later trips meet larger numbers than the steps have seen, hence the margin.
-        return self.program.loop(x, trips, body, lambda array: self.require_exact(array, 8))
+        return self.program.loop(x, trips, body, lambda array: self.require_exact(array, 8), older)
 
     def branch(self, x):
         counter, body = self.counters[-1][0] if self.counters else None, lambda: self.body(x)

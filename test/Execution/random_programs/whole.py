@@ -1,5 +1,6 @@
 """Random functions on whole tensors."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -24,25 +25,35 @@ def _options(choices, backend):
     return options
 
 
+def _source(steps):
+    shape = [steps.extent() for _ in range(steps.choices.among(2, 2, 1, 3))]
+    while math.prod(shape) > steps.most_elements:
+        shape.pop()
+    steps.tensors.append(steps.argument(steps.numbers(shape, steps.dtype())))
+
+
 def _build(steps):
     """The results: what no step has used, and a few others. Each has its stated placement."""
     choices, results, used = steps.choices, [], set()
-    for _ in choices.steps(9):
-        if not steps.tensors or choices.chance(0.05):
-            shape = [steps.extent() for _ in range(choices.among(2, 2, 1, 3))]
-            steps.tensors.append(steps.argument(steps.numbers(shape, steps.dtype())))
+
+    def give(name):
+        stated = steps.sharding(steps[name].shape) if choices.chance(0.6) else None
+        results.append((name, stated, choices.chance(0.5)))
+
+    _source(steps)
+    for _ in choices.steps(13):
+        if choices.chance(0.04):
+            _source(steps)
         x = choices.among(*steps.tensors[:-4:-1], steps.tensors[-1])
-        for _ in range(3):
-            with suppress(Unfit):
-                made = steps.step(x)
-                steps.tensors += [made] * (made not in steps.inexact)
-                stated = steps.sharding(steps[made].shape) if choices.chance(0.6) else None
-                results.append((made, stated, choices.chance(0.5)))
-                used |= set() if choices.chance(0.1) else {x}
-                break
+        with suppress(Unfit):
+            made = steps.step(x)
+            steps.tensors += [made] * (made not in steps.inexact)
+            give(made)
+            # So a value may be a result twice, and an argument may be one too.
+            give(x) if choices.chance(0.08) else used.add(x)
     if not results:
-        return [(steps.argument(np.float32([1])), None, False)]
-    return [result for result in results if result[0] not in used]
+        give(steps.tensors[-1])
+    return [result for result in results if result[0] not in used] or results
 
 
 def _tolerance(steps, arrays, dtypes):
