@@ -18,6 +18,11 @@ namespace {
 
 constexpr int64_t faultsBytes = sizeof(RouteFaults);
 
+/// The text of a refusal may differ in every call, so it is kept only until it has been reported.
+/// It moves through the first three sites: as the first since the reports were last gathered, as
+/// that of the snapshot, and as that of the reports which are being judged.
+constexpr int64_t pendingRefusal = 0, snapshotRefusal = 1, judgedRefusal = 2;
+
 } // namespace
 
 Status verifyWorld(int ranks, const WorldOptions &options) {
@@ -46,6 +51,7 @@ Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
   rank->ownDevice_ = std::move(device);
   rank->ownCommunicator_ = std::move(communicator);
   rank->reports_.resize(rank->size());
+  rank->sites_.resize(judgedRefusal + 1);
   constexpr int64_t reportBytes = sizeof(Report);
   SHARDROUTE_TRY_VALUE(words,
                        rank->device().allocate((rank->size() + 1) * reportBytes + faultsBytes));
@@ -105,10 +111,15 @@ int64_t Rank::positionSite(const std::string &place) {
 }
 
 void Rank::deferFailure(const Status &failure) {
+  int64_t site = judgedRefusal + 1;
+  // A graph may be launched at any later time.
+  if (device_->isCapturing())
+    site = internSite(failure.code(), failure.message());
+  else if (Status &pending = world_.sites_[pendingRefusal].failure; pending.ok())
+    pending = failure;
   // Negative sites win a tie in `wait`: faults that peers find in this call may come from the
   // stand-in data.
-  device_->check({0, 0, -internSite(failure.code(), failure.message())}, certainFault(),
-                 statusWord());
+  device_->check({0, 0, -site}, certainFault(), statusWord());
 }
 
 Status Rank::describe(const Fault &fault) const {
@@ -182,6 +193,7 @@ Status Rank::takeSnapshot() {
     std::ranges::fill(reports_, Report{});
     return {};
   }
+  sites_[judgedRefusal] = std::exchange(sites_[snapshotRefusal], {});
   SHARDROUTE_TRY(communicator_->await(*snapshot_));
   std::memcpy(reports_.data(), snapshot_->data(), std::span(reports_).size_bytes());
   return {};
@@ -207,12 +219,14 @@ Status Rank::wait() {
   Trace::Span span("wait");
   SHARDROUTE_TRY(refuseCapture("wait"));
   const std::byte *gathered = gatherReports("wait");
+  Site refusal = std::exchange(sites_[pendingRefusal], {});
   SHARDROUTE_TRY(communicator_->drain());
   if (hasSnapshot_) {
     SHARDROUTE_TRY(takeSnapshot());
     SHARDROUTE_TRY(judgeReports());
   }
   SHARDROUTE_TRY(device_->download(reports_.data(), gathered, size() * int64_t{sizeof(Report)}));
+  sites_[judgedRefusal] = std::move(refusal);
   return judgeReports();
 }
 
@@ -222,6 +236,7 @@ Status Rank::waitLagging() {
   Trace::Span span("lagging wait");
   SHARDROUTE_TRY(takeSnapshot());
   snapshot_->start(gatherReports("lagging wait"));
+  sites_[snapshotRefusal] = std::exchange(sites_[pendingRefusal], {});
   hasSnapshot_ = true;
   // Peers cannot see that this rank's device has failed, and would wait for it.
   communicator_->abort(device_->status());
@@ -235,7 +250,9 @@ Status Rank::withFaultsAside(const std::function<Status()> &work) {
   device_->fill({sizeof(pending), 1, 0}, statusWord());
   const uint64_t pendingCalls = std::exchange(callsMade_, 0);
   const bool hadSnapshot = std::exchange(hasSnapshot_, false);
+  Site refusal = std::exchange(sites_[pendingRefusal], {});
   Status outcome = work();
+  sites_[pendingRefusal] = std::move(refusal);
   callsMade_ = pendingCalls;
   hasSnapshot_ = hadSnapshot;
   SHARDROUTE_TRY(health());

@@ -1,4 +1,5 @@
-add_library(ApiSuite OBJECT ApiTest.cpp HaloTest.cpp MeshTest.cpp StrategiesTest.cpp TrainingTest.cpp)
+add_library(ApiSuite OBJECT ApiTest.cpp HaloTest.cpp LeakTest.cpp MeshTest.cpp StrategiesTest.cpp
+  TrainingTest.cpp)
 target_link_libraries(ApiSuite PUBLIC LookupProgram ShardRouteJIT)
 
 # The sanitizers replace the allocator themselves.

@@ -47,7 +47,7 @@ def test_one_rank():
 
 
 def test_three_ranks():
-    run_on_ranks(3, *OPS, "faults", "caching", "intercept", "autograd", "pictures")
+    run_on_ranks(3, *OPS, "faults", "caching", "intercept", "autograd", "pictures", "leaks")
 
 
 def test_four_ranks_on_meshes_and_groups():

@@ -371,6 +371,23 @@ TEST(LaggingWait, LeavesItsSnapshotToAWaitWhichGivesTheEarliestFault) {
   });
 }
 
+TEST(LaggingWait, KeepsTheTextOfEachSnapshotsFirstDeferredFailure) {
+  onRanks(2, [](Rank &rank) {
+    auto defer = [&](const char *text) { rank.deferFailure(invalidArgument(text)); };
+    defer("first");
+    defer("too late");
+    EXPECT_THAT(rank.waitLagging(), isOk());
+    defer("second");
+    EXPECT_THAT(rank.withFaultsAside([&] { return defer("aside"), rank.wait(); }),
+                failsWith(StatusCode::InvalidArgument, "aside"));
+    EXPECT_THAT(rank.waitLagging(), failsWith(StatusCode::InvalidArgument, "first"));
+    defer("dropped");
+    EXPECT_THAT(rank.wait(), failsWith(StatusCode::InvalidArgument, "second"));
+    defer("third");
+    EXPECT_THAT(rank.wait(), failsWith(StatusCode::InvalidArgument, "third"));
+  });
+}
+
 TEST(LaggingWait, AStalledRankTimesOut) {
   auto body = [](Rank &rank) {
     if (rank.rank() == 1)
