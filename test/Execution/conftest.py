@@ -13,6 +13,7 @@ def pytest_addoption(parser):
     parser.addoption("--backend", default="threads")
     parser.addoption("--seeds", help="FIRST:END, for the tests of random programs")
     parser.addoption("--mpirun", default="", help="a launcher that takes the number of ranks last")
+    parser.addoption("--large", action="store_true", help="more ranks for the tests of scale")
     parser.addoption("--ptxas", default="", help="the CUDA toolkit's assembler")
 
 

@@ -1,6 +1,7 @@
 #include "TensorFiles.h"
 
 #include "Runs.h"
+#include "shardroute/Runtime/Collectives.h"
 #include "shardroute/Runtime/Resharding.h"
 
 #include <algorithm>
@@ -19,6 +20,28 @@ bool holdsLaterTermOfSum(const Layout &layout, int rank) {
   const Shape axes = layout.sharding().axesOf(Placement::Kind::Partial);
   return RankGroups(layout.mesh(), axes).memberOf(rank) > 0 &&
          layout.sharding().placements[axes.front()].reduction == Reduction::Sum;
+}
+
+/// Collective. The total of the terms of this rank's part, which no rank holds all at once.
+Result<LocalTensor> reduceTerms(runtime::Rank &rank, const LocalTensor &tensor) {
+  const Layout &layout = *tensor.layout();
+  const Shape axes = layout.sharding().axesOf(Placement::Kind::Partial);
+  runtime::Rank &group = rank.group(layout.mesh(), axes);
+  const int64_t count = tensor.part().elements();
+  const Shape bounds = boundsOf(defaultSizes(count, group.size()));
+  const runtime::CombineParams params{tensor.type(),
+                                      layout.sharding().placements[axes.front()].reduction,
+                                      {1, count, byteWidth(tensor.type())},
+                                      bounds[1],
+                                      group.size()};
+  SHARDROUTE_TRY_VALUE(total, rank.agree("write", LocalTensor::allocate(rank, tensor.info(),
+                                                                        tensor.type(), layout)));
+  SHARDROUTE_TRY_VALUE(scratch, rank.agree("write", rank.device().allocate(params.scratchBytes())));
+  runtime::allReduce(group, params, bounds.data(), tensor.data(), total.data(), scratch.get());
+  // Peers cannot see that this rank's device has failed, and would wait for it.
+  rank.communicator().abort(rank.device().status());
+  SHARDROUTE_TRY(rank.communicator().drain());
+  return total;
 }
 
 /// Each list holds paths that end in a null.
@@ -166,18 +189,13 @@ Status OutputFiles::writeTensor(size_t number, const LocalTensor &tensor) {
   const std::string name = patterns[number].pathFor(rank.rank());
   const TensorInfo &info = tensor.info();
   const std::optional<Layout> &layout = tensor.layout();
-  auto asOneFile = [&](const Shape &shape) {
-    return [&, shape](std::string_view data) -> Status {
-      SHARDROUTE_TRY_VALUE(path, staged.at(name).path());
-      return writePart(path, name, tensor.type(), shape, Part::whole(shape), data, true);
-    };
+  auto writeOwnFile = [&](std::string_view data) -> Status {
+    SHARDROUTE_TRY_VALUE(path, staged.at(name).path());
+    return writePart(path, name, tensor.type(), info.shape, Part::whole(info.shape), data, true);
   };
   if (patterns[number].isPerRank())
-    return rank.agree("write", info.present ? tensor.consume(asOneFile(info.shape)) : Status());
-  if (layout && layout->isPartial()) {
-    SHARDROUTE_TRY_VALUE(reduced, assembleOnRankZero(rank, tensor));
-    return rank.agree("write", rank.rank() == 0 ? asOneFile(info.wholeShape)(reduced) : Status());
-  }
+    return rank.agree("write", info.present ? tensor.consume(writeOwnFile) : Status());
+  SHARDROUTE_TRY_VALUE(total, layout && layout->isPartial() ? reduceTerms(rank, tensor) : tensor);
   if (!layout)
     SHARDROUTE_TRY(requireEqualReplicas(
         rank, tensor, name, "this is one file; put {rank} in its name for a file per rank"));
@@ -191,7 +209,7 @@ Status OutputFiles::writeTensor(size_t number, const LocalTensor &tensor) {
     return writePart(path, name, tensor.type(), info.wholeShape, tensor.part(), data,
                      rank.rank() == first);
   };
-  return rank.agree("write", writes ? tensor.consume(writeOwnPart) : Status());
+  return rank.agree("write", writes ? total.consume(writeOwnPart) : Status());
 }
 
 Status OutputFiles::writeReport(const std::string &name, const std::string &text) {
