@@ -64,18 +64,28 @@ BucketOp bucketOf(Value value) {
 BucketTables::BucketTables(ArrayRef<int64_t> rows, ArrayRef<int64_t> requests,
                            ArrayRef<int64_t> capacities)
     : ranks_(std::ssize(rows)) {
-  for (ArrayRef<int64_t> table : {rows, requests, capacities})
-    llvm::append_range(words_, boundsOf(table.vec()));
-  const int64_t mostCapacity = *llvm::max_element(capacities);
-  const int64_t mostPositions = *llvm::max_element(requests);
-  int64_t places = *llvm::max_element(rows), outgoingUnits = 0;
+  // Every verifier of a route comes here, so this copies no table.
+  words_.resize(rows.size() + requests.size() + capacities.size() + 3);
+  auto append = [next = words_.data()](ArrayRef<int64_t> table) mutable {
+    int64_t most = 0, sum = 0;
+    for (int64_t entry : table) {
+      most = std::max(most, entry);
+      *++next = sum += entry;
+    }
+    ++next;
+    return std::pair(most, sum);
+  };
+  const auto [mostRows, allRows] = append(rows);
+  const auto [mostPositions, allPositions] = append(requests);
+  const auto [mostCapacity, allCapacity] = append(capacities);
+  int64_t places = mostRows, outgoingUnits = 0;
   for (int64_t owned : rows) {
     places += std::min(owned, mostCapacity);
     outgoingUnits += std::min(2 * std::min(owned, mostCapacity), mostPositions);
   }
-  const int64_t incomingUnits = std::min(total(requests), 2 * total(capacities));
+  const int64_t incomingUnits = std::min(allPositions, 2 * allCapacity);
   mostSlots_ =
-      mostPositions + std::max({std::min(places, total(rows)), outgoingUnits, incomingUnits}) + 1;
+      mostPositions + std::max({std::min(places, allRows), outgoingUnits, incomingUnits}) + 1;
 }
 
 } // namespace shardroute

@@ -35,10 +35,12 @@ Shape Part::shape() const {
 Part intersect(const Part &a, const Part &b) {
   Part both{std::vector<Spans>(a.dims.size()), a.present && b.present};
   for (size_t dim = 0; dim < a.dims.size(); ++dim) {
+    const Spans &others = b.dims[dim];
     for (Span one : a.dims[dim]) {
-      for (Span other : b.dims[dim]) {
-        const int64_t start = std::max(one.start, other.start);
-        appendSpan(both.dims[dim], {start, std::min(one.end(), other.end()) - start});
+      for (auto other = std::ranges::upper_bound(others, one.start, {}, &Span::end);
+           other != others.end() && other->start < one.end(); ++other) {
+        const int64_t start = std::max(one.start, other->start);
+        appendSpan(both.dims[dim], {start, std::min(one.end(), other->end()) - start});
       }
     }
   }

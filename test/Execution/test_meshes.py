@@ -119,6 +119,17 @@ def test_index_ops(runner):
 
 
 @pytest.mark.each_strategy("planned")
+def test_zigzag_within_blocks_of_given_sizes(runner):
+    program, table = Program(GRID), whole_numbers(13, 2)
+    source = placed(program, table, "zigzag(0), shard(0, sizes = [4, 0, 9]), order = [1, 0]")
+    for index in (np.arange(-13, 13, dtype=np.int32).reshape(13, 2), np.array(5)):
+        asked = placed(program, index, "shard(0), replicate" if index.ndim else "root(1), root(0)")
+        for ignore in (None, 4, -3, 99):
+            program.result(program.gather(source, asked, ignore=ignore))
+    runner.check(program, GRID)
+
+
+@pytest.mark.each_strategy("planned")
 def test_an_index_that_is_absent_or_empty_asks_for_nothing(runner):
     program, table = Program((2, 2)), whole_numbers(5, 3)
     for table_at, index_at in [

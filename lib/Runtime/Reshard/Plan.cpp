@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace shardroute::runtime {
 namespace {
@@ -69,15 +70,36 @@ private:
     return false;
   }
 
+  /// All that the members of a group hold. That is a part too, since an axis cuts one dimension.
+  Part heldBy(const RankGroups &groups, int64_t group) const {
+    Part held{std::vector<Spans>(from.shape().size()), /*present=*/false};
+    for (int64_t member = 0; member < groups.size(); ++member) {
+      const Part part = from.part(groups.rankAt(group, member));
+      held.present |= part.present;
+      for (size_t dim = 0; dim < part.dims.size(); ++dim)
+        std::ranges::copy(part.dims[dim], std::back_inserter(held.dims[dim]));
+    }
+    for (Spans &merged : held.dims) {
+      Spans all = std::exchange(merged, {});
+      std::ranges::sort(all, {}, &Span::start);
+      for (Span span : all)
+        if (merged.empty() || span.start >= merged.back().end())
+          appendSpan(merged, span);
+    }
+    return held;
+  }
+
   bool anyPieceTravels() const {
     const RankGroups groups(from.mesh(), axes);
-    for (int64_t rank = 0; groups.size() > 1 && rank < from.ranks(); ++rank) {
-      const Part part = wanted(rank);
-      const int64_t own = termAxes.empty() ? intersect(part, from.part(rank)).elements() : 0;
-      for (int64_t member = 0; own < part.elements() && member < groups.size(); ++member)
-        if (const int64_t peer = groups.rankAt(groups.groupOf(rank), member);
-            peer != rank && intersect(part, from.part(peer)).elements() > 0)
+    for (int64_t group = 0; groups.size() > 1 && group < groups.count(); ++group) {
+      const Part held = heldBy(groups, group);
+      for (int64_t member = 0; member < groups.size(); ++member) {
+        const int64_t rank = groups.rankAt(group, member);
+        const Part part = wanted(rank);
+        const int64_t own = termAxes.empty() ? intersect(part, from.part(rank)).elements() : 0;
+        if (own < part.elements() && own < intersect(part, held).elements())
           return true;
+      }
     }
     return false;
   }

@@ -45,18 +45,6 @@ struct Place {
   Number start, extent, row;
 };
 
-Place cutBySizes(const Place &outer, const Shape &sizes) {
-  const Number &row = outer.row;
-  const Shape bounds = boundsOf(sizes);
-  Number start = row.constant(0), extent = start;
-  for (size_t part : llvm::seq(sizes.size())) {
-    const Number bound = row.constant(bounds[part]);
-    start = row.ifBelow(bound, start, bound);
-    extent = row.ifBelow(bound, extent, row.constant(sizes[part]));
-  }
-  return {start, extent, row - start};
-}
-
 Place cutEvenly(const Place &outer, int64_t ranks, bool zigzag) {
   const auto &[start, extent, row] = outer;
   const Number one = row.constant(1), blocks = row.constant(zigzag ? 2 * ranks : ranks);
@@ -71,18 +59,97 @@ Place cutEvenly(const Place &outer, int64_t ranks, bool zigzag) {
           block.ifBelow(second, within, within + sizeOf(first))};
 }
 
-Number renumber(Number position, bool wrap, const Layout &table, int64_t dim, const Shape &axes) {
-  const Number zero = position.constant(0), extent = position.constant(table.shape()[dim]);
-  const Number shift = wrap ? position.ifBelow(position.constant(INT64_MAX), zero, extent) : zero;
-  const Number row = position + shift;
-  Place place{zero, extent, row};
-  for (int64_t axis : axes) {
-    const Placement &cut = table.sharding().placements[axis];
-    place = cut.sizes.empty() ? cutEvenly(place, table.mesh()[axis], cut.isZigzag())
-                              : cutBySizes(place, cut.sizes);
-  }
-  return row.ifBelow(extent, place.start + place.row - shift, position);
+Number widened(ImplicitLocOpBuilder &builder, Value position) {
+  Type i64 = builder.getI64Type();
+  return {builder,
+          position.getType() == i64 ? position : arith::ExtSIOp::create(builder, i64, position)};
 }
+
+class Renumbering {
+public:
+  Renumbering(const Layout &table, int64_t dim, Shape cuts, bool wrap)
+      : table(table), rows(table.shape()[dim]), axes(std::move(cuts)), wrap(wrap), bounds{0, rows} {
+    if (const Shape &sizes = table.sharding().placements[axes.front()].sizes; !sizes.empty()) {
+      bounds = boundsOf(sizes);
+      axes.erase(axes.begin());
+    }
+  }
+
+  IntegerAttr ofConstant(ImplicitLocOpBuilder &builder, IntegerAttr constant) const {
+    const Number position(builder, arith::ConstantOp::create(builder, constant));
+    const int64_t given = constant.getInt(), row = wrap && given < 0 ? given + rows : given;
+    const auto end = std::upper_bound(bounds.begin() + 1, bounds.end() - 1, row);
+    matchPattern(renumber(position, position.constant(end[-1]), position.constant(*end)).value(),
+                 m_Constant(&constant));
+    return constant;
+  }
+
+  Value ofIndex(PartBuilder &builder, const Layout &layout, Value index) const {
+    Value empty = tensor::EmptyOp::create(builder, builder.extents(layout), builder.getI64Type());
+    SmallVector<Value> inputs = {index};
+    const bool searches = bounds.size() > 2;
+    if (searches)
+      llvm::append_values(inputs, nearestBounds(builder, index, empty, /*above=*/false),
+                          nearestBounds(builder, index, empty, /*above=*/true));
+    auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
+      ImplicitLocOpBuilder inside(loc, nested);
+      const Number position = widened(inside, elements[0]);
+      const Number start = searches ? Number(inside, elements[1]) : position.constant(0);
+      const Number end = searches ? Number(inside, elements[2]) : position.constant(rows);
+      linalg::YieldOp::create(inside, renumber(position, start, end).value());
+    };
+    return linalg::MapOp::create(builder, inputs, empty, body)->getResult(0);
+  }
+
+private:
+  /// What a position lacks to be its row.
+  Number shiftOf(Number position) const {
+    const Number zero = position.constant(0);
+    return wrap ? position.ifBelow(position.constant(INT64_MAX), zero, position.constant(rows))
+                : zero;
+  }
+
+  /// The row lies between these two of the bounds.
+  Number renumber(Number position, Number start, Number end) const {
+    const Number shift = shiftOf(position), row = position + shift;
+    Place place{start, end - start, row - start};
+    for (int64_t axis : axes)
+      place = cutEvenly(place, table.mesh()[axis], table.sharding().placements[axis].isZigzag());
+    return row.ifBelow(position.constant(rows), place.start + place.row - shift, position);
+  }
+
+  /// Where each position's block starts or ends. A loop over a table, so that the code does not
+  /// grow with the ranks.
+  Value nearestBounds(PartBuilder &builder, Value index, Value empty, bool above) const {
+    const auto dims = static_cast<unsigned>(cast<ShapedType>(index.getType()).getRank());
+    const AffineMap all = builder.getMultiDimIdentityMap(dims + 1), each = all.dropResult(dims);
+    SmallVector<utils::IteratorType> loops(dims, utils::IteratorType::parallel);
+    loops.push_back(utils::IteratorType::reduction);
+    Value farthest = arith::ConstantIntOp::create(builder, above ? rows : 0, 64);
+    auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
+      ImplicitLocOpBuilder inside(loc, nested);
+      const Number position = widened(inside, elements[0]), row = position + shiftOf(position);
+      const Number bound(inside, elements[1]), nearest(inside, elements[2]);
+      linalg::YieldOp::create(inside,
+                              (above ? nearest.atMost(row.ifBelow(bound, bound, row.constant(rows)))
+                                     : nearest.atLeast(row.ifBelow(bound, row.constant(0), bound)))
+                                  .value());
+    };
+    Value list = arith::ConstantOp::create(builder, builder.getI64TensorAttr(bounds));
+    Value start = linalg::FillOp::create(builder, farthest, empty).getResult(0);
+    return linalg::GenericOp::create(builder, start.getType(), {index, list}, start,
+                                     {each, all.getMinorSubMap(1), each}, loops, body)
+        .getResult(0);
+  }
+
+  const Layout &table;
+  int64_t rows;
+  /// Those that cut evenly, outermost first.
+  Shape axes;
+  bool wrap;
+  /// Of the blocks that they cut: those of an outermost cut with sizes, or else the whole.
+  Shape bounds;
+};
 
 } // namespace
 
@@ -94,25 +161,9 @@ Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, 
     axes.pop_back();
   if (axes.empty())
     return positions;
-  auto renumbered = [&](ImplicitLocOpBuilder &where, Value position) {
-    return renumber({where, position}, positions.wrap, table, dim, axes).value();
-  };
-
-  Positions result = positions;
-  if (positions.ignore)
-    matchPattern(renumbered(builder, arith::ConstantOp::create(builder, positions.ignore)),
-                 m_Constant(&result.ignore));
-  Type i64 = builder.getI64Type();
-  Value empty = tensor::EmptyOp::create(builder, builder.extents(index), i64);
-  auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
-    ImplicitLocOpBuilder inside(loc, nested);
-    Value position = elements.front();
-    if (position.getType() != i64)
-      position = arith::ExtSIOp::create(inside, i64, position);
-    linalg::YieldOp::create(inside, renumbered(inside, position));
-  };
-  result.index = linalg::MapOp::create(builder, positions.index, empty, body)->getResult(0);
-  return result;
+  const Renumbering renumbering(table, dim, std::move(axes), positions.wrap);
+  return {renumbering.ofIndex(builder, index, positions.index), positions.wrap,
+          positions.ignore ? renumbering.ofConstant(builder, positions.ignore) : nullptr};
 }
 
 } // namespace shardroute
