@@ -14,6 +14,7 @@ import report
 from parts import (
     beside_peers,
     from_pytorch,
+    one_rank,
     pipeline,
     ranks,
     scaling,
@@ -34,6 +35,7 @@ PARTS = {
     "scaling": scaling.run,
     "sparse": sparse.run,
     "pipeline": pipeline.run,
+    "one-rank": one_rank.run,
 }
 
 

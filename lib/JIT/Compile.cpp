@@ -1,6 +1,7 @@
 #include "shardroute/Compile.h"
 
 #include "Compilation.h"
+#include "shardroute/JIT/OneRank.h"
 #include "shardroute/Runtime/Errors.h"
 
 #include <list>
@@ -61,6 +62,15 @@ Result<Executable> compile(const World &world, const Program &program,
     return executable;
   };
   return jit::withinLimit(binding, compileBound);
+}
+
+Result<std::shared_ptr<const runtime::RankProgram>>
+jit::compileOneRank(const Program &program, int ranks, int rank, Target target,
+                    std::span<const ArgumentShape> shapes, const CompileOptions &options) {
+  SHARDROUTE_TRY_VALUE(binding, bindAlike(ranks, target, program.impl(), shapes, options));
+  if (rank < 0 || rank >= ranks)
+    return invalidArgument("got rank ", rank, ", but the ranks go from 0 to ", ranks - 1);
+  return Compilation(loadIntoProcess, /*portable=*/false).forRank(program.impl(), binding, rank);
 }
 
 } // namespace shardroute
