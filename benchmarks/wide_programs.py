@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from parts import pipeline
+
 RANKS = 4096
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 ROWS, IDS, SIDE = 100_000_007, RANKS * 4096, 100_003
@@ -76,6 +78,27 @@ func.func @main(%lengths: tensor<?x?xi64>, %values: !list) -> (!list, !list)
     return WideProgram(text, (f"{sum(features)}x16", "1000000"))
 
 
+def stencil(cut: str) -> WideProgram:
+    text = f"""shard.mesh @m [x = 64, y = 64]
+!t = tensor<?x?x?x?xf32>
+func.func @main(%x: !t {placed(f"{cut}(2), {cut}(3)")}, %w: tensor<?x3x3xf32>) -> !t {{
+  %zero = arith.constant 0.0 : f32
+  %p = tensor.pad %x low[0, 0, 1, 1] high[0, 0, 1, 1] {{
+  ^bb0(%n: index, %c: index, %i: index, %j: index):
+    tensor.yield %zero : f32
+  }} : !t to !t
+  %z = linalg.fill ins(%zero : f32) outs(%x : !t) -> !t
+  %y = linalg.depthwise_conv_2d_nchw_chw ins(%p, %w : !t, tensor<?x3x3xf32>) outs(%z : !t) -> !t
+  return %y : !t
+}}"""
+    return WideProgram(text, (f"1x4x{SIDE}x{SIDE}", "4x3x3"), gradients=True)
+
+
+def layers() -> WideProgram:
+    text = pipeline.program(200, "x = ?", "shard(0)", "replicate").replace("1001x", f"{ROWS}x")
+    return WideProgram(text, (f"{ROWS}x64", "64x64", str(ROWS)))
+
+
 def example(path: str, *shapes: str, gradients: bool = False) -> WideProgram:
     text = (EXAMPLES / path).read_text().replace("data = 2, model = 2", "data = 64, model = 64")
     return WideProgram(text, shapes, gradients=gradients)
@@ -128,4 +151,7 @@ def all_programs() -> dict[str, WideProgram]:
             *(nodes, nodes, str(ROWS), str(6 * ROWS), str(6 * ROWS), "64x64", "64x64"),
             gradients=True,
         ),
+        "40 layers of a product, a lookup and an add": layers(),
+        "3 x 3 convolution on 64 x 64": stencil("shard"),
+        "The same, `zigzag` both ways": stencil("zigzag"),
     }

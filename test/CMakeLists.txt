@@ -80,3 +80,5 @@ add_subdirectory(Install)
 
 add_test(NAME reference-docs
   COMMAND ${python} ${PROJECT_SOURCE_DIR}/scripts/reference_docs.py ${PROJECT_BINARY_DIR} --check)
+add_test(NAME projection
+  COMMAND ${python} ${PROJECT_SOURCE_DIR}/scripts/projection.py ${PROJECT_BINARY_DIR} --check)

@@ -21,14 +21,14 @@ FailureOr<Op> requireOrigin(Operation *op, StringRef what, Value value, unsigned
                            << " of a " << Op::getOperationName();
 }
 
-/// Checks a `bucket` or a `plan`, reporting on `op`, which may be one that uses it.
+/// For a `bucket` or a `plan`.
 template <typename Route>
-FailureOr<AxisInfo> verifyRoute(Operation *op, Route route, ArrayRef<int64_t> capacities) {
-  FailureOr<AxisInfo> axis = resolveAxis(op, route.getAxis());
-  if (failed(axis) || failed(verifyTable(op, "rows", route.getRows(), axis->size)))
+FailureOr<AxisInfo> verifyRoute(Route op, ArrayRef<int64_t> capacities) {
+  FailureOr<AxisInfo> axis = resolveAxis(op, op.getAxis());
+  if (failed(axis) || failed(verifyTable(op, "rows", op.getRows(), axis->size)))
     return failure();
-  const int64_t ranks = std::ssize(route.getRows());
-  if (failed(verifyGroupTable(op, "requests", route.getRequests(), *axis, ranks)) ||
+  const int64_t ranks = std::ssize(op.getRows());
+  if (failed(verifyGroupTable(op, "requests", op.getRequests(), *axis, ranks)) ||
       failed(verifyGroupTable(op, "capacities", capacities, *axis, ranks)))
     return failure();
   return axis;
@@ -36,7 +36,7 @@ FailureOr<AxisInfo> verifyRoute(Operation *op, Route route, ArrayRef<int64_t> ca
 
 template <typename Route>
 LogicalResult inferPlaces(Route op, ArrayRef<int64_t> capacities, Types &types) {
-  FailureOr<AxisInfo> axis = verifyRoute(op, op, capacities);
+  FailureOr<AxisInfo> axis = verifyRoute(op, capacities);
   if (failed(axis))
     return failure();
   types.push_back(op.getPlaces().getType().clone(op.getIndex().getType().getShape()));
@@ -46,10 +46,11 @@ LogicalResult inferPlaces(Route op, ArrayRef<int64_t> capacities, Types &types) 
                                                "rows, positions and requests")));
 }
 
-/// Bytes whose number follows from the rank's buckets, once the rank is known.
+/// Bytes whose number follows from the rank's buckets, once the rank is known. `bucket` has been
+/// verified.
 template <typename BytesOf>
 LogicalResult inferOpaque(Operation *op, BucketOp bucket, Types &types, BytesOf bytesOf) {
-  FailureOr<AxisInfo> axis = verifyRoute(op, bucket, bucket.getCapacities());
+  FailureOr<AxisInfo> axis = resolveAxis(op, bucket.getAxis());
   if (failed(axis))
     return failure();
   int64_t bytes = ShapedType::kDynamic;
@@ -73,7 +74,10 @@ LogicalResult verifyOneRoute(Operation *op, BucketOp bucket, ArrayRef<Value> par
 template <typename Op>
 FailureOr<BucketOp> requireAskedRoute(Op op) {
   FailureOr<BucketOp> bucket = requireBuckets(op, op.getBuckets());
-  if (failed(bucket) || failed(requireOrigin<BucketOp>(op, "places", op.getPlaces())) ||
+  // Verifying a bucket again takes time for each rank.
+  if (failed(bucket) ||
+      (originOf(op.getPlaces()) != bucket->getPlaces() &&
+       failed(requireOrigin<BucketOp>(op, "places", op.getPlaces()))) ||
       failed(requireOrigin<AskOp>(op, "asks", op.getAsks())) ||
       failed(verifyOneRoute(op, *bucket, {op.getPlaces(), op.getAsks()})))
     return failure();

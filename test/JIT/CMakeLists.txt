@@ -1,10 +1,10 @@
-add_library(ApiSuite OBJECT ApiTest.cpp HaloTest.cpp LeakTest.cpp MeshTest.cpp StrategiesTest.cpp
-  TrainingTest.cpp)
+add_library(ApiSuite OBJECT ApiTest.cpp HaloTest.cpp MeshTest.cpp StrategiesTest.cpp TrainingTest.cpp)
 target_link_libraries(ApiSuite PUBLIC LookupProgram ShardRouteJIT)
 
 # The sanitizers replace the allocator themselves.
 if(NOT SHARDROUTE_SANITIZERS)
   set(allocation_test AllocationTest.cpp)
+  target_sources(ApiSuite PRIVATE LeakTest.cpp)
 endif()
 
 add_executable(api-threads CodeSharingTest.cpp ${allocation_test})

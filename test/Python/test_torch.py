@@ -37,6 +37,7 @@ def run_on_ranks(ranks, *files, flags=(), **environment):
     command += ["--show-capture=stderr", "-o", f"pythonpath={HERE.parent / 'Manual'}"]
     output = torchrun(ranks, *command, *paths, *flags, **environment)
     assert len(re.findall(r"\d+ passed", output)) == ranks, output
+    return output
 
 
 OPS = ["lookups", "bags", "distribute", "jagged", "convolution"]
@@ -48,6 +49,12 @@ def test_one_rank():
 
 def test_three_ranks():
     run_on_ranks(3, *OPS, "faults", "caching", "intercept", "autograd", "pictures", "leaks")
+
+
+def test_leaks_alone(request):
+    if not request.config.getoption("--large"):
+        pytest.skip("needs --large; three ranks make a few hundred calls anyway")
+    print(run_on_ranks(1, "leaks", flags=["-s"]))
 
 
 def test_four_ranks_on_meshes_and_groups():
