@@ -6,8 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
-import test_jagged
 from harness import ROWS, Program, positions, whole_numbers
+from jagged import Exchange
+from test_jagged import expect
 from windows import Window, WindowProgram
 
 RANKS = 256
@@ -33,7 +34,7 @@ def test_a_gather_its_adjoint_a_redistribution_and_a_halo(threads):
 
 def test_a_jagged_exchange(threads):
     features = [rank % 2 for rank in range(RANKS)]
-    test_jagged.expect(threads, RANKS, test_jagged.Exchange.random(features, 1, 400, capacity=3))
+    expect(threads, RANKS, Exchange.random(features, 1, 400, capacity=3))
 
 
 @pytest.mark.each_strategy
