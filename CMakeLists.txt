@@ -10,6 +10,7 @@ set(SHARDROUTE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as addr
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(CompilerSettings)
+include(Precompile)
 include(UseCUDA)
 include(UseMPI)
 include(UseOpenBLAS)

@@ -24,30 +24,34 @@ target_link_libraries(ShardRouteMLIR INTERFACE ShardRouteHeaders MLIR LLVM)
 # Generated declarations name parameters that they do not use.
 target_compile_options(ShardRouteMLIR INTERFACE -Wno-unused-parameter)
 
-# Parsing MLIR's headers is nine tenths of compiling a pass, so all targets share one result.
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
-add_library(ShardRoutePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
-target_link_libraries(ShardRoutePrecompiled PRIVATE ShardRouteMLIR)
-target_precompile_headers(ShardRoutePrecompiled PRIVATE
+add_precompiled_headers(CompilerHeaders LIBRARIES ShardRouteMLIR HEADERS
+  ${standard_headers}
+  <llvm/ADT/StringExtras.h>
+  <llvm/ADT/TypeSwitch.h>
+  <mlir/Dialect/Affine/IR/AffineOps.h>
   <mlir/Dialect/Arith/IR/Arith.h>
   <mlir/Dialect/Bufferization/IR/Bufferization.h>
   <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/LLVMIR/LLVMDialect.h>
   <mlir/Dialect/Linalg/IR/Linalg.h>
+  <mlir/Dialect/Math/IR/Math.h>
   <mlir/Dialect/MemRef/IR/MemRef.h>
   <mlir/Dialect/SCF/IR/SCF.h>
   <mlir/Dialect/Tensor/IR/Tensor.h>
+  <mlir/Dialect/Vector/IR/VectorOps.h>
   <mlir/IR/DialectImplementation.h>
+  <mlir/IR/Matchers.h>
   <mlir/Pass/Pass.h>
   <mlir/Pass/PassManager.h>
+  <mlir/Transforms/DialectConversion.h>
   <mlir/Transforms/GreedyPatternRewriteDriver.h>
-  <sstream>)
-# Without a timestamp in it, ccache can reuse what was compiled against an equal header.
-target_compile_options(ShardRoutePrecompiled PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+  <shardroute/Dialect/Dialect.h>)
+add_dependencies(CompilerHeaders ShardRouteDialectGen ShardRouteInterfacesGen)
 
 function(add_compiler_library name)
   add_library(${name} STATIC ${ARGN})
   target_link_libraries(${name} PUBLIC $<BUILD_INTERFACE:ShardRouteMLIR>)
-  target_precompile_headers(${name} REUSE_FROM ShardRoutePrecompiled)
+  use_precompiled_headers(CompilerHeaders ${name})
 endfunction()
 
 # Runs mlir-tblgen on include/shardroute/<source>. Each further argument is "<output> <flags...>",

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Checks formatting, and runs clang-tidy, ruff and mypy. clang-tidy is slow, so it sees only the
 # source files that differ from HEAD, unless --all is given.
-# usage: scripts/lint.sh [--all]
+# usage: scripts/lint.sh [--all] [--no-build]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/setup.sh lint test # mypy reads the types of PyTorch
-scripts/build.sh >/dev/null # for the generated headers and compile_commands.json
+# For the generated headers and compile_commands.json.
+[[ $* == *--no-build* ]] || scripts/build.sh >/dev/null
 
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
@@ -16,7 +17,7 @@ files '*.c' '*.cpp' '*.h' '*.cu' '*.cuh' | xargs clang-format-22 --dry-run -Werr
 .venv-lint/bin/ruff check --quiet
 .venv-lint/bin/mypy
 
-if [[ ${1:-} == --all ]]; then
+if [[ $* == *--all* ]]; then
   sources=$(files '*.c' '*.cpp' '*.cu')
 else
   sources=$(git diff --name-only --diff-filter=d HEAD -- '*.c' '*.cpp' '*.cu'

@@ -2,7 +2,7 @@
 
 usage: tidy.py BUILD_DIR SOURCE...
 
-Nine tenths of its time go into headers. So sources of one folder with the same flags are checked as
+Most of its time goes into headers. So sources of one folder with the same flags are checked as
 one text, unless one's private names occur in another. Whatever is found is looked for again in the
 single files, and only that counts.
 """
@@ -21,7 +21,7 @@ from functools import cached_property
 from pathlib import Path
 
 CONFIGURATION = Path(__file__).resolve().parents[1] / ".clang-tidy"
-LARGEST_BATCH = 12
+LARGEST_BATCH = 20
 
 PRIVATE_PART = re.compile(r"^namespace \{$.*?^\} // namespace$", re.MULTILINE | re.DOTALL)
 DECLARED = re.compile(
@@ -65,8 +65,10 @@ def flags_by_source(build: Path) -> dict[Path, tuple[str, ...]]:
     """Of one clang command for each source."""
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        # The checks would walk all of the precompiled header, not just what the file includes.
-        command = re.sub(r"-Xclang -include(-pch)? -Xclang \S+cmake_pch\S+", "", entry["command"])
+        # Only MLIR's headers are worth their precompiled form. Without the others, a missing
+        # include shows here, as it would for a compiler that gets none.
+        spared = r"-Xclang -include(-pch)? -Xclang \S+/(Runtime|Test)Headers\.dir/\S+"
+        command = re.sub(spared, "", entry["command"])
         compiler, *rest = shlex.split(command)
         if "clang" in compiler:
             flags[Path(entry["file"])] = tuple(rest[: rest.index("-o")])

@@ -1,4 +1,6 @@
 find_package(GTest REQUIRED)
+add_precompiled_headers(TestHeaders LIBRARIES GTest::gmock ShardRouteHeaders HEADERS
+  ${standard_headers} <gmock/gmock.h> <shardroute/Runtime/Errors.h> <shardroute/Runtime/Rank.h>)
 
 if(SHARDROUTE_MPI)
   # Shared memory and loopback only, and fit for more ranks than cores.
@@ -35,7 +37,9 @@ add_execution_tests(threads shard-run)
 set_tests_properties(execution-threads PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 if(SHARDROUTE_MPI)
   list(JOIN SHARDROUTE_MPIRUN " " launcher)
-  add_execution_tests(mpi shard-run --backend=mpi "--mpirun=${launcher}")
+  # Its kernels are those of threads.
+  add_execution_tests(mpi shard-run --backend=mpi "--mpirun=${launcher}"
+    --ignore=${CMAKE_CURRENT_SOURCE_DIR}/Execution/test_kernels.py)
   add_test(NAME example-neighbours COMMAND ${SHARDROUTE_MPIRUN} 3 $<TARGET_FILE:example-neighbours>)
 endif()
 if(TARGET shard-run-cuda-model)

@@ -8,5 +8,6 @@ foreach(tool shard-opt shard-lsp-server)
   target_link_libraries(${tool} PRIVATE ShardRouteTransforms ShardToolsCommon)
 endforeach()
 target_sources(shard-lsp-server PRIVATE shard-lsp-server/Screening.cpp)
+use_precompiled_headers(CompilerHeaders shard-opt shard-lsp-server)
 
 add_subdirectory(shard-run)

@@ -10,6 +10,8 @@ target_include_directories(ShardRouteHeaders INTERFACE
 target_include_directories(ShardRouteHeaders SYSTEM INTERFACE
   $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
 target_compile_features(ShardRouteHeaders INTERFACE cxx_std_20)
+add_precompiled_headers(RuntimeHeaders LIBRARIES ShardRouteHeaders HEADERS
+  ${standard_headers} <shardroute/Runtime/Errors.h> <shardroute/Runtime/Rank.h>)
 
 add_library(ShardRouteRuntime STATIC
   ABI.cpp
@@ -65,6 +67,7 @@ add_library(ShardRouteRuntime STATIC
   Threads/ThreadCommunicator.cpp)
 target_include_directories(ShardRouteRuntime PRIVATE .)
 target_link_libraries(ShardRouteRuntime PUBLIC ShardRouteHeaders Threads::Threads)
+use_precompiled_headers(RuntimeHeaders ShardRouteRuntime)
 
 if(COMMAND embed_openblas)
   embed_openblas(ShardRouteRuntime CPU/Products.cpp cblas_sgemm cblas_dgemm cblas_sgemv cblas_dgemv)

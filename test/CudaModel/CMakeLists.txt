@@ -72,3 +72,6 @@ if(SHARDROUTE_COMPILER AND TARGET ShardRouteCUDA)
   target_link_libraries(shard-run-cuda-model PRIVATE
     ShardRunObjects ShardRunCuda $<TARGET_NAME_IF_EXISTS:ShardRunMpi> ShardRouteCUDAModel)
 endif()
+
+use_precompiled_headers(RuntimeHeaders ShardRouteCUDAModel)
+use_precompiled_headers_here(TestHeaders)

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 from harness import STRATEGIES, Runner, applicable
 
-RANK_COUNTS = [1, 2, 3, 5]
-USUAL_SEEDS = {"threads": "0:60", "cuda": "60:80", "mpi": "80:88"}
+# Launches under MPI are slow, and the random programs bring it other counts.
+RANK_COUNTS = {"threads": [1, 2, 3, 5], "cuda": [1, 3, 5], "mpi": [3]}
+USUAL_SEEDS = {"threads": "0:120", "cuda": "120:180", "mpi": "180:210"}
 
 
 def pytest_addoption(parser):
@@ -41,10 +42,10 @@ def pytest_generate_tests(metafunc):
         if names:
             metafunc.parametrize("strategy", names)
     elif names:
-        cases = [(count, names[0]) for count in RANK_COUNTS] + [(3, name) for name in names[1:]]
+        cases = [(count, names[0]) for count in RANK_COUNTS[backend]] + [(3, name) for name in names[1:]]
         metafunc.parametrize(("ranks", "strategy"), cases)
     else:
-        metafunc.parametrize("ranks", RANK_COUNTS)
+        metafunc.parametrize("ranks", RANK_COUNTS[backend])
 
 
 @pytest.fixture

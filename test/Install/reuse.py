@@ -1,9 +1,9 @@
 #!/usr/bin/python3 -IS
 """A compiler launcher that takes objects from a finished build, which spares pip a long compile.
 
-An object is taken if its command is the same, apart from warnings as errors and from where the two
-trees lie, and if every file that it was made from has the same bytes in both. Anything else is
-compiled. ccache cannot do this, since a precompiled header holds the paths of its tree.
+An object is taken if its command is the same, apart from warnings as errors, precompiled headers and
+where the two trees lie, and if every file that it was made from has the same bytes in both.
+Anything else is compiled. ccache cannot do this, since a precompiled header holds its tree's paths.
 
 usage: REUSE_INDEX=FILE reuse.py COMPILER ARGUMENT...
 """
@@ -53,7 +53,8 @@ class Tree:
             if previous not in ("-o", "-MT", "-MF")
             and not re.fullmatch("-M[DTF]|-Werror|--Werror=.*", word)
         ]
-        return self.generalize(shlex.join(words))
+        precompiled = r" -Winvalid-pch| -Xclang -include(-pch)? -Xclang \S+"
+        return self.generalize(re.sub(precompiled, "", shlex.join(words)))
 
 
 def output_of(command: list[str]) -> str:
@@ -68,7 +69,7 @@ def write_index(build: Path, index: Path) -> None:
     for record in log.strip().split("\n\n"):
         head, *paths = record.splitlines()
         general = (tree.generalize(os.path.normpath(build / path.strip())) for path in paths)
-        inputs[head.split(": ")[0]] = [path for path in general if path.startswith("<")]
+        inputs[head.split(": ")[0]] = [p for p in general if p[0] == "<" and "cmake_pch" not in p]
     objects = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         command = shlex.split(entry["command"])

@@ -41,7 +41,7 @@ def build_with_pip(build: Path, scripts: Path, *arguments: str | Path, settings:
     run(
         scripts / "pip",
         *arguments,
-        CMAKE_ARGS=f"-DCCACHE={reuse.__file__} {settings}",
+        CMAKE_ARGS=f"-DCCACHE={reuse.__file__} -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON {settings}",
         PIP_CONSTRAINT=str(CHECKOUT / "scripts/build-requirements.txt"),
         REUSE_INDEX=str(index),
     )

@@ -34,3 +34,5 @@ endif()
 add_executable(c-api-test c_api_test.c)
 target_link_libraries(c-api-test PRIVATE ShardRouteJIT)
 add_test(NAME c-api COMMAND c-api-test)
+
+use_precompiled_headers_here(TestHeaders)

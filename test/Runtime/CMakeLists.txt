@@ -66,3 +66,5 @@ endif()
 if(SHARDROUTE_CUDA)
   add_subdirectory(CUDA)
 endif()
+
+use_precompiled_headers_here(TestHeaders)

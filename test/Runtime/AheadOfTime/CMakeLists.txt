@@ -46,3 +46,5 @@ add_ahead_of_time_tests(mpi conformance-threads conformance-mpi)
 if(SHARDROUTE_CUDA)
   add_ahead_of_time_tests(cuda conformance-cuda conformance-cuda-processes conformance-cuda-model)
 endif()
+
+use_precompiled_headers_here(TestHeaders)

@@ -42,3 +42,5 @@ add_test(NAME cuda-sort-bound COMMAND cuda-sort-bound-test)
 add_test(NAME cuda-no-spills COMMAND ${CMAKE_COMMAND}
   "-DOBJECTS=$<TARGET_OBJECTS:ShardRouteCUDAKernels>" "-DARCHITECTURES=${CMAKE_CUDA_ARCHITECTURES}"
   -P ${CMAKE_CURRENT_SOURCE_DIR}/NoSpills.cmake)
+
+use_precompiled_headers_here(TestHeaders)
