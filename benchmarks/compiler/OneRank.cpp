@@ -41,9 +41,12 @@ Status run(const std::vector<std::string> &words) {
 } // namespace
 } // namespace shardroute
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv) try {
   const shardroute::Status status = shardroute::run({argv + 1, argv + argc});
   if (!status.ok())
     std::cerr << status.message() << "\n";
   return status.ok() ? 0 : 1;
+} catch (const std::exception &error) {
+  std::cerr << error.what() << "\n";
+  return 1;
 }

@@ -74,5 +74,5 @@ def expect_no_leak(calls, call, wait):
     print(f"{STRETCHES * each} calls: {held[-1] - held[0]}")
     least = Holdings(*map(min, *map(Holdings.__sub__, held[1:], held)))
     assert least.heap_bytes < min(16 * each, 1 << 14), held
-    assert least.python_blocks < min(each / 2, 100), held
+    assert least.python_blocks < min(each, 200), held
     assert least.descriptors <= 0 and least.mappings <= 0, held

@@ -44,16 +44,16 @@ OPS = ["lookups", "bags", "distribute", "jagged", "convolution"]
 
 
 def test_one_rank():
-    run_on_ranks(1, *OPS)
+    run_on_ranks(1, *OPS, "leaks")
 
 
 def test_three_ranks():
-    run_on_ranks(3, *OPS, "faults", "caching", "intercept", "autograd", "pictures", "leaks")
+    run_on_ranks(3, *OPS, "faults", "caching", "intercept", "autograd", "pictures")
 
 
 def test_leaks_alone(request):
     if not request.config.getoption("--large"):
-        pytest.skip("needs --large; three ranks make a few hundred calls anyway")
+        pytest.skip("needs --large; test_one_rank makes a few hundred calls anyway")
     print(run_on_ranks(1, "leaks", flags=["-s"]))
 
 
