@@ -141,10 +141,8 @@ LogicalResult PoolOp::inferTypes(Types &types) {
   }
   if (failed(inferPooled(*this, types)))
     return failure();
-  if (getSubtotals() && table.getElementTypeBitWidth() == 16)
-    types[0] = types[0].clone(Float32Type::get(getContext()));
-  else if (getSubtotals() && getWiden())
-    types[0] = types[0].clone(Float64Type::get(getContext()));
+  if (getSubtotals())
+    types[0] = types[0].clone(summingType(table.getElementType(), getWiden()));
   return success();
 }
 

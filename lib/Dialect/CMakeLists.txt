@@ -15,6 +15,7 @@ add_tablegen(ShardRouteDialectGen Dialect/Ops.td
 add_compiler_library(ShardRouteDialect
   Attributes.cpp
   BagOps.cpp
+  Checks.cpp
   CollectiveOps.cpp
   Dialect.cpp
   FunctionAttributes.cpp
@@ -27,7 +28,6 @@ add_compiler_library(ShardRouteDialect
   ReshardOp.cpp
   RouteOps.cpp
   Routes.cpp
-  Slots.cpp
   TensorOps.cpp)
 target_link_libraries(ShardRouteDialect PUBLIC ShardRouteRuntime)
 add_dependencies(ShardRouteDialect ShardRouteDialectGen ShardRouteInterfacesGen)

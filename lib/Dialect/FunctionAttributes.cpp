@@ -101,8 +101,7 @@ LogicalResult ShardDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   if (isa<ModuleOp>(op) && llvm::is_contained({attr::sites, attr::groups, attr::reshards}, name))
     return verifyKind<ArrayAttr>(attribute, "an array", emitError);
   if ((isa<ModuleOp>(op) && name == attr::plannedBytes) ||
-      (isa<RoutedGatherOp, RoutedAddOp, RoutedBagOp, RoutedBagAddOp>(op) &&
-       name == attr::rowElements))
+      (op->hasTrait<trait::Routed>() && name == attr::rowElements))
     return verifyKind<IntegerAttr>(attribute, "an integer", emitError);
   if (isa<FunctionOpInterface>(op)) {
     if (name == attr::prepare || name == attr::forward)

@@ -9,23 +9,6 @@
 using namespace mlir;
 
 namespace shardroute {
-namespace {
-
-/// Dynamic extents count as 1.
-Status verifyElementCount(ArrayRef<int64_t> shape) {
-  Shape known(shape);
-  std::ranges::replace(known, ShapedType::kDynamic, 1);
-  return countElements(known).status();
-}
-
-LogicalResult verifyElementCounts(Operation *op, TypeRange types) {
-  for (Type type : types)
-    if (Status status = verifyElementCount(cast<ShapedType>(type).getShape()); !status.ok())
-      return op->emitOpError(status.message());
-  return success();
-}
-
-} // namespace
 
 std::optional<ElementType> toElementType(Type type) {
   for (auto [matches, element] : {std::pair(type.isSignlessInteger(1), ElementType::I1),
@@ -45,6 +28,12 @@ std::optional<ElementType> toElementType(Type type) {
 int64_t elementBytes(Type type) {
   Type element = getElementTypeOrSelf(type);
   return element.isIndex() ? 8 : (element.getIntOrFloatBitWidth() + 7) / 8;
+}
+
+Type summingType(Type element, bool widenF32) {
+  if (element.isF16() || element.isBF16())
+    return Float32Type::get(element.getContext());
+  return widenF32 && element.isF32() ? Float64Type::get(element.getContext()) : element;
 }
 
 int64_t byteSize(ShapedType type) { return type.getNumElements() * elementBytes(type); }
@@ -120,11 +109,8 @@ int64_t AxisInfo::totalOf(ArrayRef<int64_t> table) const {
 FailureOr<AxisInfo> resolveAxis(Operation *op, AxisAttr axis) {
   if (!axis)
     return AxisInfo{1, 0};
-  auto function = op->getParentOfType<FunctionOpInterface>();
-  if (perRankMesh(function) != axis.getMesh())
-    return op->emitOpError() << "works on the local tensors of " << axis.getMesh()
-                             << ", so its function needs `attributes {" << attr::perRank << " = "
-                             << axis.getMesh() << "}`";
+  if (failed(verifyIsPerRank(op, axis.getMesh())))
+    return failure();
   MeshOp mesh = lookupMesh(op, axis.getMesh());
   if (!mesh)
     return op->emitOpError() << "no shard.mesh is named " << axis.getMesh();
@@ -174,66 +160,6 @@ std::optional<Layout> statedLayout(Operation *function, DictionaryAttr attribute
   Result<Layout> layout = Layout::create(lookupMesh(function, sharding.getMesh()).getSizes().vec(),
                                          shape.asArrayRef().vec(), sharding.getValue());
   return layout.ok() ? std::optional(*layout) : std::nullopt;
-}
-
-LogicalResult verifyInferredTypes(Operation *op) {
-  SmallVector<RankedTensorType> types;
-  if (failed(verifyElementCounts(op, op->getOperandTypes())) ||
-      failed(cast<ShapedOpInterface>(op).inferTypes(types)))
-    return failure();
-  for (auto [result, type] : llvm::zip_equal(op->getResults(), types))
-    if (failed(verifyElementCounts(op, type)) ||
-        failed(verifyType(op, "result " + Twine(result.getResultNumber()), result.getType(), type)))
-      return failure();
-  return success();
-}
-
-LogicalResult verifyDim(Operation *op, int64_t dim, RankedTensorType type) {
-  if (dim >= 0 && dim < type.getRank())
-    return success();
-  return op->emitOpError() << "names dimension " << dim << ", but " << type << " has "
-                           << counted(type.getRank(), "dimension");
-}
-
-LogicalResult verifyTable(Operation *op, StringRef name, ArrayRef<int64_t> sizes, int64_t ranks) {
-  if (sizes.empty() || (ranks != ShapedType::kDynamic && std::ssize(sizes) != ranks))
-    return op->emitOpError() << name << " " << listToString(sizes) << " are for "
-                             << counted(sizes.size(), "rank") << ", but the axis has "
-                             << (ranks == ShapedType::kDynamic ? "at least 1" : concat(ranks));
-  int64_t sum = 0;
-  for (int64_t size : sizes) {
-    if (size < 0 || size > maxElements - sum)
-      return op->emitOpError() << name << " " << listToString(sizes) << " hold " << size
-                               << ", but none may be negative, nor their sum pass " << maxElements;
-    sum += size;
-  }
-  return success();
-}
-
-LogicalResult verifyGroupTable(Operation *op, StringRef name, ArrayRef<int64_t> sizes,
-                               const AxisInfo &axis, int64_t members) {
-  return verifyTable(op, name, sizes, axis.listsGroups(sizes) ? axis.meshRanks : members);
-}
-
-LogicalResult verifyExtent(Operation *op, const Twine &what, int64_t found, int64_t wanted) {
-  if (found == wanted || found == ShapedType::kDynamic || wanted == ShapedType::kDynamic)
-    return success();
-  return op->emitOpError() << what << " is " << found << ", but must be " << wanted;
-}
-
-LogicalResult verifyType(Operation *op, const Twine &what, Type found, Type wanted) {
-  if (getElementTypeOrSelf(found) == getElementTypeOrSelf(wanted) &&
-      succeeded(verifyCompatibleShape(found, wanted)))
-    return success();
-  return op->emitOpError() << what << " has type " << found << ", but must have " << wanted;
-}
-
-RankedTensorType spliceDims(RankedTensorType type, int64_t dim, int64_t count,
-                            ArrayRef<int64_t> extents) {
-  Shape shape(type.getShape().take_front(dim));
-  llvm::append_range(shape, extents);
-  llvm::append_range(shape, type.getShape().drop_front(dim + count));
-  return type.clone(shape);
 }
 
 } // namespace shardroute

@@ -29,10 +29,8 @@ LogicalResult verifyReductions(ReshardOp op) {
 } // namespace
 
 LogicalResult verifyFixedSharding(Operation *op, ShardingAttr sharding, ArrayRef<int64_t> shape) {
-  if (perRankMesh(op->getParentOfType<FunctionOpInterface>()) != sharding.getMesh())
-    return op->emitOpError() << "works on the local tensors of " << sharding.getMesh()
-                             << ", so its function needs `attributes {" << attr::perRank << " = "
-                             << sharding.getMesh() << "}`";
+  if (failed(verifyIsPerRank(op, sharding.getMesh())))
+    return failure();
   for (const Placement &placement : sharding.getValue().placements)
     if (placement.openSizes)
       return op->emitOpError() << "has " << toString(placement)

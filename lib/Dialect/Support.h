@@ -22,6 +22,9 @@ void printMeshAxes(mlir::AsmPrinter &printer, mlir::Operation *op, mlir::ArrayAt
 
 // Checks, which report on `op`.
 
+/// Requires the op's function to be written for one rank of that mesh.
+llvm::LogicalResult verifyIsPerRank(mlir::Operation *op, mlir::FlatSymbolRefAttr mesh);
+
 llvm::LogicalResult verifyDim(mlir::Operation *op, int64_t dim, mlir::RankedTensorType type);
 /// Requires a size that is not negative for each of `ranks` ranks, which may be dynamic.
 llvm::LogicalResult verifyTable(mlir::Operation *op, llvm::StringRef name,

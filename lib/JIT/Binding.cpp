@@ -192,11 +192,7 @@ const char *toString(Accumulator accumulator) {
 }
 
 const char *backendName(Target target, const CompileOptions &options) {
-  if (target.device == kDLCUDA)
-    return "cuda";
-  if (target.sharing == runtime::Sharing::Allocated)
-    return options.sharedTensors ? "mpi-shared" : "mpi-node";
-  return target.sharing == runtime::Sharing::Everything ? "threads" : "mpi";
+  return backendOption(target.device, target.sharing, options.sharedTensors);
 }
 
 Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,

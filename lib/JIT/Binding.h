@@ -6,6 +6,7 @@
 #include "shardroute/JIT/Target.h"
 #include "shardroute/Runtime/Program.h"
 #include "shardroute/Runtime/Rank.h"
+#include "shardroute/Transforms/Passes.h"
 
 namespace shardroute::jit {
 
@@ -54,8 +55,7 @@ auto withinLimit(const Binding &binding, Compile compile) {
   auto first = compile(binding);
   if (first.status().code() != StatusCode::OutOfMemory || binding.options.strategy != "auto")
     return first;
-  // Last is the one whose size only `prepare` can tell.
-  for (const char *fallback : {"direct", "bucketed", "all_gather", "padded", "planned"}) {
+  for (const std::string &fallback : fallbackOptions()) {
     Binding other = binding;
     other.fallback = fallback;
     other.key += "a fallback to " + other.fallback + "\n";

@@ -142,9 +142,7 @@ Compilation::codeFor(ModuleOp specialized, const Source &source, const Binding &
   std::vector<runtime::ScheduleEntry> schedule = describeSchedule(specialized);
   schedule.insert(schedule.begin(), {binding.key});
   bool readsPeers = false;
-  specialized.walk([&](Operation *op) {
-    readsPeers |= isa<PeerTakeOp, PeerAddOp, PeerRelayOp, PeerPoolOp>(op);
-  });
+  specialized.walk([&](Operation *op) { readsPeers |= op->hasTrait<trait::ReadsPeers>(); });
   SHARDROUTE_TRY(session->run(specialized, [&](OpPassManager &manager) {
     manager.addPass(createLowerToCallsPass({deviceOption(binding.target.device)}));
   }));

@@ -25,9 +25,11 @@ void visitFields(Stream &stream, Value &value) {
           value.spans, value.present, value.invariant, value.donated, value.donor, value.adjointOf);
   else if constexpr (std::is_same_v<Type, Span>)
     visit(value.start, value.size);
-  else if constexpr (std::is_same_v<Type, Placement>)
-    visit(value.kind, value.dim, value.sizes, value.reduction, value.root);
-  else if constexpr (std::is_same_v<Type, Sharding>)
+  else if constexpr (std::is_same_v<Type, Placement>) {
+    // A new field does not compile until it is named here. Open sizes have been bound by now.
+    auto &[kind, dim, sizes, openSizes, reduction, root] = value;
+    visit(kind, dim, sizes, reduction, root);
+  } else if constexpr (std::is_same_v<Type, Sharding>)
     visit(value.placements, value.order);
   else if constexpr (std::is_same_v<Type, Resharding>)
     visit(value.mesh, value.shape, value.type, value.from, value.to, value.windows, value.fillBits,

@@ -34,6 +34,8 @@ add_library(ShardRouteRuntime STATIC
   RankGroups.cpp
   Schedule.cpp
   Scratch.cpp
+  Shape.cpp
+  Sharding.cpp
   TensorChecks.cpp
   Trace.cpp
   World.cpp

@@ -3,23 +3,9 @@
 #include "shardroute/Runtime/Errors.h"
 
 #include <algorithm>
-#include <charconv>
-#include <functional>
-#include <numeric>
 
 namespace shardroute {
 namespace {
-
-/// Where block `part` of the default cut starts.
-int64_t defaultBound(int64_t extent, int64_t parts, int64_t part) {
-  return std::min(extent, (extent + parts - 1) / parts * part);
-}
-
-Shape leftToRight(size_t axes) {
-  Shape order(axes);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 /// The positions that `chosen` counts off within `spans`.
 Spans select(const Spans &spans, const Spans &chosen) {
@@ -41,42 +27,6 @@ Shape coordinatesOf(const Shape &mesh, int64_t rank) {
   for (size_t axis = mesh.size(); axis-- > 0; rank /= mesh[axis])
     coordinates[axis] = rank % mesh[axis];
   return coordinates;
-}
-
-Status verifySizes(const Placement &placement, int64_t axisSize, int64_t extent) {
-  const Shape &sizes = placement.sizes;
-  if (axisSize >= 0 && std::ssize(sizes) != axisSize)
-    return invalidArgument("shard sizes ", listToString(sizes), " are for ",
-                           counted(sizes.size(), "rank"), ", but the mesh axis has ", axisSize);
-  int64_t total = 0;
-  for (int64_t size : sizes) {
-    if (size < 0 || size > maxElements - total)
-      return invalidArgument("shard sizes ", listToString(sizes), " hold ", size,
-                             ", but none may be negative, nor their sum pass ", maxElements);
-    total += size;
-  }
-  if (extent >= 0 && total != extent)
-    return invalidArgument("shard sizes ", listToString(sizes), " add up to ", total,
-                           ", but dimension ", placement.dim, " has extent ", extent);
-  return {};
-}
-
-Status verifyUncut(const Sharding &sharding, std::span<const int64_t> mesh) {
-  const Placement *pending = nullptr;
-  for (size_t axis = 0; axis < mesh.size(); ++axis) {
-    const Placement &placement = sharding.placements[axis];
-    const int64_t limit = mesh[axis] < 0 ? maxRanks : mesh[axis];
-    if (placement.isRoot() && (placement.root < 0 || placement.root >= limit))
-      return invalidArgument("the sharding has ", toString(placement),
-                             ", but its axis has coordinates from 0 to ", limit - 1);
-    if (!placement.isPartial())
-      continue;
-    if (pending && *pending != placement)
-      return invalidArgument("the sharding has both ", toString(*pending), " and ",
-                             toString(placement), ", but only one reduction can be pending");
-    pending = &placement;
-  }
-  return {};
 }
 
 Status verifyMesh(const Shape &mesh) {
@@ -117,148 +67,6 @@ int64_t bindDimension(const Shape &mesh, std::span<const Shape> localShapes, int
 
 } // namespace
 
-Result<int64_t> countElements(std::span<const int64_t> shape) {
-  int64_t nonEmpty = 1;
-  for (int64_t extent : shape) {
-    if (extent < 0)
-      return invalidArgument("shape ", listToString(shape), " has the negative extent ", extent);
-    if (extent > maxElements / nonEmpty)
-      return invalidArgument("shape ", listToString(shape), " has more than the limit of ",
-                             maxElements, " elements");
-    nonEmpty *= std::max<int64_t>(extent, 1);
-  }
-  return product(shape);
-}
-
-int64_t product(std::span<const int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
-}
-
-std::string shapeOption(std::span<const int64_t> shape) {
-  std::string option;
-  for (int64_t extent : shape)
-    option += (option.empty() ? "" : "x") + std::to_string(extent);
-  return shape.empty() ? "scalar" : option;
-}
-
-Result<Shape> parseShape(std::string_view option) {
-  Shape shape;
-  for (const char *next = option.begin(); option != "scalar"; ++next) {
-    auto [end, error] = std::from_chars(next, option.end(), shape.emplace_back());
-    if (error != std::errc() || (end != option.end() && *end != 'x'))
-      return invalidArgument("cannot read the shape '", option, "'; write 10x3 or scalar");
-    next = end;
-    if (next == option.end())
-      break;
-  }
-  SHARDROUTE_TRY(countElements(shape).status());
-  return shape;
-}
-
-Shape defaultSizes(int64_t extent, int64_t parts) {
-  Shape sizes(parts);
-  for (int64_t part = 0; part < parts; ++part)
-    sizes[part] = defaultBound(extent, parts, part + 1) - defaultBound(extent, parts, part);
-  return sizes;
-}
-
-Shape boundsOf(std::span<const int64_t> sizes) {
-  Shape bounds(sizes.size() + 1, 0);
-  std::partial_sum(sizes.begin(), sizes.end(), bounds.begin() + 1);
-  return bounds;
-}
-
-Result<Shape> bindMesh(Shape mesh, int64_t ranks) {
-  auto open = std::ranges::find_if(mesh, [](int64_t size) { return size < 0; });
-  if (open == mesh.end()) {
-    if (product(mesh) != ranks)
-      return invalidArgument("the mesh has ", counted(product(mesh), "rank"),
-                             ", but the program runs on ", ranks);
-    return mesh;
-  }
-  *open = 1;
-  if (ranks % product(mesh) != 0)
-    return invalidArgument("the mesh needs a multiple of ", product(mesh),
-                           " ranks, but the program runs on ", ranks);
-  *open = ranks / product(mesh);
-  return mesh;
-}
-
-std::string toString(const Placement &placement) {
-  if (placement.isReplicate())
-    return "replicate";
-  if (placement.isPartial())
-    return concat("partial(", toString(placement.reduction), ")");
-  if (placement.isZigzag())
-    return concat("zigzag(", placement.dim, ")");
-  if (placement.isRoot())
-    return concat("root(", placement.root, ")");
-  if (placement.openSizes)
-    return concat("shard(", placement.dim, ", sizes = ?)");
-  if (placement.sizes.empty())
-    return concat("shard(", placement.dim, ")");
-  return concat("shard(", placement.dim, ", sizes = ", listToString(placement.sizes), ")");
-}
-
-std::string toString(const Sharding &sharding) {
-  std::string text;
-  for (const Placement &placement : sharding.placements)
-    text += (text.empty() ? "" : ", ") + toString(placement);
-  return concat("[", text, "]",
-                sharding.order.empty() ? "" : ", order = " + listToString(sharding.order));
-}
-
-Shape Sharding::nestingOrder() const {
-  return order.empty() ? leftToRight(placements.size()) : order;
-}
-
-Shape Sharding::axesCutting(int64_t dim) const {
-  Shape axes = nestingOrder();
-  std::erase_if(axes, [&](int64_t axis) { return !placements[axis].cuts(dim); });
-  return axes;
-}
-
-Shape Sharding::axesOf(Placement::Kind kind) const {
-  Shape axes = leftToRight(placements.size());
-  std::erase_if(axes, [&](int64_t axis) { return placements[axis].kind != kind; });
-  return axes;
-}
-
-bool Sharding::includes(const Shape &mesh, int64_t rank) const {
-  for (size_t axis = mesh.size(); axis-- > 0; rank /= mesh[axis])
-    if (placements[axis].isRoot() && placements[axis].root != rank % mesh[axis])
-      return false;
-  return true;
-}
-
-Status verifySharding(const Sharding &sharding, std::span<const int64_t> mesh,
-                      std::span<const int64_t> shape) {
-  if (sharding.placements.size() != mesh.size())
-    return invalidArgument("the sharding has ", counted(sharding.placements.size(), "placement"),
-                           ", but needs one for each mesh axis, which makes ", mesh.size());
-  Shape order = sharding.nestingOrder();
-  if (!std::ranges::is_permutation(order, leftToRight(mesh.size())))
-    return invalidArgument("order ", listToString(order), " must be a permutation of ",
-                           listToString(leftToRight(mesh.size())));
-
-  std::vector<bool> alreadyCut(shape.size());
-  for (int64_t axis : order) {
-    const Placement &placement = sharding.placements[axis];
-    if (!placement.isCut())
-      continue;
-    if (placement.dim < 0 || placement.dim >= std::ssize(shape))
-      return invalidArgument("the sharding cuts dimension ", placement.dim, ", but the tensor has ",
-                             counted(shape.size(), "dimension"));
-    if (alreadyCut[placement.dim] && (placement.openSizes || !placement.sizes.empty()))
-      return invalidArgument(toString(placement), " is an inner cut of dimension ", placement.dim,
-                             ", but only the outermost cut may give sizes");
-    alreadyCut[placement.dim] = true;
-    if (!placement.sizes.empty())
-      SHARDROUTE_TRY(verifySizes(placement, mesh[axis], shape[placement.dim]));
-  }
-  return verifyUncut(sharding, mesh);
-}
-
 Layout::Layout(Shape mesh, Shape shape, Sharding sharding)
     : mesh_(std::move(mesh)), shape_(std::move(shape)), sharding_(std::move(sharding)) {
   for (Placement &placement : sharding_.placements) {
@@ -282,8 +90,10 @@ Result<Layout> Layout::fromLocalShapes(Shape mesh, Sharding sharding,
                            ", but the mesh has ", product(mesh));
   const size_t mostDims = std::ranges::max_element(localShapes, {}, &Shape::size)->size();
   SHARDROUTE_TRY(verifySharding(sharding, mesh, Shape(mostDims, -1)));
-  Shape holders = leftToRight(localShapes.size());
-  std::erase_if(holders, [&](int64_t rank) { return !sharding.includes(mesh, rank); });
+  Shape holders;
+  for (int64_t rank = 0; rank < std::ssize(localShapes); ++rank)
+    if (sharding.includes(mesh, rank))
+      holders.push_back(rank);
   Shape shape(localShapes[holders.front()].size());
   for (int64_t rank : holders) {
     SHARDROUTE_TRY(countElements(localShapes[rank]).status());
@@ -307,18 +117,16 @@ Result<Layout> Layout::fromLocalShapes(Shape mesh, Sharding sharding,
 Shape Layout::coordinates(int64_t rank) const { return coordinatesOf(mesh_, rank); }
 
 Spans Layout::cut(int64_t axis, int64_t coordinate, int64_t extent) const {
-  const bool zigzag = sharding_.placements[axis].isZigzag();
-  const int64_t blocks = zigzag ? 2 * mesh_[axis] : mesh_[axis];
+  const Placement &placement = sharding_.placements[axis];
+  const int64_t blocks = placement.blocksPerRank() * mesh_[axis];
   auto bound = [&](int64_t block) {
     return bounds_[axis].empty() ? defaultBound(extent, blocks, block) : bounds_[axis][block];
   };
   Spans kept;
-  auto keep = [&](int64_t block) {
+  for (int64_t nth = 0; nth < placement.blocksPerRank(); ++nth) {
+    const int64_t block = placement.blockOf(coordinate, mesh_[axis], nth);
     appendSpan(kept, {bound(block), bound(block + 1) - bound(block)});
-  };
-  keep(coordinate);
-  if (zigzag)
-    keep(blocks - 1 - coordinate);
+  }
   return kept;
 }
 
@@ -363,10 +171,6 @@ bool Layout::isFirstHolder(int64_t rank) const {
         !placement.isCut() && here[axis] != (placement.isRoot() ? placement.root : 0))
       return false;
   return true;
-}
-
-bool Layout::isPartial() const {
-  return std::ranges::any_of(sharding_.placements, &Placement::isPartial);
 }
 
 } // namespace shardroute

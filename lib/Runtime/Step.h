@@ -1,7 +1,8 @@
-// The kinds of step that ranks take together.
+// The kinds of step that ranks take together, and what they must agree on.
 #pragma once
 
 #include "shardroute/Runtime/Communicator.h"
+#include "shardroute/Runtime/Errors.h"
 
 namespace shardroute::runtime {
 
@@ -15,6 +16,16 @@ inline Step stepOf(const Exchange &exchange) {
 inline std::string describe(const char *name, Step step) {
   constexpr std::array details = {"", " (ragged)", " (exposing)", " (concealing)"};
   return std::string(name) + details[static_cast<int>(step)];
+}
+
+inline bool fits(const Exchange &exchange, int64_t sent, int64_t room) {
+  return exchange.isRagged() ? sent <= room : sent == room;
+}
+
+/// The ranks are the world's. `sent` may be a word, where the number is not known.
+Status misfit(const Exchange &exchange, int sender, const auto &sent, int receiver, int64_t room) {
+  return aborted("rank ", sender, " sent ", sent, " bytes, but rank ", receiver, " expected ",
+                 exchange.isRagged() ? "at most " : "", room);
 }
 
 } // namespace shardroute::runtime

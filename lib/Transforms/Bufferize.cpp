@@ -1,4 +1,4 @@
-#include "Calls.h"
+#include "Calls/Calls.h"
 
 #include "shardroute/Runtime/KernelParams.h"
 

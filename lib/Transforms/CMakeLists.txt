@@ -3,11 +3,8 @@ add_tablegen(ShardRouteTransformsGen Transforms/Passes.td
   "passes.md -gen-pass-doc")
 
 add_compiler_library(ShardRouteTransforms
-  BagCalls.cpp
   Bind.cpp
   Bufferize.cpp
-  CallBufferization.cpp
-  CallSelection.cpp
   Decompositions.cpp
   DefineDivision.cpp
   EmptyTensors.cpp
@@ -15,7 +12,6 @@ add_compiler_library(ShardRouteTransforms
   HoistInvariants.cpp
   Invariance.cpp
   KeepCalleePlacements.cpp
-  KernelCalls.cpp
   LowerIndexOps.cpp
   LowerToCalls.cpp
   LowerToLLVM.cpp
@@ -28,7 +24,6 @@ add_compiler_library(ShardRouteTransforms
   RefineShapes.cpp
   Registration.cpp
   RelayRows.cpp
-  RouteCalls.cpp
   ShareRoutes.cpp
   Specialize.cpp
   SplitBackward.cpp
@@ -41,6 +36,11 @@ add_compiler_library(ShardRouteTransforms
   VerifySupported.cpp
   Vjp.cpp
   Windows.cpp
+  Calls/BagCalls.cpp
+  Calls/CallBufferization.cpp
+  Calls/CallSelection.cpp
+  Calls/KernelCalls.cpp
+  Calls/RouteCalls.cpp
   Compute/CallProducts.cpp
   Compute/CallVectorMath.cpp
   Compute/Fuse.cpp

@@ -89,16 +89,18 @@ private:
   Value throughWord(Op op) {
     if (!getElementTypeOrSelf(op.getType()).isInteger(1))
       return {};
-    return make<arith::TruncIOp>(op.getType(),
-                                 make<Op>(shapedAs(op.getIn(), builder.getI32Type()), op.getIn()));
+    return make<arith::TruncIOp>(
+        op.getType(),
+        make<Op>(withElements(op.getIn().getType(), builder.getI32Type()), op.getIn()));
   }
 
   /// An f32 whose last bit is set if it is inexact, so that rounding it again does no harm.
   Value roundToOdd(Value wide) {
-    Value nearest = make<arith::TruncFOp>(shapedAs(wide, builder.getF32Type()), wide);
+    Value nearest = make<arith::TruncFOp>(withElements(wide.getType(), builder.getF32Type()), wide);
     Value kept = make<math::AbsFOp>(make<arith::ExtFOp>(wide.getType(), nearest));
     Value wanted = make<math::AbsFOp>(wide);
-    Value bits = make<arith::BitcastOp>(shapedAs(wide, builder.getI32Type()), nearest);
+    Value bits =
+        make<arith::BitcastOp>(withElements(wide.getType(), builder.getI32Type()), nearest);
     auto oneIf = [&](CmpFPredicate predicate) {
       return make<arith::ExtUIOp>(bits.getType(), make<arith::CmpFOp>(predicate, kept, wanted));
     };
@@ -125,11 +127,6 @@ private:
 
   static const llvm::fltSemantics &semanticsOf(Value real) {
     return cast<FloatType>(getElementTypeOrSelf(real)).getFloatSemantics();
-  }
-
-  static Type shapedAs(Value model, Type element) {
-    auto vector = dyn_cast<VectorType>(model.getType());
-    return vector ? Type(vector.clone(element)) : element;
   }
 
   ImplicitLocOpBuilder builder;

@@ -14,14 +14,6 @@ bool isTrivial(Value value) {
          !isStoredInCode(op) && llvm::all_of(op->getOperands(), isTrivial);
 }
 
-int64_t mostDimensions(ValueRange values) {
-  int64_t most = -1;
-  for (Type type : values.getTypes())
-    if (auto tensor = dyn_cast<RankedTensorType>(type))
-      most = std::max(most, tensor.getRank());
-  return most;
-}
-
 /// A broadcast is better redone in each call than kept.
 bool isWorthKeeping(Operation *op, ValueRange invariants) {
   if (isa<ShapedOpInterface>(op))
@@ -29,7 +21,7 @@ bool isWorthKeeping(Operation *op, ValueRange invariants) {
   return isMemoryEffectFree(op) && !isa<RegionBranchOpInterface>(op) && op->getNumResults() > 0 &&
          llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>) &&
          (isa<tensor::ExpandShapeOp>(op) ||
-          mostDimensions(op->getResults()) <= mostDimensions(invariants));
+          mostDimensions(op->getResultTypes()) <= mostDimensions(invariants.getTypes()));
 }
 
 /// Puts the op before `anchor`, with those of its inputs that are made within that.

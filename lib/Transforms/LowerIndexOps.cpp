@@ -52,10 +52,12 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
   }
 
   template <typename Entry>
-  const Entry *lookUp(StringRef what, StringRef name, ArrayRef<Entry> entries, StringRef also) {
-    auto names = llvm::map_range(entries, [](const Entry &entry) { return StringRef(entry.name); });
+  const Entry *lookUp(StringRef what, StringRef name, ArrayRef<const Entry *> entries,
+                      StringRef also) {
+    auto names =
+        llvm::map_range(entries, [](const Entry *entry) { return StringRef(entry->name); });
     if (auto found = llvm::find(names, name); found != names.end())
-      return &entries[found - names.begin()];
+      return entries[found - names.begin()];
     emitError(UnknownLoc::get(&getContext()))
         << "unknown " << what << " '" << name << "'; choose from " << also
         << llvm::join(names, ", ");
@@ -68,7 +70,8 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
       wishes.forced = lookUp("strategy", strategy, strategies(), "auto, ");
     if (!fallback.empty())
       wishes.fallback = lookUp("fallback", fallback, strategies(), "");
-    const Backend *target = lookUp("backend", backend, backends(), "");
+    const SmallVector<const Backend *> known(llvm::make_pointer_range(backends()));
+    const Backend *target = lookUp("backend", backend, ArrayRef(known), "");
     FailureOr<bool> widenF32 = parseAccumulator(getOperation(), accumulator);
     if ((!wishes.forced && strategy != "auto") || (!wishes.fallback && !fallback.empty()) ||
         !target || failed(widenF32))
@@ -85,9 +88,8 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
   }
 
   LogicalResult lowerFunction(func::FuncOp function, const Setting &setting) {
-    if (!perRankMesh(function))
-      return function.emitError() << "@" << function.getName()
-                                  << " is on whole tensors; run shard-partition first";
+    if (failed(requirePerRank(function)))
+      return failure();
     // All choices come first, since lowering an op replaces what may be another's index.
     const Invariance invariance(function);
     SmallVector<IndexOpInterface> ops;
@@ -141,11 +143,7 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
     auto *emit = !choice          ? emitLocal
                  : access.addends ? choice->strategy().emitAdd
                                   : choice->strategy().emitGather;
-    Value result = emit(builder, access);
-    if (Type declared = op->getResult(0).getType(); result.getType() != declared)
-      result = tensor::CastOp::create(builder, declared, result);
-    op->getResult(0).replaceAllUsesWith(result);
-    op.erase();
+    replaceWithValue(op, emit(builder, access));
     return success();
   }
 

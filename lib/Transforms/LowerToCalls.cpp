@@ -1,4 +1,4 @@
-#include "CallSelection.h"
+#include "Calls/CallSelection.h"
 
 #include "shardroute/Dialect/Routes.h"
 
@@ -112,7 +112,7 @@ LogicalResult verifyLowerable(Operation *op, DLDeviceType device) {
     return op->emitOpError("is in a function for all ranks; run shard-specialize first");
   if (isa<PlanOp>(op) && (op->getParentOp() != function || !isPreparer(function)))
     return op->emitOpError("would allocate and wait in a call; run shard-hoist-invariants first");
-  if (isa<PeerTakeOp, PeerAddOp, PeerRelayOp, PeerPoolOp>(op) && device != kDLCPU)
+  if (op->hasTrait<trait::ReadsPeers>() && device != kDLCPU)
     return op->emitOpError("reads other ranks' memory, which ranks on CUDA cannot; lower the index "
                            "ops with backend=cuda");
   return verifyCopiesForAllRanks(op, function);

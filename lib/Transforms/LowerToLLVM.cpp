@@ -41,9 +41,8 @@ public:
   LogicalResult lower(func::FuncOp function) {
     if (isOutlined(function))
       return success();
-    if (!function->hasAttr(attr::workspaceBytes))
-      return function.emitError() << "@" << function.getName()
-                                  << " has no workspace; run shard-plan-workspace first";
+    if (failed(requireWorkspace(function)))
+      return failure();
     for (Type type : function.getArgumentTypes())
       if (!isPlainBuffer(type))
         return function.emitError()
@@ -175,10 +174,8 @@ void expandConversionsAndDivisions(ModuleOp module) {
     if (!getElementTypeOrSelf(op.getIn()).isBF16() || getElementTypeOrSelf(op.getType()).isF32())
       return;
     ImplicitLocOpBuilder builder(op.getLoc(), op);
-    auto vector = dyn_cast<VectorType>(op.getType());
-    Type single = builder.getF32Type();
-    op.setOperand(
-        arith::ExtFOp::create(builder, vector ? vector.clone(single) : single, op.getIn()));
+    Type single = withElements(op.getType(), builder.getF32Type());
+    op.setOperand(arith::ExtFOp::create(builder, single, op.getIn()));
   });
   RewritePatternSet patterns(module.getContext());
   arith::populateExpandBFloat16Patterns(patterns);

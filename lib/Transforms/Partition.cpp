@@ -72,10 +72,8 @@ private:
     if (!fill)
       return builder.uniform(typeOf(value), sharding);
     // Terms that all have the value give it back, unless they add up.
-    const Shape pending = pendingAxes(sharding.getValue());
-    const bool addsUp = !pending.empty() && !matchPattern(fill.value(), m_Zero()) &&
-                        !matchPattern(fill.value(), m_AnyZeroFloat()) &&
-                        sharding.getValue().placements[pending[0]].reduction == Reduction::Sum;
+    const bool addsUp =
+        sharding.getValue().pendingReduction() == Reduction::Sum && !isConstantZero(fill.value());
     const ShardingAttr filled = addsUp ? grid.resolved(sharding, typeOf(value)) : sharding;
     Value local = builder.uniform(typeOf(value), filled, localValue(fill.value()));
     return buildMove(builder, typeOf(value), local, filled, sharding);

@@ -1,4 +1,4 @@
-#include "Calls.h"
+#include "Calls/Calls.h"
 
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>

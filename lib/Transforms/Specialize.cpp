@@ -87,9 +87,8 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
   }
 
   LogicalResult verifyRank(func::FuncOp function) {
-    if (!perRankMesh(function))
-      return function.emitError() << "@" << function.getName()
-                                  << " is on whole tensors; run shard-partition first";
+    if (failed(requirePerRank(function)))
+      return failure();
     MeshOp mesh = lookupMesh(function, perRankMesh(function));
     if (failed(requireStaticMesh(mesh)))
       return failure();

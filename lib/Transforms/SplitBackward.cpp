@@ -1,7 +1,6 @@
 #include "Support.h"
 
 #include <mlir/IR/IRMapping.h>
-#include <mlir/Transforms/RegionUtils.h>
 
 using namespace mlir;
 
@@ -11,12 +10,6 @@ namespace shardroute {
 #include "shardroute/Transforms/Passes.h.inc"
 
 namespace {
-
-llvm::SetVector<Value> valuesUsedBy(Operation &op) {
-  llvm::SetVector<Value> used(op.operand_begin(), op.operand_end());
-  getUsedValuesDefinedAbove(op.getRegions(), used);
-  return used;
-}
 
 /// Whether the op routes, communicates or reports a fault, or holds one that does.
 bool usesRuntime(Operation &op) {
@@ -62,7 +55,7 @@ private:
     for (unsigned number : cotangents.set_bits())
       late.insert(forward.getArgument(number));
     auto isLate = [&](Operation &op) {
-      return llvm::any_of(valuesUsedBy(op), [&](Value used) { return late.contains(used); });
+      return llvm::any_of(inputsOf(&op), [&](Value used) { return late.contains(used); });
     };
     for (Operation &op : forward.front().without_terminator())
       if (isLate(op))
@@ -80,7 +73,7 @@ private:
       if (llvm::any_of(op.getResults(), [&](Value result) { return needed.contains(result); }) ||
           (usesRuntime(op) && !isLate(op))) {
         forwardOps.insert(&op);
-        needed.insert_range(valuesUsedBy(op));
+        needed.insert_range(inputsOf(&op));
       }
     }
     return success();
@@ -94,7 +87,7 @@ private:
     for (Operation &op : llvm::reverse(forward.front().without_terminator())) {
       if (!forwardOps.contains(&op) || llvm::any_of(op.getResults(), mustRemake)) {
         backwardOps.push_back(&op);
-        needed.insert_range(valuesUsedBy(op));
+        needed.insert_range(inputsOf(&op));
       } else {
         llvm::copy_if(op.getResults(), std::back_inserter(residual),
                       [&](Value result) { return needed.contains(result); });

@@ -2,6 +2,7 @@
 
 #include "shardroute/Runtime/Errors.h"
 
+#include <mlir/IR/Matchers.h>
 #include <mlir/Transforms/RegionUtils.h>
 
 using namespace mlir;
@@ -18,6 +19,13 @@ LogicalResult forEachFunction(ModuleOp module, function_ref<LogicalResult(func::
       return failure();
   }
   return success();
+}
+
+FailureOr<MeshOp> requireMesh(func::FuncOp function) {
+  FailureOr<MeshOp> mesh = meshOf(function);
+  if (succeeded(mesh) && !*mesh)
+    return function.emitError("the program has no mesh, but needs one; run shard-bind first");
+  return mesh;
 }
 
 LogicalResult requireStaticMesh(MeshOp mesh) {
@@ -42,6 +50,28 @@ LogicalResult requireStaticTypes(func::FuncOp function, StringRef earlierPass) {
   return failure(
       check(function.getArguments()).wasInterrupted() ||
       function.walk([&](Operation *op) { return check(op->getResults()); }).wasInterrupted());
+}
+
+LogicalResult requirePerRank(func::FuncOp function) {
+  if (perRankMesh(function))
+    return success();
+  return function.emitError() << "@" << function.getName()
+                              << " is on whole tensors; run shard-partition first";
+}
+
+LogicalResult requireWorkspace(func::FuncOp function) {
+  if (function->hasAttr(attr::workspaceBytes) && function.getNumArguments() > 0)
+    return success();
+  return function.emitError() << "@" << function.getName()
+                              << " has no workspace; run shard-plan-workspace first";
+}
+
+LogicalResult requireTensorSignature(func::FuncOp function, StringRef can) {
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes()))
+    if (!isa<RankedTensorType>(type))
+      return function.emitError() << "the signature holds " << type << ", but only ranked tensors "
+                                  << can;
+  return success();
 }
 
 bool isPlainBuffer(Type type) {
@@ -97,6 +127,56 @@ SmallVector<Value> inputsOf(Operation *op) {
   SmallVector<Value> inputs = op->getOperands();
   llvm::append_range(inputs, capturesOf(op));
   return inputs;
+}
+
+SmallVector<Value> influencedBy(OpOperand &use) {
+  Operation *user = use.getOwner();
+  SmallVector<Value> values;
+  auto loop = dyn_cast<scf::ForOp>(user);
+  if (isa<scf::YieldOp>(user)) {
+    values.push_back(user->getParentOp()->getResult(use.getOperandNumber()));
+    if (auto parent = dyn_cast<scf::ForOp>(user->getParentOp()))
+      values.push_back(parent.getRegionIterArgs()[use.getOperandNumber()]);
+  } else if (loop && loop.getTiedLoopResult(&use)) {
+    values = {loop.getTiedLoopResult(&use), loop.getTiedLoopRegionIterArg(&use)};
+  } else {
+    llvm::append_range(values, user->getResults());
+    if (loop)
+      llvm::append_range(values, loop.getBody()->getArguments());
+  }
+  llvm::erase_if(values, [](Value value) { return isa<ShapedType>(value.getType()); });
+  return values;
+}
+
+int64_t mostDimensions(TypeRange types) {
+  int64_t most = -1;
+  for (Type type : types)
+    if (auto tensor = dyn_cast<RankedTensorType>(type))
+      most = std::max(most, tensor.getRank());
+  return most;
+}
+
+Type withElements(Type type, Type element) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return shaped ? shaped.clone(element) : element;
+}
+
+bool isConstantZero(Value value) {
+  return matchPattern(value, m_Zero()) || matchPattern(value, m_AnyZeroFloat());
+}
+
+int64_t countBags(BagsOpInterface op) {
+  return op.getOffsets() ? op.getOffsets().getType().getDimSize(0) - 1
+                         : op.getIndex().getType().getDimSize(0);
+}
+
+void replaceWithValue(Operation *op, Value value) {
+  if (Type declared = op->getResult(0).getType(); value.getType() != declared) {
+    OpBuilder builder(op);
+    value = tensor::CastOp::create(builder, op->getLoc(), declared, value);
+  }
+  op->getResult(0).replaceAllUsesWith(value);
+  op->erase();
 }
 
 Operation *returnOf(func::FuncOp function) { return function.front().getTerminator(); }

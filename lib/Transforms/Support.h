@@ -18,10 +18,16 @@ llvm::LogicalResult
 forEachFunction(mlir::ModuleOp module,
                 llvm::function_ref<llvm::LogicalResult(mlir::func::FuncOp)> body);
 
-llvm::LogicalResult requireStaticMesh(MeshOp mesh);
+// Each of these reports an error that names the pass which must come first.
 
-/// Reports an error, naming the pass that must come first, if a type in the function is dynamic.
+mlir::FailureOr<MeshOp> requireMesh(mlir::func::FuncOp function);
+llvm::LogicalResult requireStaticMesh(MeshOp mesh);
 llvm::LogicalResult requireStaticTypes(mlir::func::FuncOp function, llvm::StringRef earlierPass);
+llvm::LogicalResult requirePerRank(mlir::func::FuncOp function);
+llvm::LogicalResult requireWorkspace(mlir::func::FuncOp function);
+
+/// Reports an error, which ends in what only they `can`, unless the signature has ranked tensors.
+llvm::LogicalResult requireTensorSignature(mlir::func::FuncOp function, llvm::StringRef can);
 
 /// Whether the type is a contiguous memref of static size that holds numbers.
 bool isPlainBuffer(mlir::Type type);
@@ -39,6 +45,20 @@ llvm::LogicalResult forEachEntry(mlir::ModuleOp module,
 llvm::SetVector<mlir::Value> capturesOf(mlir::Operation *op);
 /// Its operands, and those.
 llvm::SmallVector<mlir::Value> inputsOf(mlir::Operation *op);
+/// The scalars that a use of a scalar can influence, also through loops and branches.
+llvm::SmallVector<mlir::Value> influencedBy(mlir::OpOperand &use);
+
+/// The rank of the tensor that has the most, or -1 if none is a tensor.
+int64_t mostDimensions(mlir::TypeRange types);
+/// The tensor or vector of that shape with other elements, or for a scalar just those.
+mlir::Type withElements(mlir::Type type, mlir::Type element);
+/// Whether the value is a constant integer or float zero, of either sign.
+bool isConstantZero(mlir::Value value);
+/// For an op on static types.
+int64_t countBags(BagsOpInterface op);
+
+/// Replaces an op that has one result, through a cast if the value's type says more or less.
+void replaceWithValue(mlir::Operation *op, mlir::Value value);
 
 mlir::Operation *returnOf(mlir::func::FuncOp function);
 /// Sets the function's type from its arguments and its `return`.

@@ -27,11 +27,7 @@ public:
         return tensor::InsertOp::create(builder, element, rows, inRows);
       });
     }
-    Type element = type.getElementType(), wide = element;
-    if (element.isF16() || element.isBF16())
-      wide = builder.getF32Type();
-    else if (element.isF32() && widenF32)
-      wide = builder.getF64Type();
+    Type element = type.getElementType(), wide = summingType(element, widenF32);
     Value terms = convert<arith::ExtFOp>(addends, wide);
     auto addOne = [&](Value sums, ValueRange inRows, ValueRange inTable) {
       Value sum = add(tensor::ExtractOp::create(builder, sums, inTable),
@@ -94,7 +90,7 @@ private:
 
   template <typename Conversion>
   Value convert(Value tensor, Type element) {
-    Type type = cast<ShapedType>(tensor.getType()).clone(element);
+    Type type = withElements(tensor.getType(), element);
     return type == tensor.getType() ? tensor : Conversion::create(builder, type, tensor);
   }
 

@@ -13,7 +13,7 @@ class BagLoops {
 public:
   BagLoops(BagsOpInterface op, int64_t extent)
       : op(op), builder(op.getLoc(), op), index(op.getIndex().getType()), extent(extent),
-        bags(op.getOffsets() ? op.getOffsets().getType().getDimSize(0) - 1 : index.getDimSize(0)) {}
+        bags(countBags(op)) {}
 
   Value counts() {
     Value one = arith::ConstantIntOp::create(builder, 1, 64);
@@ -146,8 +146,7 @@ private:
 
   template <typename Conversion>
   Value convert(Value value, Type element) {
-    auto tensor = dyn_cast<RankedTensorType>(value.getType());
-    Type type = tensor ? tensor.clone(element) : element;
+    Type type = withElements(value.getType(), element);
     return type == value.getType() ? value : Conversion::create(builder, type, value);
   }
 
@@ -180,10 +179,7 @@ SmallVector<Value> writeAsLoops(BagsOpInterface op, bool widenF32) {
   }
   auto pooling = cast<PoolingOpInterface>(*op);
   const RankedTensorType table = pooling.getTable().getType();
-  Type element = table.getElementType();
-  Builder types(op);
-  const FloatType wide =
-      element.isF64() || (element.isF32() && widenF32) ? types.getF64Type() : types.getF32Type();
+  const auto wide = cast<FloatType>(summingType(table.getElementType(), widenF32));
   BagLoops loops(op, table.getDimSize(0));
   return {pooling.getAddendsOrNull() ? loops.add(pooling, wide) : loops.pool(pooling, wide)};
 }

@@ -22,14 +22,6 @@ struct Size {
   int64_t ops = 0, regionDepth = 0, callDepth = 0, dimensions = 0;
 };
 
-int64_t mostDimensions(TypeRange types) {
-  int64_t most = 0;
-  for (Type type : types)
-    if (auto tensor = dyn_cast<RankedTensorType>(type))
-      most = std::max(most, tensor.getRank());
-  return most;
-}
-
 /// A callee that has no size yet is recursive or has no body, which a later pass refuses.
 Size measure(func::FuncOp function, const DenseMap<StringAttr, Size> &callees) {
   Size size{.dimensions = mostDimensions(function.getArgumentTypes())};

@@ -12,26 +12,6 @@ namespace shardroute {
 
 namespace {
 
-/// The scalars that a use of a scalar can influence.
-SmallVector<Value> influencedBy(OpOperand &use) {
-  Operation *user = use.getOwner();
-  SmallVector<Value> values;
-  auto loop = dyn_cast<scf::ForOp>(user);
-  if (isa<scf::YieldOp>(user)) {
-    values.push_back(user->getParentOp()->getResult(use.getOperandNumber()));
-    if (auto parent = dyn_cast<scf::ForOp>(user->getParentOp()))
-      values.push_back(parent.getRegionIterArgs()[use.getOperandNumber()]);
-  } else if (loop && loop.getTiedLoopResult(&use)) {
-    values = {loop.getTiedLoopResult(&use), loop.getTiedLoopRegionIterArg(&use)};
-  } else {
-    llvm::append_range(values, user->getResults());
-    if (loop)
-      llvm::append_range(values, loop.getBody()->getArguments());
-  }
-  llvm::erase_if(values, [](Value value) { return isa<ShapedType>(value.getType()); });
-  return values;
-}
-
 /// Calls `check(use, source)` for each use that depends on one of the sources, until one fails.
 LogicalResult trace(ArrayRef<Value> sources,
                     function_ref<LogicalResult(OpOperand &, Value)> check) {
@@ -112,7 +92,7 @@ LogicalResult verifySameScheduleOnAllRanks(func::FuncOp function) {
     if (!steersControl(use))
       return success();
     auto refuse = [&](Operation *op) {
-      if (!isa<CollectiveOpInterface, RoutedGatherOp, RoutedAddOp, RoutedBagOp, RoutedBagAddOp>(op))
+      if (!isa<CollectiveOpInterface>(op) && !op->hasTrait<trait::Routed>())
         return WalkResult::advance();
       InFlightDiagnostic error = op->emitOpError()
                                  << "is under an " << use.getOwner()->getName()

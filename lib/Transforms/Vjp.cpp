@@ -77,15 +77,9 @@ LogicalResult verifyAndDifferentiate(func::FuncOp function, bool widensF32) {
   if (perRankMesh(function))
     return function.emitError() << "@" << function.getName() << " is per-rank, but only a "
                                 << "function on whole tensors has gradients";
-  FailureOr<MeshOp> mesh = meshOf(function);
-  if (failed(mesh))
+  FailureOr<MeshOp> mesh = requireMesh(function);
+  if (failed(mesh) || failed(requireTensorSignature(function, "have gradients")))
     return failure();
-  if (!*mesh)
-    return function.emitError("the program has no mesh, but needs one; run shard-bind first");
-  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes()))
-    if (!isa<RankedTensorType>(type))
-      return function.emitError() << "the signature holds " << type
-                                  << ", but only ranked tensors have gradients";
   if (!SymbolTable::symbolKnownUseEmpty(function, function->getParentOp()))
     return function.emitError() << "@" << function.getName() << " is called, so its signature "
                                 << "cannot change; inline the calls first";

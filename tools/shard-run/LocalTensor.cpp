@@ -68,8 +68,7 @@ Result<std::string> assembleOnRankZero(runtime::Rank &rank, const LocalTensor &t
   if (rank.rank() != 0)
     return std::string();
 
-  const Shape partialAxes = sharding.axesOf(Placement::Kind::Partial);
-  const RankGroups terms(layout.mesh(), partialAxes);
+  const RankGroups terms(layout.mesh(), sharding.pendingAxes());
   const int64_t count = product(layout.shape()), width = byteWidth(tensor.type());
   std::string stacked(terms.size() * count * width, '\0');
   for (int peer = 0; peer < rank.size(); ++peer) {
@@ -86,7 +85,7 @@ Result<std::string> assembleOnRankZero(runtime::Rank &rank, const LocalTensor &t
     return stacked;
   std::string whole(count * width, '\0');
   runtime::makeCpuDevice()->reduce(
-      {terms.size(), count, tensor.type(), sharding.placements[partialAxes.front()].reduction},
+      {terms.size(), count, tensor.type(), sharding.pendingReduction().value_or(Reduction::Sum)},
       stacked.data(), whole.data());
   return whole;
 }

@@ -17,9 +17,8 @@ std::string ownReportOf(int rank) { return concat("rank", rank, ".json"); }
 
 /// A whole file holds the sum of the terms, so only one of them may be read from it.
 bool holdsLaterTermOfSum(const Layout &layout, int rank) {
-  const Shape axes = layout.sharding().axesOf(Placement::Kind::Partial);
-  return RankGroups(layout.mesh(), axes).memberOf(rank) > 0 &&
-         layout.sharding().placements[axes.front()].reduction == Reduction::Sum;
+  return layout.sharding().pendingReduction() == Reduction::Sum &&
+         RankGroups(layout.mesh(), layout.sharding().pendingAxes()).memberOf(rank) > 0;
 }
 
 /// Collective. The total of the terms of this rank's part, which no rank holds all at once.

@@ -88,8 +88,8 @@ defvar Shard_BagOwners = (ins Shard_AxisAttr:$axis, DenseI64ArrayAttr:$rows,
   OptionalAttr<DenseI64ArrayAttr>:$bags);
 defvar Shard_BagOwnersFormat = "`on` custom<Axis>($axis) `rows` $rows (`bags` $bags^)?";
 
-def Shard_RoutedBagOp : Shard_PoolingOp<"routed_bag", [Shard_MayFault], 0, Shard_BagOwners,
-                                        Shard_BagOwnersFormat> {
+def Shard_RoutedBagOp : Shard_PoolingOp<"routed_bag", [Shard_MayFault, Shard_Routed], 0,
+    Shard_BagOwners, Shard_BagOwnersFormat> {
   let summary = "An `embedding_bag` whose table is cut by rows";
   let description = [{
     Each rank holds as many rows of the table as `rows` says, and gets as many bags as `bags` says.
@@ -103,8 +103,8 @@ def Shard_RoutedBagOp : Shard_PoolingOp<"routed_bag", [Shard_MayFault], 0, Shard
   }];
 }
 
-def Shard_RoutedBagAddOp : Shard_PoolingOp<"routed_bag_add", [Shard_MayFault], 1, Shard_BagOwners,
-                                           Shard_BagOwnersFormat> {
+def Shard_RoutedBagAddOp : Shard_PoolingOp<"routed_bag_add", [Shard_MayFault, Shard_Routed], 1,
+    Shard_BagOwners, Shard_BagOwnersFormat> {
   let summary = "An `embedding_bag_add` whose table is cut by rows";
   let description = [{
     The adjoint of `routed_bag`. Without `bags`, all ranks hold the same index and addends, which
@@ -167,7 +167,7 @@ def Shard_UnpoolOp : Shard_PoolingOp<"unpool", [Pure], 1, Shard_OwnRows, Shard_O
   }];
 }
 
-def Shard_PeerPoolOp : Shard_PoolingOp<"peer_pool", Shard_CollectiveTraits, 0,
+def Shard_PeerPoolOp : Shard_PoolingOp<"peer_pool", Shard_CollectiveTraits # [Shard_ReadsPeers], 0,
     (ins Shard_AxisAttr:$axis, DenseI64ArrayAttr:$rows, UnitAttr:$widen, UnitAttr:$staged,
          OptionalAttr<Shard_IntAttr>:$sequence),
     "`on` custom<Axis>($axis) `rows` $rows (`widen` $widen^)? (`staged` $staged^)?"> {

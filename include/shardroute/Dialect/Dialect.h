@@ -24,6 +24,18 @@ struct RuntimeResource : mlir::SideEffects::Resource::Base<RuntimeResource> {
 /// Checks a `ShapedOpInterface` op's result types against those that it infers.
 llvm::LogicalResult verifyInferredTypes(mlir::Operation *op);
 
+namespace trait {
+
+/// The op's table is cut between ranks, so it stands for collectives that are still to be chosen.
+template <typename Op>
+class Routed : public mlir::OpTrait::TraitBase<Op, Routed> {};
+
+/// The op reads other ranks' memory in place, so its plan must lie where they can read it.
+template <typename Op>
+class ReadsPeers : public mlir::OpTrait::TraitBase<Op, ReadsPeers> {};
+
+} // namespace trait
+
 } // namespace shardroute
 
 #include "shardroute/Dialect/Dialect.h.inc"

@@ -77,4 +77,12 @@ def TransferOpInterface : Shard_Interface<"TransferOpInterface"> {
   ];
 }
 
+class Shard_Trait<string name> : NativeOpTrait<name> {
+  let cppNamespace = "::shardroute::trait";
+}
+
+// See Dialect.h.
+def Shard_Routed : Shard_Trait<"Routed">;
+def Shard_ReadsPeers : Shard_Trait<"ReadsPeers">;
+
 #endif

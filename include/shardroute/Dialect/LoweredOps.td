@@ -6,7 +6,7 @@
 include "shardroute/Dialect/TensorOps.td"
 
 class Shard_RoutedOp<string mnemonic, dag operands> : Shard_Op<mnemonic, [
-    Shard_MayFault, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
+    Shard_MayFault, Shard_Routed, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
   let arguments = !con(operands, (ins Shard_AxisAttr:$axis, Shard_IntAttr:$dim,
     DenseI64ArrayAttr:$rows, OptionalAttr<DenseI64ArrayAttr>:$requests, UnitAttr:$wrap,
     OptionalAttr<Shard_IntAttr>:$ignore));

@@ -15,6 +15,9 @@ std::optional<ElementType> toElementType(mlir::Type type);
 int64_t byteSize(mlir::ShapedType type);
 int64_t elementBytes(mlir::Type type);
 
+/// The type in which these elements are summed: f32 for f16 and bf16, and f64 for f32 if asked.
+mlir::Type summingType(mlir::Type element, bool widenF32 = false);
+
 /// The product of the extents, which is dynamic if one of them is.
 int64_t productOrDynamic(llvm::ArrayRef<int64_t> shape);
 /// The extent that all ranks have, or the dynamic one if they differ.

@@ -13,8 +13,8 @@ class Shard_Signature {
   string signature = " attr-dict `:` type(operands) `->` type(results)";
 }
 
-class Shard_ExchangeOp<string mnemonic, dag operands>
-    : Shard_Op<mnemonic, !listconcat(Shard_CollectiveTraits,
+class Shard_ExchangeOp<string mnemonic, dag operands, list<Trait> traits = []>
+    : Shard_Op<mnemonic, !listconcat(Shard_CollectiveTraits, traits,
                                      [DeclareOpInterfaceMethods<ShapedOpInterface>])>,
       Shard_Signature {
   let arguments = !con(operands, (ins OptionalAttr<Shard_IntAttr>:$sequence));
@@ -149,7 +149,10 @@ def Shard_PlannedPushOp : Shard_ExchangeOp<"planned_push", (ins Shard_Tensor:$ta
   }] # signature;
 }
 
-def Shard_PeerTakeOp : Shard_ExchangeOp<"peer_take", (ins Shard_Tensor:$table,
+class Shard_PeerOp<string mnemonic, dag operands>
+    : Shard_ExchangeOp<mnemonic, operands, [Shard_ReadsPeers]>;
+
+def Shard_PeerTakeOp : Shard_PeerOp<"peer_take", (ins Shard_Tensor:$table,
     Shard_IndexTensor:$slots, Shard_AxisAttr:$axis, Shard_IntAttr:$dim, DenseI64ArrayAttr:$rows,
     UnitAttr:$wrap, UnitAttr:$staged)> {
   let summary = "Copies rows straight out of their owners' memory";
@@ -164,7 +167,7 @@ def Shard_PeerTakeOp : Shard_ExchangeOp<"peer_take", (ins Shard_Tensor:$table,
   }] # signature;
 }
 
-def Shard_PeerAddOp : Shard_ExchangeOp<"peer_add", (ins Shard_Tensor:$table,
+def Shard_PeerAddOp : Shard_PeerOp<"peer_add", (ins Shard_Tensor:$table,
     Shard_IndexTensor:$order, Shard_Tensor:$addends, Shard_AxisAttr:$axis, Shard_IntAttr:$dim,
     DenseI64ArrayAttr:$rows, DenseI64ArrayAttr:$requests, UnitAttr:$widen, UnitAttr:$staged)> {
   let summary = "Adds rows straight out of their askers' memory";
@@ -180,7 +183,7 @@ def Shard_PeerAddOp : Shard_ExchangeOp<"peer_add", (ins Shard_Tensor:$table,
   }] # signature;
 }
 
-def Shard_PeerRelayOp : Shard_ExchangeOp<"peer_relay", (ins Shard_Tensor:$table,
+def Shard_PeerRelayOp : Shard_PeerOp<"peer_relay", (ins Shard_Tensor:$table,
     Shard_IndexTensor:$order, Shard_Tensor:$source, Shard_IndexTensor:$slots, Shard_AxisAttr:$axis,
     Shard_IntAttr:$dim, DenseI64ArrayAttr:$rows, DenseI64ArrayAttr:$sourceRows,
     DenseI64ArrayAttr:$requests, UnitAttr:$wrap, UnitAttr:$widen, UnitAttr:$staged)> {

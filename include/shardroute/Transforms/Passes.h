@@ -11,6 +11,10 @@
 
 namespace shardroute {
 
+namespace runtime {
+enum class Sharing : uint8_t;
+} // namespace runtime
+
 #define GEN_PASS_DECL
 #include "shardroute/Transforms/Passes.h.inc"
 
@@ -37,6 +41,10 @@ mlir::func::FuncOp backwardOf(mlir::func::FuncOp function);
 
 /// A device as the `device` option spells it.
 const char *deviceOption(DLDeviceType device);
+/// A world as the `backend` option spells it. `sharedTensors` is that of `CompileOptions`.
+const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors);
+/// Every strategy, in the order in which to try them as the `fallback` option.
+llvm::SmallVector<std::string> fallbackOptions();
 
 /// Prefixes the name of a function that has been lowered to LLVM.
 inline constexpr llvm::StringLiteral entryPrefix = "shardroute_entry_";

@@ -1,6 +1,7 @@
 #include "CPU/Jagged.h"
 #include "CPU/Kernels.h"
 #include "CPU/Products.h"
+#include "CPU/StatusWord.h"
 #include "UnpoolLayout.h"
 #include "shardroute/Runtime/Device.h"
 #include "shardroute/Runtime/Errors.h"
@@ -108,12 +109,9 @@ public:
   }
 
   void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override {
-    if (status->site != 0)
-      return;
-    if (RouteFaults::First first = params.wrap ? faults->wrapped : faults->plain; first.found)
-      *status = {status->checksPassed, params.site, first.position, params.extent};
-    else
-      ++status->checksPassed;
+    const RouteFaults::First first = params.wrap ? faults->wrapped : faults->plain;
+    const Fault fault{.position = first.position, .extent = params.extent};
+    cpu::recordCheck(params.site, first.found ? std::optional(fault) : std::nullopt, status);
   }
 
   void take(const RowsParams &params, const void *table, const void *slots, void *list) override {
@@ -160,12 +158,10 @@ public:
   void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak,
                      Fault *status) override {
     *peak = std::max(*peak, *needed);
-    if (status->site != 0)
-      return;
-    if (*needed > params.capacity)
-      *status = {status->checksPassed, params.site, *needed, params.capacity, params.positions};
-    else
-      ++status->checksPassed;
+    const Fault fault{
+        .position = *needed, .extent = params.capacity, .positions = params.positions};
+    cpu::recordCheck(params.site, *needed > params.capacity ? std::optional(fault) : std::nullopt,
+                     status);
   }
 
   void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds,
@@ -209,12 +205,9 @@ public:
 
   void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t * /*scratch*/,
                  Fault *status) override {
-    if (status->site != 0)
-      return;
-    if (const cpu::BagFault first = kernels.findBagFault(params.bags, inputs); first.found)
-      *status = {status->checksPassed, params.site, first.position, first.extent, 0, first.kind};
-    else
-      ++status->checksPassed;
+    const cpu::BagFault first = kernels.findBagFault(params.bags, inputs);
+    const Fault fault{.position = first.position, .extent = first.extent, .kind = first.kind};
+    cpu::recordCheck(params.site, first.found ? std::optional(fault) : std::nullopt, status);
   }
 
   void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *positions,

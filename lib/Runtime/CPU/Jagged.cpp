@@ -1,5 +1,7 @@
 #include "CPU/Jagged.h"
 
+#include "CPU/StatusWord.h"
+
 #include <algorithm>
 #include <cstring>
 #include <optional>
@@ -31,17 +33,6 @@ void copyItems(void *to, int64_t toItem, const void *from, int64_t fromItem, int
 void fillItems(void *to, int64_t begin, int64_t end, int64_t bytes, int byte) {
   if ((end - begin) * bytes > 0)
     std::memset(static_cast<std::byte *>(to) + begin * bytes, byte, (end - begin) * bytes);
-}
-
-/// Counts one check.
-void report(const JaggedParams &params, const std::optional<Fault> &fault, Fault *status) {
-  if (status->site != 0)
-    return;
-  if (fault)
-    *status = {status->checksPassed, params.site,      fault->position,
-               fault->extent,        fault->positions, fault->kind};
-  else
-    ++status->checksPassed;
 }
 
 std::optional<Fault> findBadLengths(const JaggedParams &params, const void *lengths) {
@@ -80,7 +71,7 @@ void packBags(const JaggedParams &given, std::span<const int64_t> featureBounds,
   // A copy, which the stores below cannot alias.
   const JaggedParams params = given;
   const std::optional<Fault> badLengths = findBadLengths(params, inputs.lengths);
-  report(params, badLengths, status);
+  recordCheck(params.site, badLengths, status);
   int64_t fullest = 0;
   for (int64_t owner = 0, first = 0; owner < params.ranks; ++owner) {
     int64_t needed = 0;
@@ -99,7 +90,8 @@ void packBags(const JaggedParams &given, std::span<const int64_t> featureBounds,
     fullest = std::max(fullest, needed);
   }
   const Fault overflow{0, 0, fullest, params.capacity, params.extent, FaultKind::IdOverflow};
-  report(params, fullest > params.capacity ? std::optional(overflow) : std::nullopt, status);
+  recordCheck(params.site, fullest > params.capacity ? std::optional(overflow) : std::nullopt,
+              status);
 }
 
 void regroupBags(const JaggedParams &given, std::span<const int64_t> rowBounds,
@@ -141,7 +133,7 @@ void regroupBags(const JaggedParams &given, std::span<const int64_t> rowBounds,
   }
   fillItems(outputs.ids, filled, params.ranks * params.capacity, params.idBytes, 0xff);
   fillItems(outputs.weights, filled, params.ranks * params.capacity, params.weightBytes, 0);
-  report(params, badId, status);
+  recordCheck(params.site, badId, status);
 }
 
 } // namespace shardroute::runtime::cpu

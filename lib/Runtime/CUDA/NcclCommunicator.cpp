@@ -3,6 +3,8 @@
 
 #include "CUDA/NcclCommunicator.h"
 
+#include "Step.h"
+
 namespace shardroute::runtime::cuda {
 
 void Departures::fail(const Status &reason) {
@@ -69,8 +71,7 @@ private:
     // NCCL compares no sizes. Those of a rank's block for itself are the only ones known here.
     Block sent = exchange.sends[rank()], wanted = exchange.receives[rank()];
     if (sent.bytes != wanted.bytes)
-      return aborted("rank ", worldRankOf(rank()), " sent ", sent.bytes, " bytes, but rank ",
-                     worldRankOf(rank()), " expected ", wanted.bytes);
+      return misfit(exchange, worldRankOf(rank()), sent.bytes, worldRankOf(rank()), wanted.bytes);
 
     OnGpu current(stream->gpu());
     Range range(exchange.name);

@@ -4,6 +4,7 @@
 #include "MPI/MpiCommunicator.h"
 
 #include "MPI/Polling.h"
+#include "Step.h"
 
 #include <algorithm>
 #include <cstring>
@@ -139,7 +140,7 @@ private:
 
   Status copyOwnBlock(const Exchange &exchange) const {
     Block sent = exchange.sends[rank()], wanted = exchange.receives[rank()];
-    if (exchange.isRagged() ? sent.bytes > wanted.bytes : sent.bytes != wanted.bytes)
+    if (!fits(exchange, sent.bytes, wanted.bytes))
       return wrongSize(exchange, rank(), concat(sent.bytes));
     if (exchange.isRagged())
       exchange.arrived[rank()] = sent.bytes;
@@ -191,9 +192,8 @@ private:
   }
 
   Status wrongSize(const Exchange &exchange, int peer, const std::string &sent) const {
-    return aborted("rank ", worldRankOf(peer), " sent ", sent, " bytes, but rank ",
-                   worldRankOf(rank()), " expected ", exchange.isRagged() ? "at most " : "",
-                   exchange.receives[peer].bytes);
+    return misfit(exchange, worldRankOf(peer), sent, worldRankOf(rank()),
+                  exchange.receives[peer].bytes);
   }
 
   std::unique_ptr<Communicator> makeGroup(const Members &members) override {

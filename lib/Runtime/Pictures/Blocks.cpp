@@ -194,9 +194,8 @@ private:
       notes.push_back(concat(nameAll("dim", hidden), " not drawn"));
     if (merges)
       notes.emplace_back("several blocks drawn as one");
-    if (const Shape axes = layout.sharding().axesOf(Placement::Kind::Partial); !axes.empty())
-      notes.push_back(concat("ranks hold terms of a ",
-                             toString(layout.sharding().placements[axes[0]].reduction)));
+    if (const std::optional<Reduction> pending = layout.sharding().pendingReduction())
+      notes.push_back(concat("ranks hold terms of a ", toString(*pending)));
     if (!empty.empty())
       notes.push_back("empty on " + nameAll("rank", empty));
     if (!absent.empty())

@@ -29,17 +29,14 @@ Status Delivery::accept(Partner partner, const Envelope &theirs) const {
         "rank ", worldRank_, " is in ", describe(blank_.name.data(), blank_.step), ", but rank ",
         partner.rank, " is in ", describe(theirs.name.data(), theirs.step),
         theirs.name == blank_.name && theirs.step == blank_.step ? " of another group" : "");
-  const bool ragged = exchange_.isRagged();
-  auto fit = [&](int sender, int64_t bytes, int receiver, int64_t room) -> Status {
-    if (ragged ? bytes <= room : bytes == room)
-      return {};
-    return aborted("rank ", sender, " sent ", bytes, " bytes, but rank ", receiver, " expected ",
-                   ragged ? "at most " : "", room);
+  auto fit = [&](int sender, int64_t bytes, int receiver, int64_t room) {
+    return fits(exchange_, bytes, room) ? Status()
+                                        : misfit(exchange_, sender, bytes, receiver, room);
   };
   SHARDROUTE_TRY(
       fit(partner.rank, theirs.bytes, worldRank_, exchange_.receives[partner.member].bytes));
   SHARDROUTE_TRY(fit(worldRank_, exchange_.sends[partner.member].bytes, partner.rank, theirs.room));
-  if (ragged)
+  if (exchange_.isRagged())
     exchange_.arrived[partner.member] = theirs.bytes;
   return {};
 }

@@ -193,10 +193,10 @@ private:
     const Post &post = postOf(peer);
     Block sent = post.byValue ? Block{0, post.valueBytes} : post.exchange->sends[rank()];
     Block wanted = mine.receives[peer];
-    if (mine.isRagged() ? sent.bytes > wanted.bytes : sent.bytes != wanted.bytes) {
-      static_cast<void>(meeting->recordFailure(aborted(
-          mine.name, ": rank ", worldRankOf(peer), " sent ", sent.bytes, " bytes, but rank ",
-          worldRankOf(rank()), " expected ", mine.isRagged() ? "at most " : "", wanted.bytes)));
+    if (!fits(mine, sent.bytes, wanted.bytes)) {
+      const Status failure =
+          misfit(mine, worldRankOf(peer), sent.bytes, worldRankOf(rank()), wanted.bytes);
+      static_cast<void>(meeting->recordFailure(aborted(mine.name, ": ", failure.message())));
       meeting->mismatched = true;
       return false;
     }

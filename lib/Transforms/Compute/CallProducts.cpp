@@ -1,4 +1,4 @@
-#include "CallSelection.h"
+#include "Calls/CallSelection.h"
 #include "Compute/Structured.h"
 
 #include <mlir/Dialect/Utils/IndexingUtils.h>

@@ -2,8 +2,6 @@
 #include "Compute/Pointwise.h"
 #include "Compute/Structured.h"
 
-#include <mlir/Dialect/Affine/Utils.h>
-
 using namespace mlir;
 
 namespace shardroute {
@@ -123,18 +121,12 @@ private:
                    elementOf(input->get(), op.getMatchingIndexingMap(input).compose(loops)));
     for (Operation &step : op.getBlock()->without_terminator())
       if (auto index = dyn_cast<linalg::IndexOp>(step))
-        values.map(index.getResult(), valueOf(loops.getResult(index.getDim())));
+        values.map(index.getResult(),
+                   valueInBody(inBody, extents.size(), loops.getResult(index.getDim())));
       else
         inBody.clone(step, values);
     return llvm::map_to_vector(op.getBlock()->getTerminator()->getOperands(),
                                [&](Value yielded) { return values.lookupOrDefault(yielded); });
-  }
-
-  Value valueOf(AffineExpr expression) {
-    auto counters = llvm::map_to_vector(llvm::seq(extents.size()), [&](size_t loop) -> Value {
-      return linalg::IndexOp::create(inBody, loop);
-    });
-    return affine::expandAffineExpr(inBody, inBody.getLoc(), expression, counters, {});
   }
 
   Value addInput(Value tensor, AffineMap position) {

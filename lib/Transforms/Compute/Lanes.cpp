@@ -3,14 +3,6 @@
 using namespace mlir;
 
 namespace shardroute {
-namespace {
-
-Type withElements(Type like, Type element) {
-  auto vector = dyn_cast<VectorType>(like);
-  return vector ? vector.clone(element) : element;
-}
-
-} // namespace
 
 int64_t countLanes(Value value) {
   auto type = dyn_cast<VectorType>(value.getType());

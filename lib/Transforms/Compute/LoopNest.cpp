@@ -1,6 +1,7 @@
 #include "Compute/LoopNest.h"
 
 #include "Compute/Structured.h"
+#include "Windows.h"
 
 #include <mlir/Dialect/Math/IR/Math.h>
 
@@ -24,13 +25,9 @@ bool hasVectorForm(Operation &op) {
 }
 
 bool isLinear(AffineMap map) {
-  bool linear = true;
-  for (AffineExpr result : map.getResults())
-    result.walk([&](AffineExpr part) {
-      linear &= !isa<AffineBinaryOpExpr>(part) || part.getKind() == AffineExprKind::Add ||
-                part.getKind() == AffineExprKind::Mul;
-    });
-  return linear;
+  return llvm::all_of(map.getResults(), [&](AffineExpr position) {
+    return LinearPosition::of(position, map.getNumDims()).has_value();
+  });
 }
 
 void addStream(LoopNest &nest, AffineMap map, ArrayRef<int64_t> strides) {

@@ -1,5 +1,6 @@
 #include "Compute/Structured.h"
 
+#include <mlir/Dialect/Affine/Utils.h>
 #include <mlir/IR/Iterators.h>
 
 using namespace mlir;
@@ -34,6 +35,20 @@ TypedAttr identityOf(Operation *combiner) {
   if (isa<arith::MaxNumFOp, arith::MinNumFOp>(combiner))
     return FloatAttr::get(type, APFloat::getQNaN(cast<FloatType>(type).getFloatSemantics()));
   return *arith::getNeutralElement(combiner);
+}
+
+Value combineLike(OpBuilder &builder, Operation *combiner, Value left, Value right) {
+  return builder
+      .create(combiner->getLoc(), combiner->getName().getIdentifier(), {left, right},
+              left.getType())
+      ->getResult(0);
+}
+
+Value valueInBody(ImplicitLocOpBuilder &builder, size_t loops, AffineExpr expression) {
+  SmallVector<Value> counters;
+  for (size_t loop : llvm::seq(loops))
+    counters.push_back(linalg::IndexOp::create(builder, loop));
+  return affine::expandAffineExpr(builder, builder.getLoc(), expression, counters, {});
 }
 
 Value emptyTensor(ImplicitLocOpBuilder &builder, Type type) {

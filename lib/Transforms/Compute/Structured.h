@@ -13,6 +13,14 @@ mlir::Value termOf(mlir::linalg::LinalgOp op, unsigned number);
 /// The term with which the combiner changes nothing.
 mlir::TypedAttr identityOf(mlir::Operation *combiner);
 
+/// The combiner on other values, and without its flags, whose promises were made for another order.
+mlir::Value combineLike(mlir::OpBuilder &builder, mlir::Operation *combiner, mlir::Value left,
+                        mlir::Value right);
+
+/// Within the body of an op with so many loops: the value of a function of their counters.
+mlir::Value valueInBody(mlir::ImplicitLocOpBuilder &builder, size_t loops,
+                        mlir::AffineExpr expression);
+
 /// A new tensor of a static type, whose elements are undefined.
 mlir::Value emptyTensor(mlir::ImplicitLocOpBuilder &builder, mlir::Type type);
 

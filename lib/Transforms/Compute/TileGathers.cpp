@@ -1,4 +1,4 @@
-#include "Calls.h"
+#include "Calls/Calls.h"
 #include "Compute/RowLoops.h"
 #include "Compute/Structured.h"
 

@@ -90,11 +90,7 @@ private:
   }
 
   Value combine(unsigned output, Value left, Value right) {
-    // Without its flags, since another order may overflow where the program's does not.
-    return builder
-        .create(builder.getLoc(), combinerOf(op, output)->getName().getIdentifier(), {left, right},
-                left.getType())
-        ->getResult(0);
+    return combineLike(builder, combinerOf(op, output), left, right);
   }
 
   Value shuffle(Value first, Value second, int64_t begin, int64_t end) {

@@ -13,13 +13,12 @@ namespace {
 
 /// The type in which an output is summed, or null if that is its own.
 Type accumulatorOf(linalg::LinalgOp op, unsigned number, bool widenF32) {
-  Builder builder(op.getContext());
+
   Type type = getElementTypeOrSelf(op->getResult(number));
   if (op.getNumReductionLoops() == 0 || !isa_and_nonnull<arith::AddFOp>(combinerOf(op, number)))
     return nullptr;
-  if (type.isF16() || type.isBF16())
-    return builder.getF32Type();
-  return widenF32 && type.isF32() ? builder.getF64Type() : nullptr;
+  Type wide = summingType(type, widenF32);
+  return wide == type ? nullptr : wide;
 }
 
 /// A fill stays one, so that it can still be made in any placement.

@@ -6,7 +6,6 @@
 
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/Matchers.h>
-#include <mlir/Transforms/RegionUtils.h>
 
 using namespace mlir;
 
@@ -58,10 +57,8 @@ public:
       if (pullback.wants(primal) && failed(pullBackTo(primal, map, /*isCaptured=*/false)))
         return failure();
 
-    llvm::SetVector<Value> captured;
-    getUsedValuesDefinedAbove(op->getRegions(), captured);
     const auto toScalar = AffineMap::get(op.getNumLoops(), 0, op.getContext());
-    for (Value primal : captured)
+    for (Value primal : capturesOf(op))
       if (pullback.wants(primal) && failed(pullBackTo(primal, toScalar, /*isCaptured=*/true)))
         return failure();
     return success();
@@ -201,8 +198,7 @@ private:
       pullback.add(primal, std::move(nest).sum(builder, term, map, primal.getType()));
       return success();
     }
-    Type accumulator = term.getType().isF32() && pullback.widensF32 ? builder.getF64Type()
-                                                                    : summingType(term.getType());
+    Type accumulator = summingType(term.getType(), pullback.widensF32);
     pullback.add(windowed->source,
                  std::move(nest).sumOverWindows(builder, term, op, *windowed, accumulator));
     return success();

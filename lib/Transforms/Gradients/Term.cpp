@@ -8,10 +8,6 @@ namespace shardroute::gradients {
 
 bool holdsFloats(Value value) { return isa<FloatType>(getElementTypeOrSelf(value)); }
 
-Type summingType(Type element) {
-  return element.isF16() || element.isBF16() ? Float32Type::get(element.getContext()) : element;
-}
-
 Value constantOf(ImplicitLocOpBuilder &builder, Type type, double number) {
   Type element = getElementTypeOrSelf(type);
   TypedAttr attribute = isa<FloatType>(element)
@@ -25,11 +21,6 @@ Value constantOf(ImplicitLocOpBuilder &builder, Type type, double number) {
 }
 
 Type Term::elementType() const { return getElementTypeOrSelf(value); }
-
-Type Term::withElements(Type element) const {
-  auto tensor = dyn_cast<RankedTensorType>(value.getType());
-  return tensor ? tensor.clone(element) : element;
-}
 
 Term Term::as(Type element) const {
   if (element == elementType())

@@ -8,9 +8,6 @@ namespace shardroute::gradients {
 /// Whether the value is a float, or a tensor of floats.
 bool holdsFloats(mlir::Value value);
 
-/// The type in which gradients of these elements are summed: f32 for f16 and bf16.
-mlir::Type summingType(mlir::Type element);
-
 /// A scalar of that type, or a tensor filled with it.
 mlir::Value constantOf(mlir::ImplicitLocOpBuilder &builder, mlir::Type type, double number);
 
@@ -30,7 +27,7 @@ public:
   /// The result of a cast to these elements.
   template <typename Op>
   Term convert(mlir::Type element) const {
-    return {*builder, Op::create(*builder, withElements(element), value)};
+    return {*builder, Op::create(*builder, withElements(value.getType(), element), value)};
   }
   /// These floats, widened or narrowed if need be.
   Term as(mlir::Type element) const;
@@ -43,8 +40,6 @@ public:
   }
 
 private:
-  mlir::Type withElements(mlir::Type element) const;
-
   mlir::ImplicitLocOpBuilder *builder;
   mlir::Value value;
 };

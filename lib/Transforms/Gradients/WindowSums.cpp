@@ -2,9 +2,9 @@
 // several ranks. Instead the loops run over the elements, and each looks back at the steps that
 // read it. That is a windowed op again, whose halos carry cotangents the other way.
 
+#include "Compute/Structured.h"
 #include "Gradients/LoopNest.h"
 
-#include <mlir/Dialect/Affine/Utils.h>
 #include <mlir/IR/TypeUtilities.h>
 
 #include <numeric>
@@ -166,13 +166,6 @@ std::pair<Value, AffineMap> reread(ImplicitLocOpBuilder &builder, const ElementL
   return fitTo(builder, loops, traced.source, std::move(positions), traced.fill);
 }
 
-Value valueOf(ImplicitLocOpBuilder &builder, const ElementLoops &loops, AffineExpr position) {
-  SmallVector<Value> counters;
-  for (size_t loop : llvm::seq(loops.extents.size()))
-    counters.push_back(linalg::IndexOp::create(builder, loop));
-  return affine::expandAffineExpr(builder, builder.getLoc(), position, counters, {});
-}
-
 /// The term, or zero in an iteration that stands for none of the old loops.
 Term ifStepRan(ImplicitLocOpBuilder &builder, const ElementLoops &loops, Term term) {
   auto constant = [&](int64_t number) -> Value {
@@ -186,7 +179,7 @@ Term ifStepRan(ImplicitLocOpBuilder &builder, const ElementLoops &loops, Term te
   for (const OldCounter &old : loops.counters) {
     const auto [least, greatest] = loops.rangeOf(old.scaled);
     const int64_t limit = old.extent * old.divisor;
-    Value scaled = valueOf(builder, loops, old.scaled);
+    Value scaled = valueInBody(builder, loops.extents.size(), old.scaled);
     if (least < 0 || greatest >= limit)
       requireBelow(scaled, limit);
     if (old.divisor > 1)
@@ -222,8 +215,9 @@ Value LoopNest::sumOverWindows(ImplicitLocOpBuilder &outside, Value term, linalg
   for (linalg::IndexOp index : indices) {
     const OldCounter &old = loops.counters[index.getDim()];
     ImplicitLocOpBuilder before(index.getLoc(), index);
-    Value counter = before.createOrFold<arith::DivUIOp>(
-        valueOf(before, loops, old.scaled), arith::ConstantIndexOp::create(before, old.divisor));
+    Value counter =
+        before.createOrFold<arith::DivUIOp>(valueInBody(before, loops.extents.size(), old.scaled),
+                                            arith::ConstantIndexOp::create(before, old.divisor));
     index.replaceAllUsesWith(counter);
   }
 

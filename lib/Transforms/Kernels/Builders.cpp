@@ -101,11 +101,4 @@ void callWithWords(ImplicitLocOpBuilder &builder, StringRef callee, const Shape 
   CallOp::create(builder, TypeRange(), callee, words, ArrayRef<int64_t>(), params);
 }
 
-LogicalResult requireWorkspace(func::FuncOp function) {
-  if (function->hasAttr(attr::workspaceBytes) && function.getNumArguments() > 0)
-    return success();
-  return function.emitError() << "@" << function.getName()
-                              << " has no workspace; run shard-plan-workspace first";
-}
-
 } // namespace shardroute

@@ -39,7 +39,4 @@ mlir::Value swapWithinWarp(mlir::ImplicitLocOpBuilder &builder, mlir::Value scal
 void callWithWords(mlir::ImplicitLocOpBuilder &builder, llvm::StringRef callee, const Shape &params,
                    mlir::ValueRange scalars);
 
-/// Reports an error unless `shard-plan-workspace` has run.
-llvm::LogicalResult requireWorkspace(mlir::func::FuncOp function);
-
 } // namespace shardroute

@@ -184,12 +184,8 @@ private:
     return results;
   }
 
-  /// Without the combiner's flags, whose promises were made for another order.
   Value combine(const Output &output, Value running, Value term) {
-    OperationState state(output.combiner->getLoc(), output.combiner->getName());
-    state.addOperands({running, term});
-    state.addTypes(running.getType());
-    return builder.OpBuilder::create(state)->getResult(0);
+    return combineLike(builder, output.combiner, running, term);
   }
 
   ValueRange repeat(Value first, Value end, Value step, ValueRange initial,

@@ -1,4 +1,4 @@
-#include "Calls.h"
+#include "Calls/Calls.h"
 #include "Kernels/Builders.h"
 
 #include "shardroute/Runtime/Launch.h"

@@ -70,21 +70,8 @@ private:
       Value value = pending.pop_back_val();
       if (isBuffer(value.getType()) || !onDevice.insert(value).second)
         continue;
-      for (OpOperand &use : value.getUses()) {
-        Operation *user = use.getOwner();
-        auto carry = [&](Operation *owner, unsigned number) {
-          pending.push_back(owner->getResult(number));
-          if (auto loop = dyn_cast<scf::ForOp>(owner))
-            pending.push_back(loop.getRegionIterArgs()[number]);
-        };
-        auto loop = dyn_cast<scf::ForOp>(user);
-        if (isa<scf::YieldOp>(user))
-          carry(user->getParentOp(), use.getOperandNumber());
-        else if (loop && loop.getTiedLoopResult(&use))
-          carry(loop, loop.getTiedLoopResult(&use).getResultNumber());
-        else
-          llvm::append_range(pending, user->getResults());
-      }
+      for (OpOperand &use : value.getUses())
+        pending.append(influencedBy(use));
     }
   }
 

@@ -70,7 +70,7 @@ public:
     if (!offsets || bagAxes.empty())
       return build(type, offsets, shareAnAxis(owners, bagAxes));
     const bool bagsAreConsecutive = llvm::none_of(
-        bagAxes, [&](int64_t axis) { return pooled.sharding().placements[axis].isZigzag(); });
+        bagAxes, [&](int64_t axis) { return pooled.sharding().placements[axis].permutes(); });
     if (bagsAreConsecutive && bagAxes == owners)
       return build(type, offsets, /*ownersDiffer=*/true);
     if (bagsAreConsecutive && !shareAnAxis(owners, bagAxes))
@@ -162,7 +162,7 @@ std::optional<ShardingRule> bagRule(Operation *any) {
 
   const ArrayRef<int64_t> shape = op.getIndex().getType().getShape();
   const TypedValue<RankedTensorType> offsets = op.getOffsets();
-  const int64_t bags = offsets ? offsets.getType().getDimSize(0) - 1 : shape.front();
+  const int64_t bags = countBags(op);
   // Owners that hold the whole index need all of its addends.
   const bool cutsBesideRows = pooling && !(offsets && addends);
   const ShardingRule::Dim bag = addFactor(bags, cutsBesideRows ? Kind::Request : Kind::Plain);

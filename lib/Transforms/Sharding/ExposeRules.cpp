@@ -82,7 +82,7 @@ bool asksForTerms(OpOperand &use) {
   else if (auto function = dyn_cast<func::FuncOp>(use.getOwner()->getParentOp());
            function && isa<func::ReturnOp>(use.getOwner()))
     stated = function.getResultAttrOfType<ShardingAttr>(use.getOperandNumber(), attr::sharding);
-  return stated && !pendingAxes(stated.getValue()).empty();
+  return stated && !stated.getValue().pendingAxes().empty();
 }
 
 /// The ranks' subtotals of f16 and bf16 stay in f32, so that their sum is narrowed once.

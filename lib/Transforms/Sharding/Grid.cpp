@@ -14,14 +14,6 @@ void cutInnermost(Sharding &sharding, int64_t axis, Placement cut) {
   sharding.order.push_back(axis);
 }
 
-Shape pendingAxes(const Sharding &sharding) {
-  Shape axes;
-  for (auto [axis, placement] : llvm::enumerate(sharding.placements))
-    if (placement.isPartial())
-      axes.push_back(static_cast<int64_t>(axis));
-  return axes;
-}
-
 Grid::Grid(MeshOp mesh)
     : mesh_(mesh), sizes_(mesh.getSizes().vec()),
       replicated_(ShardingAttr::get(mesh.getContext(),

@@ -10,9 +10,6 @@ namespace shardroute {
 /// Makes `axis` the innermost cut of its dimension. Sizes survive only on the outermost cut.
 void cutInnermost(Sharding &sharding, int64_t axis, Placement cut);
 
-/// The axes on which a reduction is pending.
-Shape pendingAxes(const Sharding &sharding);
-
 /// Shardings from here are canonical, so that those which mean the same compare equal: an axis of
 /// one rank replicates, and neither default sizes nor an order that changes nothing are listed.
 class Grid {
@@ -31,7 +28,7 @@ public:
   ShardingAttr replicatedAlong(llvm::ArrayRef<int64_t> axes, ShardingAttr sharding,
                                mlir::RankedTensorType whole) const;
   ShardingAttr resolved(ShardingAttr sharding, mlir::RankedTensorType whole) const {
-    return replicatedAlong(pendingAxes(sharding.getValue()), sharding, whole);
+    return replicatedAlong(sharding.getValue().pendingAxes(), sharding, whole);
   }
 
   const Layout &layout(mlir::RankedTensorType whole, ShardingAttr sharding);

@@ -38,8 +38,7 @@ bool isNarrowFloat(Type type) { return isa<Float16Type, BFloat16Type>(getElement
 
 bool Linearity::fitsAmongTerms(Value value) const {
   // A constant in a sum would count once for each rank. In a maximum that does no harm.
-  return holdsTerms(value) || reduction != Reduction::Sum || matchPattern(value, m_Zero()) ||
-         matchPattern(value, m_AnyZeroFloat());
+  return holdsTerms(value) || reduction != Reduction::Sum || isConstantZero(value);
 }
 
 bool Linearity::keepsSum(Operation *op) const {

@@ -20,7 +20,7 @@ struct End {
       const Placement &other = sharding.placements[axis];
       return other.kind != first.kind || other.dim != first.dim;
     };
-    if (first.isZigzag() || llvm::any_of(axes, differs))
+    if (first.permutes() || llvm::any_of(axes, differs))
       return std::nullopt;
     if (!first.isShard())
       return End{first.kind, 0, axes};
@@ -158,9 +158,8 @@ private:
   Shape axes;
 };
 
-Value withElements(PartBuilder &builder, Value tensor, Type element) {
-  return arith::IndexCastOp::create(builder, cast<ShapedType>(tensor.getType()).clone(element),
-                                    tensor);
+Value castElements(PartBuilder &builder, Value tensor, Type element) {
+  return arith::IndexCastOp::create(builder, withElements(tensor.getType(), element), tensor);
 }
 
 } // namespace
@@ -171,9 +170,9 @@ Value buildMove(PartBuilder &builder, RankedTensorType whole, Value local, Shard
     return builder.uniform(whole, to);
   // Collectives carry numbers of a fixed width.
   if (Type i64 = builder.getI64Type(); whole.getElementType().isIndex())
-    return withElements(builder,
+    return castElements(builder,
                         buildMove(builder, cast<RankedTensorType>(whole.clone(i64)),
-                                  withElements(builder, local, i64), from, to),
+                                  castElements(builder, local, i64), from, to),
                         builder.getIndexType());
   for (ShardingAttr next : stepsBetween(builder.grid, whole, from, to))
     local = Step(builder, whole, std::exchange(from, next), next).build(local);

@@ -58,7 +58,7 @@ void PlanSearch::suggestCut(unsigned number, int64_t axis, const Sharding &shard
     return llvm::any_of(operand.dims,
                         [&](const auto &own) { return own.slides && own.factor == dim.factor; });
   };
-  if (adopted != cut || (cut.isZigzag() && llvm::none_of(rule.operands, slides)))
+  if (adopted != cut || (cut.permutes() && llvm::none_of(rule.operands, slides)))
     addCut(axis, {Placement::shard(0), *dim.factor, {}, number, depth});
 }
 
@@ -81,7 +81,7 @@ void PlanSearch::suggest(unsigned number, ShardingAttr suggested) {
   if (suggested == grid.replicated())
     return;
   const Sharding &sharding = suggested.getValue();
-  const Shape pending = pendingAxes(sharding);
+  const Shape pending = sharding.pendingAxes();
   // Finishing a sum of halves one axis at a time would round it twice.
   if (number < rule.operands.size() &&
       (pending.size() == 1 || !isNarrowFloat(tensor(number).type))) {

@@ -11,7 +11,7 @@ constexpr int mostRounds = 8;
 constexpr size_t mostSources = 4;
 
 bool startsTerms(ShardingAttr from, ShardingAttr to) {
-  return llvm::any_of(pendingAxes(to.getValue()),
+  return llvm::any_of(to.getValue().pendingAxes(),
                       [&](int64_t axis) { return !from.getValue().placements[axis].isPartial(); });
 }
 
@@ -43,7 +43,7 @@ void Propagation::settle() {
   // Terms can overflow, or divide zero by zero, where their sum would not. So they pass through
   // ops only where that saves bytes.
   for (FlowNode &node : llvm::reverse(graph_.nodes))
-    if (!pendingAxes(node.plan.results.front().getValue()).empty())
+    if (!node.plan.results.front().getValue().pendingAxes().empty())
       decide(node, Sweep::Backward);
 }
 
@@ -158,7 +158,7 @@ Score Propagation::score(const FlowNode &node, const OpPlan &plan, Sweep kind) {
     if (!tensor || tensor->uniform || !tensor->made || !met.insert({tensor, need}).second)
       continue;
     const bool resolvedAnyway =
-        isFirst && tensor->getsResolved && pendingAxes(need.getValue()).empty();
+        isFirst && tensor->getsResolved && need.getValue().pendingAxes().empty();
     before += bytesToMeet(*tensor,
                           resolvedAnyway ? grid.resolved(tensor->made, tensor->type) : tensor->made,
                           need, tensor->needs.size());
@@ -186,20 +186,13 @@ NamedAttrList withSharding(DictionaryAttr attributes, ShardingAttr found) {
 }
 
 FailureOr<MeshOp> meshToPropagateOn(func::FuncOp function) {
-  FailureOr<MeshOp> mesh = meshOf(function);
-  if (failed(mesh))
-    return failure();
-  if (!*mesh)
-    return function.emitError("the program has no mesh, but needs one; run shard-bind first");
-  if (failed(requireStaticMesh(*mesh)))
+  FailureOr<MeshOp> mesh = requireMesh(function);
+  if (failed(mesh) || failed(requireStaticMesh(*mesh)))
     return failure();
   if (perRankMesh(function))
     return MeshOp();
-  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes()))
-    if (!isa<RankedTensorType>(type))
-      return function.emitError() << "the signature holds " << type
-                                  << ", but only ranked tensors can be partitioned";
-  if (failed(requireStaticTypes(function, "shard-bind")))
+  if (failed(requireTensorSignature(function, "can be partitioned")) ||
+      failed(requireStaticTypes(function, "shard-bind")))
     return failure();
   return mesh;
 }

@@ -7,7 +7,7 @@ namespace {
 
 /// The axes on which `a` has a reduction pending that `b` has not.
 Shape pendingOnlyIn(const Sharding &a, const Sharding &b) {
-  Shape axes = pendingAxes(a);
+  Shape axes = a.pendingAxes();
   std::erase_if(axes, [&](int64_t axis) { return a.placements[axis] == b.placements[axis]; });
   return axes;
 }

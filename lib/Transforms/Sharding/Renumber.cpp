@@ -45,18 +45,28 @@ struct Place {
   Number start, extent, row;
 };
 
-Place cutEvenly(const Place &outer, int64_t ranks, bool zigzag) {
+/// The inverse of `Placement::blockOf`, as code.
+Place cutEvenly(const Place &outer, int64_t ranks, const Placement &cut) {
   const auto &[start, extent, row] = outer;
-  const Number one = row.constant(1), blocks = row.constant(zigzag ? 2 * ranks : ranks);
+  const Number one = row.constant(1), blocks = row.constant(cut.blocksPerRank() * ranks);
   const Number size = ((extent + blocks - one) / blocks).atLeast(one), block = row / size;
   auto bound = [&](Number number) { return (number * size).atMost(extent); };
   auto sizeOf = [&](Number number) { return bound(number + one) - bound(number); };
-  if (!zigzag)
+  switch (cut.kind) {
+  case Placement::Kind::Shard:
     return {start + bound(block), sizeOf(block), row - bound(block)};
-  const Number first = block.atMost(blocks - one - block), second = blocks - one - first;
-  const Number within = row - bound(block);
-  return {start + bound(first) + extent - bound(second + one), sizeOf(first) + sizeOf(second),
-          block.ifBelow(second, within, within + sizeOf(first))};
+  case Placement::Kind::Zigzag: {
+    const Number first = block.atMost(blocks - one - block), second = blocks - one - first;
+    const Number within = row - bound(block);
+    return {start + bound(first) + extent - bound(second + one), sizeOf(first) + sizeOf(second),
+            block.ifBelow(second, within, within + sizeOf(first))};
+  }
+  case Placement::Kind::Replicate:
+  case Placement::Kind::Partial:
+  case Placement::Kind::Root:
+    break;
+  }
+  return outer;
 }
 
 Number widened(ImplicitLocOpBuilder &builder, Value position) {
@@ -114,7 +124,7 @@ private:
     const Number shift = shiftOf(position), row = position + shift;
     Place place{start, end - start, row - start};
     for (int64_t axis : axes)
-      place = cutEvenly(place, table.mesh()[axis], table.sharding().placements[axis].isZigzag());
+      place = cutEvenly(place, table.mesh()[axis], table.sharding().placements[axis]);
     return row.ifBelow(position.constant(rows), place.start + place.row - shift, position);
   }
 
@@ -155,9 +165,9 @@ private:
 
 Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, const Layout &index,
                         const Positions &positions) {
-  // Cuts within the innermost zigzag keep the order.
+  // Cuts within the innermost one that permutes keep the order.
   Shape axes = table.sharding().axesCutting(dim);
-  while (!axes.empty() && !table.sharding().placements[axes.back()].isZigzag())
+  while (!axes.empty() && !table.sharding().placements[axes.back()].permutes())
     axes.pop_back();
   if (axes.empty())
     return positions;

@@ -54,7 +54,7 @@ Placement scaled(const Placement &cut, int64_t from, int64_t to) {
 
 /// Changes the nested cuts of a factor to those of a window, if any give each rank the same rows.
 LogicalResult project(std::vector<Placement> &cuts, const Shape &ranks, const Window &window) {
-  if (llvm::any_of(cuts, std::mem_fn(&Placement::isZigzag)) && !window.coversFactor())
+  if (llvm::any_of(cuts, std::mem_fn(&Placement::permutes)) && !window.coversFactor())
     return failure();
   const Layout factor = *Layout::create(ranks, {window.factorExtent}, {cuts});
   if (cuts.front().isShard()) {
@@ -134,8 +134,10 @@ private:
     for (const AxisCut &cut : cuts) {
       if (cut.role.factor != dim.factor)
         continue;
-      nested.push_back({.kind = cut.role.placement.kind,
-                        .sizes = nested.empty() ? cut.role.placement.sizes : Shape()});
+      Placement &placement = nested.emplace_back(cut.role.placement);
+      placement.dim = 0;
+      if (nested.size() > 1)
+        placement.sizes.clear();
       axes.push_back(cut.axis);
       ranks.push_back(grid.sizes()[cut.axis]);
     }
@@ -174,7 +176,7 @@ private:
         return {};
     }
     auto reductionOn = [&](int64_t axis) { return sharding.placements[axis].reduction; };
-    if (!llvm::all_equal(llvm::map_to_vector(pendingAxes(sharding), reductionOn)))
+    if (!llvm::all_equal(llvm::map_to_vector(sharding.pendingAxes(), reductionOn)))
       return {};
     return grid.canonical(std::move(sharding), tensor.type);
   }

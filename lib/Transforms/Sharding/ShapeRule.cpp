@@ -130,7 +130,7 @@ std::optional<ShardingRule> ruleFor(tensor::PadOp op) {
   ShardingRule rule = ruleAlong(op.getType(), op);
   for (auto [dim, low] : llvm::zip_equal(rule.operands.front().dims, op.getStaticLow()))
     dim.offset = low;
-  const bool padsZeros = matchPattern(filler, m_Zero()) || matchPattern(filler, m_AnyZeroFloat());
+  const bool padsZeros = isConstantZero(filler);
   rule.isLinear = [padsZeros](const llvm::SmallBitVector &, Reduction reduction) {
     return padsZeros || reduction != Reduction::Sum;
   };

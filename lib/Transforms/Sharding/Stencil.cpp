@@ -96,7 +96,7 @@ double haloBytes(const Stencil &stencil, Grid &grid, const OpPlan &plan) {
         ranks *= static_cast<double>(grid.sizes()[axis]);
         if (dim.slides)
           axes.push_back(axis);
-        spans *= sharding.getValue().placements[axis].isZigzag() ? 2 : 1;
+        spans *= static_cast<double>(sharding.getValue().placements[axis].blocksPerRank());
       }
       const auto overlap = static_cast<double>(dim.slides ? dim.last - dim.first : 0);
       const double block = std::ceil(static_cast<double>(type.getDimSize(number)) / ranks);

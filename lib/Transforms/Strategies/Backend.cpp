@@ -1,5 +1,7 @@
 #include "Strategies/Backend.h"
 
+#include "shardroute/Transforms/Passes.h"
+
 #include <array>
 
 namespace shardroute {
@@ -31,6 +33,14 @@ llvm::ArrayRef<Backend> backends() {
       {"cuda", kDLCUDA, Sharing::None, false, 25, 100e3, 750e3, 10e3},
   });
   return all;
+}
+
+const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors) {
+  for (const Backend &backend : backends())
+    if (backend.device == device && backend.sharing == sharing &&
+        (sharing != runtime::Sharing::Allocated || backend.sharesTensors == sharedTensors))
+      return backend.name;
+  llvm::reportFatalInternalError("backends() needs a row for each kind of world");
 }
 
 } // namespace shardroute

@@ -48,11 +48,7 @@ public:
     given = {op.getIndex(), op.getLengths(), op.getOffsets(), op.getWeights(), op.getIgnoreAttr()};
     CheckBagsOp::create(builder, given.index, given.lengths, given.offsets, total(access.rows),
                         given.ignore);
-    Value result = access.addends ? emitAdd() : emitLookup();
-    if (Type declared = op->getResult(0).getType(); result.getType() != declared)
-      result = tensor::CastOp::create(builder, declared, result);
-    op->getResult(0).replaceAllUsesWith(result);
-    op.erase();
+    replaceWithValue(op, access.addends ? emitAdd() : emitLookup());
   }
 
 private:
@@ -60,11 +56,6 @@ private:
   bool isMean() { return op.getPooling() == PoolingKind::Mean; }
   bool widen() { return access.widenF32() && !isMax(); }
   bool ranksBringOwnBags() const { return !access.requests.empty(); }
-
-  Type accumulator() {
-    Type element = access.table.getType().getElementType();
-    return widen() ? builder.getF64Type() : access.widens() ? builder.getF32Type() : element;
-  }
 
   Cost costAtOwners() {
     const Load load(access);
@@ -96,8 +87,8 @@ private:
       return;
     }
     const Choice choice(access, wishes);
-    const bool inPlace = !access.addends && !choice.obstacle() &&
-                         StringRef(choice.strategy().name) == directStrategy.name;
+    const bool inPlace =
+        !access.addends && !choice.obstacle() && &choice.strategy() == &directStrategy;
     const Load load(access);
     const double listBytes = inPlace ? 0 : load.positions * load.rowBytes;
     const Cost owners = costAtOwners();
@@ -235,7 +226,7 @@ private:
   /// `rows` in the table's type: times float `factors`, or divided by integer ones, if it has any.
   Value scale(ArrayRef<OpFoldResult> sizes, const Operand &rows, const Operand &factors) {
     Type element = access.table.getType().getElementType();
-    auto wide = cast<FloatType>(accumulator());
+    Type wide = summingType(element, widen());
     SmallVector<Value> inputs;
     SmallVector<AffineMap> maps;
     for (const Operand &operand : {rows, factors}) {
@@ -286,7 +277,7 @@ bool lowerBagOps(func::FuncOp function, const Setting &setting, const Wishes &wi
                  bool explain) {
   SmallVector<PoolingOpInterface> ops;
   function.walk([&](PoolingOpInterface op) {
-    if (isa<RoutedBagOp, RoutedBagAddOp>(op) ||
+    if (op->hasTrait<trait::Routed>() ||
         (isa<EmbeddingBagOp, EmbeddingBagAddOp>(op) && !op.getTable().getType().isDynamicDim(0)))
       ops.push_back(op);
   });

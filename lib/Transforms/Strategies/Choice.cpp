@@ -24,11 +24,11 @@ Cost costOfAll(const Strategy &strategy, ArrayRef<Access> accesses) {
 
 Choice::Choice(ArrayRef<Access> accesses, const Wishes &wishes)
     : ops(accesses.size()), wishes(wishes) {
-  for (const Strategy &strategy : strategies()) {
-    Candidate &candidate = candidates.emplace_back(&strategy, strategy.obstacle(accesses.front()));
+  for (const Strategy *strategy : strategies()) {
+    Candidate &candidate = candidates.emplace_back(strategy, strategy->obstacle(accesses.front()));
     if (candidate.obstacle)
       continue;
-    const Cost &cost = candidate.cost = costOfAll(strategy, accesses);
+    const Cost &cost = candidate.cost = costOfAll(*strategy, accesses);
     candidate.microseconds = accesses.front().setting.backend->microseconds(cost);
     candidate.fits = wishes.workspaceLimit < 0 || cost.workspace + cost.plannedWorkspace <=
                                                       static_cast<double>(wishes.workspaceLimit);

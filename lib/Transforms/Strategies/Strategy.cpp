@@ -4,12 +4,20 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
+#include <algorithm>
 #include <array>
 
 using namespace mlir;
 
 namespace shardroute {
 namespace {
+
+constexpr std::array byPreference = {&directStrategy, &plannedStrategy, &bucketedStrategy,
+                                     &paddedStrategy, &allGatherStrategy};
+// Last is the one whose size only `prepare` can tell.
+constexpr std::array asFallbacks = {&directStrategy, &bucketedStrategy, &allGatherStrategy,
+                                    &paddedStrategy, &plannedStrategy};
+static_assert(std::ranges::is_permutation(byPreference, asFallbacks));
 
 double rowElementsOf(Operation *op, RankedTensorType table, int64_t dim) {
   double elements = 1;
@@ -22,10 +30,11 @@ double rowElementsOf(Operation *op, RankedTensorType table, int64_t dim) {
 
 } // namespace
 
-ArrayRef<Strategy> strategies() {
-  static const std::array all = {directStrategy, plannedStrategy, bucketedStrategy, paddedStrategy,
-                                 allGatherStrategy};
-  return all;
+ArrayRef<const Strategy *> strategies() { return byPreference; }
+
+SmallVector<std::string> fallbackOptions() {
+  return llvm::map_to_vector(asFallbacks,
+                             [](const Strategy *one) { return std::string(one->name); });
 }
 
 Access::Access(IndexOpInterface op, const Setting &setting)

@@ -73,7 +73,7 @@ struct Strategy {
 };
 
 /// Of two that cost the same, the earlier is better.
-llvm::ArrayRef<Strategy> strategies();
+llvm::ArrayRef<const Strategy *> strategies();
 
 extern const Strategy directStrategy, plannedStrategy, bucketedStrategy, paddedStrategy,
     allGatherStrategy;

@@ -1,4 +1,4 @@
-#include "Calls.h"
+#include "Calls/Calls.h"
 
 #include <mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h>
 

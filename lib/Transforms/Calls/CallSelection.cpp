@@ -1,4 +1,4 @@
-#include "CallSelection.h"
+#include "Calls/CallSelection.h"
 
 #include "shardroute/Dialect/Routes.h"
 #include "shardroute/Runtime/Errors.h"

@@ -1,6 +1,6 @@
 // The calls for the local kernels, and for the collectives with constant splits.
 
-#include "CallSelection.h"
+#include "Calls/CallSelection.h"
 
 #include "shardroute/Dialect/Resharding.h"
 

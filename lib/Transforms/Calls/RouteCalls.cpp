@@ -1,6 +1,6 @@
 // The calls for the ops of RouteOps.td, and `jagged_all_to_all`.
 
-#include "CallSelection.h"
+#include "Calls/CallSelection.h"
 
 #include "shardroute/Dialect/Routes.h"
 

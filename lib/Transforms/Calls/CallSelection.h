@@ -1,7 +1,7 @@
 // Which function of the runtime stands for an op, and with which parameters.
 #pragma once
 
-#include "Calls.h"
+#include "Calls/Calls.h"
 
 #include "shardroute/Runtime/ABI.h"
 

@@ -1,6 +1,6 @@
 // The calls for the kernels of pooled lookups.
 
-#include "CallSelection.h"
+#include "Calls/CallSelection.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -19,8 +19,7 @@ BagsParams bagsParams(BagsOpInterface op, int64_t extent) {
   const RankedTensorType index = op.getIndex().getType();
   const IntegerAttr ignore = op.getIgnoreAttr();
   Value bounds = lengthsOrOffsets(op);
-  return {.count =
-              op.getOffsets() ? op.getOffsets().getType().getDimSize(0) - 1 : index.getDimSize(0),
+  return {.count = countBags(op),
           .entries = index.getNumElements(),
           .rowEntries = index.getShape().back(),
           .bounds = op.getOffsets()   ? BagsParams::Bounds::Offsets
