@@ -13,6 +13,7 @@ target_link_libraries(KernelData PUBLIC ShardRouteRuntime GTest::gmock)
 
 # One suite for every backend. Each links it with a file that implements Conformance/Backend.h.
 add_library(ConformanceSuite OBJECT
+  Conformance/BagKernelsTest.cpp
   Conformance/BucketKernelsTest.cpp
   Conformance/CollectivesTest.cpp
   Conformance/CommunicatorTest.cpp

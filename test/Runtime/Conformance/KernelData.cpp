@@ -17,11 +17,13 @@ Bytes packSlots(int64_t slotBytes, const Integers &slots) {
   return bytes;
 }
 
-/// For zeros and normal numbers.
+/// For zeros, normal numbers and infinities.
 uint64_t bitsOfShortFloat(double number, int fractionBits) {
   const uint64_t sign = std::signbit(number) ? 0x8000 : 0;
   if (number == 0)
     return sign;
+  if (std::isinf(number))
+    return sign | (0x7fff >> fractionBits << fractionBits);
   const int exponent = std::ilogb(number), bias = (1 << (14 - fractionBits)) - 1;
   // The leading one, and a carry from rounding, add to the exponent.
   const int64_t significand = std::llrint(std::scalbn(std::abs(number), fractionBits - exponent));
