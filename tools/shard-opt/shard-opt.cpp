@@ -83,7 +83,13 @@ int main(int argc, char **argv) try {
   std::unique_ptr<llvm::ToolOutputFile> output = mlir::openOutputFile(outputName, &error);
   if (!output)
     return fail(error);
-  output->os() << result;
+  (output->os() << result).flush();
+  if (const std::error_code fault = output->os().error()) {
+    // Or else the stream's destructor ends the process, and half a file stays.
+    output->os().clear_error();
+    return fail("cannot write " + (outputName == "-" ? "to standard output" : outputName) + ": " +
+                fault.message());
+  }
   output->keep();
   return 0;
 } catch (const std::exception &error) {
