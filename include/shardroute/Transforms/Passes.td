@@ -122,7 +122,8 @@ def ShareRoutesPass : Shard_Pass<"share-routes"> {
   let summary = "Computes and exchanges equal routes once, outside loops";
   let description = [{
     Needs lowered index ops. Routes and their exchanges are pure values, so this is loop-invariant
-    code motion and common subexpression elimination. Each `check` stays where its op was.
+    code motion and common subexpression elimination. What depends only on invariant arguments also
+    leaves branches. Each `check` stays where its op was.
   }];
 }
 
