@@ -57,3 +57,11 @@ def test_a_limit_on_file_sizes(start, tool):
     outputs = ["--output=out/{rank}.npy", "--comms-trace=out/traces"]
     job = start("prlimit", "--fsize=100000", tool, "--ranks=2", "lookup.mlir", *INPUTS, *outputs)
     assert "out/0.npy: cannot write: File too large" in job.fail()
+
+
+def test_shard_opt_keeps_a_program_that_it_cannot_replace(start, tool, folder):
+    program = (folder / "lookup.mlir").read_text()
+    lower = [tool.with_name("shard-opt"), "lookup.mlir", "--mlir-print-op-generic"]
+    job = start("prlimit", "--fsize=500", *lower, "-o", "lookup.mlir")
+    assert "lookup.mlir: cannot write: File too large" in job.fail()
+    assert (folder / "lookup.mlir").read_text() == program

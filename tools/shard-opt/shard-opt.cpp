@@ -2,22 +2,34 @@
 
 #include "About.h"
 #include "OutOfMemory.h"
+#include "StagedFile.h"
 #include "shardroute/Dialect/ProgramText.h"
+#include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <llvm/Support/InitLLVM.h>
 #include <llvm/Support/MemoryBuffer.h>
-#include <llvm/Support/ToolOutputFile.h>
 #include <mlir/Pass/PassRegistry.h>
-#include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 #include <mlir/Transforms/Passes.h>
+
+#include <csignal>
 
 namespace {
 
 int fail(const llvm::Twine &message) {
   llvm::errs() << "shard-opt: " << message << "\n";
   return 1;
+}
+
+/// A file is replaced only once all is written, since it may be the input.
+shardroute::Status writeResult(const std::string &name, std::string_view text) {
+  using namespace shardroute::tool;
+  if (const std::string stream = name == "-" ? "/dev/stdout" : name; isStream(stream))
+    return writeToStream(stream, text);
+  SHARDROUTE_TRY_VALUE(file, StagedFile::create(name));
+  SHARDROUTE_TRY(file.writeText(text));
+  return file.commit();
 }
 
 /// Lists the passes that have been registered so far.
@@ -53,6 +65,7 @@ Pipelines:
 int main(int argc, char **argv) try {
   llvm::InitLLVM session(argc, argv);
   shardroute::tool::exitWhenOutOfMemory("shard-opt");
+  std::signal(SIGXFSZ, SIG_IGN); // A write past the size limit should just fail.
   mlir::DialectRegistry registry;
   shardroute::registerDialects(registry);
   shardroute::registerPassesAndPipelines();
@@ -79,19 +92,9 @@ int main(int argc, char **argv) try {
   if (mlir::failed(mlir::MlirOptMain(stream, std::move(input), registry, config)))
     return 1;
 
-  std::string error;
-  std::unique_ptr<llvm::ToolOutputFile> output = mlir::openOutputFile(outputName, &error);
-  if (!output)
-    return fail(error);
-  (output->os() << result).flush();
-  if (const std::error_code fault = output->os().error()) {
-    // Or else the stream's destructor ends the process, and half a file stays.
-    output->os().clear_error();
-    return fail("cannot write " + (outputName == "-" ? "to standard output" : outputName) + ": " +
-                fault.message());
-  }
-  output->keep();
-  return 0;
+  llvm::outs().flush();
+  const shardroute::Status written = writeResult(outputName, result);
+  return written.ok() ? 0 : fail(written.message());
 } catch (const std::exception &error) {
   return fail(error.what());
 }

@@ -5,7 +5,6 @@ add_library(ShardRunObjects OBJECT
   Check.cpp
   CommsTrace.cpp
   EmitObject.cpp
-  File.cpp
   Job.cpp
   LocalTensor.cpp
   NpyHeader.cpp
@@ -14,7 +13,6 @@ add_library(ShardRunObjects OBJECT
   Recipe.cpp
   Reports.cpp
   Signature.cpp
-  StagedFile.cpp
   TensorFiles.cpp
   shard-run.cpp)
 target_include_directories(ShardRunObjects PRIVATE .)

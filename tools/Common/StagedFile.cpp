@@ -85,7 +85,7 @@ Result<std::string> StagedFile::namedPath() {
     return temporary_->path();
   // Only the file's own name is a pattern, since a folder's may hold a %.
   llvm::SmallString<64> unique;
-  llvm::sys::fs::createUniquePath(".shard-run-%%%%%%%%%%%%.tmp", unique, /*MakeAbsolute=*/false);
+  llvm::sys::fs::createUniquePath(".shardroute-%%%%%%%%%%%.tmp", unique, /*MakeAbsolute=*/false);
   TemporaryName temporary(fs::path(target_).parent_path() / unique.c_str());
   if (!unnamed_) {
     SHARDROUTE_TRY_VALUE(file, File::create(temporary.path(), name_, O_CREAT | O_EXCL));
