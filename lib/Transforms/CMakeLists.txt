@@ -7,6 +7,7 @@ add_compiler_library(ShardRouteTransforms
   Bufferize.cpp
   Decompositions.cpp
   DefineDivision.cpp
+  Dependence.cpp
   EmptyTensors.cpp
   ExpandArithmetic.cpp
   HoistInvariants.cpp

@@ -13,8 +13,7 @@ namespace {
 
 /// The processor traps on a divisor of 0, and on the least integer over -1. Both get 1 instead.
 void defineDivision(Operation *op) {
-  bool isSigned = isa<arith::DivSIOp, arith::CeilDivSIOp, arith::FloorDivSIOp, arith::RemSIOp>(op);
-  if (!isSigned && !isa<arith::DivUIOp, arith::CeilDivUIOp, arith::RemUIOp>(op))
+  if (!dividesIntegers(op))
     return;
   Value dividend = op->getOperand(0), divisor = op->getOperand(1);
   APInt known;
@@ -32,7 +31,7 @@ void defineDivision(Operation *op) {
                      arith::SelectOp::create(builder, matches, one, op->getOperand(1))});
   };
   avoid(zero, zero);
-  if (isSigned)
+  if (!isa<arith::DivUIOp, arith::CeilDivUIOp, arith::RemUIOp>(op))
     avoid(arith::SubIOp::create(builder, zero, one),
           arith::SubIOp::create(builder, zero, dividend));
 }

@@ -1,7 +1,5 @@
 #include "Invariance.h"
 
-#include <llvm/ADT/SetOperations.h>
-
 using namespace mlir;
 
 namespace shardroute {
@@ -24,14 +22,6 @@ bool isWorthKeeping(Operation *op, ValueRange invariants) {
           mostDimensions(op->getResultTypes()) <= mostDimensions(invariants.getTypes()));
 }
 
-/// Puts the op before `anchor`, with those of its inputs that are made within that.
-void moveWithInputs(Operation *op, Operation *anchor) {
-  for (Value input : inputsOf(op))
-    if (Operation *maker = input.getDefiningOp(); maker && anchor->isProperAncestor(maker))
-      moveWithInputs(maker, anchor);
-  op->moveBefore(anchor);
-}
-
 } // namespace
 
 bool isStoredInCode(Operation *op) {
@@ -45,37 +35,21 @@ Invariance::Invariance(func::FuncOp function) {
     if (function.getArgAttr(argument.getArgNumber(), attr::invariant))
       arguments.push_back(argument);
   values.insert_range(arguments);
-  auto isInvariant = [&](Value operand) { return values.contains(operand); };
   for (Operation &op : function.front()) {
     if (isStoredInCode(&op))
       values.insert(op.getResult(0));
-    SmallVector<Value> used = inputsOf(&op);
-    llvm::erase_if(used, isTrivial);
-    if (!used.empty() && llvm::all_of(used, isInvariant) && isWorthKeeping(&op, used)) {
+    if (wouldKeep(&op)) {
       ops.insert(&op);
       values.insert_range(op.getResults());
     }
   }
 }
 
-void liftInvariantsOutOfBranches(func::FuncOp function) {
-  SmallVector<Operation *> candidates;
-  function.walk([&](Operation *op) {
-    if (op->getParentOfType<scf::IfOp>() && isa<scf::IfOp, scf::ForOp>(op->getParentOp()))
-      candidates.push_back(op);
-  });
-  if (candidates.empty())
-    return;
-  llvm::SetVector<Value> invariants = Invariance(function).values;
-  for (Operation *op : candidates) {
-    SmallVector<Value> used = inputsOf(op);
-    llvm::erase_if(used, isTrivial);
-    if (!used.empty() && llvm::set_is_subset(used, invariants) && isPure(op) &&
-        isWorthKeeping(op, used)) {
-      moveWithInputs(op, function.front().findAncestorOpInBlock(*op));
-      invariants.insert_range(op->getResults());
-    }
-  }
+bool Invariance::wouldKeep(Operation *op) const {
+  SmallVector<Value> used = inputsOf(op);
+  llvm::erase_if(used, isTrivial);
+  auto isInvariant = [&](Value operand) { return values.contains(operand); };
+  return !used.empty() && llvm::all_of(used, isInvariant) && isWorthKeeping(op, used);
 }
 
 } // namespace shardroute

@@ -15,13 +15,13 @@ bool isStoredInCode(mlir::Operation *op);
 struct Invariance {
   explicit Invariance(mlir::func::FuncOp function);
 
+  /// Whether the op would count, if it always ran.
+  bool wouldKeep(mlir::Operation *op) const;
+
   llvm::SmallVector<mlir::Value> arguments;
   llvm::SetVector<mlir::Value> values;
   /// Without the constants.
   llvm::SetVector<mlir::Operation *> ops;
 };
-
-/// Moves pure ops on invariants out of branches, so that they count as invariant too.
-void liftInvariantsOutOfBranches(mlir::func::FuncOp function);
 
 } // namespace shardroute

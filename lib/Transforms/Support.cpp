@@ -129,6 +129,11 @@ SmallVector<Value> inputsOf(Operation *op) {
   return inputs;
 }
 
+bool dividesIntegers(Operation *op) {
+  return isa<arith::DivSIOp, arith::CeilDivSIOp, arith::FloorDivSIOp, arith::RemSIOp,
+             arith::DivUIOp, arith::CeilDivUIOp, arith::RemUIOp>(op);
+}
+
 SmallVector<Value> influencedBy(OpOperand &use) {
   Operation *user = use.getOwner();
   SmallVector<Value> values;

@@ -45,6 +45,7 @@ llvm::LogicalResult forEachEntry(mlir::ModuleOp module,
 llvm::SetVector<mlir::Value> capturesOf(mlir::Operation *op);
 /// Its operands, and those.
 llvm::SmallVector<mlir::Value> inputsOf(mlir::Operation *op);
+bool dividesIntegers(mlir::Operation *op);
 /// The scalars that a use of a scalar can influence, also through loops and branches.
 llvm::SmallVector<mlir::Value> influencedBy(mlir::OpOperand &use);
 

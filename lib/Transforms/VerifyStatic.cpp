@@ -1,7 +1,7 @@
 // Follows scalars from where they are read out of tensors, or start to differ between ranks, to
 // where the host would act on them.
 
-#include "Support.h"
+#include "Dependence.h"
 
 using namespace mlir;
 
@@ -11,30 +11,6 @@ namespace shardroute {
 #include "shardroute/Transforms/Passes.h.inc"
 
 namespace {
-
-/// Calls `check(use, source)` for each use that depends on one of the sources, until one fails.
-LogicalResult trace(ArrayRef<Value> sources,
-                    function_ref<LogicalResult(OpOperand &, Value)> check) {
-  DenseSet<Value> seen;
-  for (Value source : sources) {
-    for (SmallVector<Value> pending = {source}; !pending.empty();) {
-      Value value = pending.pop_back_val();
-      if (!seen.insert(value).second)
-        continue;
-      for (OpOperand &use : value.getUses()) {
-        if (failed(check(use, source)))
-          return failure();
-        pending.append(influencedBy(use));
-      }
-    }
-  }
-  return success();
-}
-
-bool steersControl(OpOperand &use) {
-  auto loop = dyn_cast<scf::ForOp>(use.getOwner());
-  return loop ? !loop.getTiedLoopResult(&use) : isa<scf::IfOp>(use.getOwner());
-}
 
 /// What a use would make depend on tensor contents, or nothing if that is harmless.
 StringRef harmOf(OpOperand &use) {
@@ -74,34 +50,23 @@ LogicalResult verifyIndependentOfData(func::FuncOp function) {
   });
 }
 
-bool isOpen(tensor::DimOp op) {
-  auto type = dyn_cast<RankedTensorType>(op.getSource().getType());
-  std::optional<int64_t> dim = op.getConstantIndex();
-  return !type || (dim && *dim >= 0 && *dim < type.getRank() ? type.isDynamicDim(*dim)
-                                                             : !type.hasStaticShape());
-}
-
 LogicalResult verifySameScheduleOnAllRanks(func::FuncOp function) {
-  SmallVector<Value> varying;
-  function.walk([&](Operation *op) {
-    auto dim = dyn_cast<tensor::DimOp>(op);
-    if (isa<ByRankOp>(op) || (dim && isOpen(dim)))
-      varying.push_back(op->getResult(0));
-  });
-  return trace(varying, [](OpOperand &use, Value source) -> LogicalResult {
-    if (!steersControl(use))
-      return success();
-    auto refuse = [&](Operation *op) {
-      if (!isa<CollectiveOpInterface>(op) && !op->hasTrait<trait::Routed>())
-        return WalkResult::advance();
-      InFlightDiagnostic error = op->emitOpError()
-                                 << "is under an " << use.getOwner()->getName()
-                                 << " that may differ between ranks, but all must issue it alike";
-      error.attachNote(source.getLoc()) << "this differs between ranks";
-      return WalkResult::interrupt();
-    };
-    return failure(use.getOwner()->walk(refuse).wasInterrupted());
-  });
+  const DenseMap<Operation *, Value> varying = controlThatVaries(function);
+  auto check = [&](Operation *op) {
+    if (!isa<CollectiveOpInterface>(op) && !op->hasTrait<trait::Routed>())
+      return WalkResult::advance();
+    for (Operation *outer = op->getParentOp(); outer != function; outer = outer->getParentOp()) {
+      if (Value source = varying.lookup(outer)) {
+        InFlightDiagnostic error = op->emitOpError()
+                                   << "is under an " << outer->getName()
+                                   << " that may differ between ranks, but all must issue it alike";
+        error.attachNote(source.getLoc()) << "this differs between ranks";
+        return WalkResult::interrupt();
+      }
+    }
+    return WalkResult::advance();
+  };
+  return failure(function.walk(check).wasInterrupted());
 }
 
 struct VerifyStaticPass : impl::VerifyStaticPassBase<VerifyStaticPass> {

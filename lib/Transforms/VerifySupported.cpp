@@ -21,6 +21,14 @@ bool isOfLateStage(Operation *op) {
          (isa<ShardDialect>(op->getDialect()) && op->hasAttr("sequence"));
 }
 
+/// For a module or a function.
+bool hasLateAttribute(Operation *op) {
+  return llvm::any_of(op->getDiscardableAttrs(), [](NamedAttribute attribute) {
+    return isa_and_nonnull<ShardDialect>(attribute.getNameDialect()) &&
+           attribute.getName() != attr::perRank;
+  });
+}
+
 bool isSupported(Operation *op) {
   return isa<ShardDialect, arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
          isa<func::ReturnOp, linalg::LinalgOp, linalg::IndexOp, linalg::SoftmaxOp, linalg::YieldOp,
@@ -85,10 +93,7 @@ LogicalResult verifyFunction(func::FuncOp function) {
       if (elementsOf(type) == type || !toElementType(elementsOf(type)))
         return function.emitError() << role << number << " has type " << type
                                     << ", but must be a ranked tensor of " << elementNames;
-  bool lowered = llvm::any_of(function->getDiscardableAttrs(), [](NamedAttribute attribute) {
-    return isa_and_nonnull<ShardDialect>(attribute.getNameDialect()) &&
-           attribute.getName() != attr::perRank;
-  });
+  bool lowered = hasLateAttribute(function);
   for (unsigned number : llvm::seq(function.getNumArguments()))
     lowered |=
         function.getArgAttr(number, attr::state) || function.getArgAttr(number, attr::residual);
@@ -104,6 +109,11 @@ LogicalResult verifyFunction(func::FuncOp function) {
 
 struct VerifySupportedPass : impl::VerifySupportedPassBase<VerifySupportedPass> {
   void runOnOperation() override {
+    if (hasLateAttribute(getOperation())) {
+      emitError(getOperation().getLoc())
+          << "the module has attributes of a late stage of lowering, but " << wantedStage;
+      return signalPassFailure();
+    }
     for (Operation &op : getOperation().getOps()) {
       if (!isa<MeshOp, func::FuncOp>(op)) {
         op.emitError() << op.getName() << " stands outside a function, where a program has only "

@@ -59,6 +59,34 @@ def test_collectives_on_uneven_shapes(runner, ranks, dim):
     runner.expect(scatter, [only_on(0, array, dim, ranks)], [split(array, after, ranks)], ranks)
 
 
+def test_a_guard_keeps_an_op_from_the_ranks_that_it_does_not_fit(runner):
+    program = """shard.mesh @m [x = ?]
+        !one = tensor<1xf32>
+        func.func @main(%a: tensor<?xf32> {shard.invariant}) -> (!one, !one)
+            attributes {shard.per_rank = @m} {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %zero = arith.constant dense<0.0> : !one
+          %n = tensor.dim %a, %c0 : tensor<?xf32>
+          %some = arith.cmpi ugt, %n, %c0 : index
+          %r = scf.if %some -> !one {
+            %first = tensor.extract_slice %a[0] [1] [1] : tensor<?xf32> to !one
+            scf.yield %first : !one
+          } else {
+            scf.yield %zero : !one
+          }
+          %s = scf.for %k = %c0 to %n step %c1 iter_args(%sum = %zero) -> !one {
+            %first = tensor.extract_slice %a[0] [1] [1] : tensor<?xf32> to !one
+            %next = arith.addf %sum, %first : !one
+            scf.yield %next : !one
+          }
+          return %r, %s : !one, !one
+        }"""
+    parts = PerRank(map(np.float32, ([5, 6, 7], [])))
+    wanted = [PerRank(np.float32([[first], [0]])) for first in (5, 15)]
+    runner.expect(program, [parts], wanted, 2)
+
+
 def test_index_ops_are_local(runner):
     program = """shard.mesh @m [x = ?]
         func.func @main(%t: tensor<?xf32>, %i: tensor<?xi64> {shard.invariant}) -> tensor<?xf32>

@@ -89,6 +89,26 @@ def test_an_index_that_is_gathered_from_invariants_in_a_loop(runner):
     expect(runner, program, [TABLE, INDEX], TABLE[twice][twice][twice])
 
 
+@pytest.mark.each_strategy("planned")
+def test_an_index_that_is_renumbered_in_a_loop_stays_invariant(runner):
+    program = """shard.mesh @m [x = 2, y = 2]
+        #nested = #shard.sharding<@m, [shard(0), zigzag(0)]>
+        !t = tensor<6xf32>
+        !i = tensor<6xi64>
+        func.func @main(%t: !t {shard.sharding = #nested}, %i: !i {shard.invariant}) -> !t {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %c3 = arith.constant 3 : index
+          %r = scf.for %k = %c0 to %c3 step %c1 iter_args(%state = %t) -> !t {
+            %table = shard.redistribute %state to #nested : !t
+            %rows = shard.getitem %table[%i] : !t, !i -> !t
+            scf.yield %rows : !t
+          }
+          return %r : !t
+        }"""
+    runner.expect(program, [TABLE, INDEX], [TABLE[INDEX][INDEX][INDEX]], 4)
+
+
 def test_constant_rows_are_readable_by_peers(runner):
     program = per_rank(
         "%i: !i",

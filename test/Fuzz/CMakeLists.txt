@@ -24,6 +24,6 @@ target_include_directories(fuzz-npy PRIVATE
   ${PROJECT_SOURCE_DIR}/tools/Common ${PROJECT_SOURCE_DIR}/tools/shard-run)
 
 add_fuzzer(placement PlacementFuzzer.cpp
-  lib/Dialect/Attributes.cpp lib/Dialect/FunctionAttributes.cpp lib/Dialect/Queries.cpp
-  lib/Dialect/TensorOps.cpp lib/Runtime/Layout.cpp lib/Runtime/Part.cpp lib/Runtime/Shape.cpp
-  lib/Runtime/Sharding.cpp)
+  lib/Dialect/Attributes.cpp lib/Dialect/Checks.cpp lib/Dialect/FunctionAttributes.cpp
+  lib/Dialect/Queries.cpp lib/Dialect/TensorOps.cpp
+  lib/Runtime/Layout.cpp lib/Runtime/Part.cpp lib/Runtime/Shape.cpp lib/Runtime/Sharding.cpp)

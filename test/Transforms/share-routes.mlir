@@ -64,3 +64,36 @@ func.func @branch(%t: !t, %fixed: !i {shard.invariant}, %i: !i, %taken: i1) -> !
   }
   return %r : !t
 }
+
+// A division may leave a loop, since none traps. Nothing leaves what may differ between ranks.
+// CHECK-LABEL: func @guards(
+// CHECK: arith.divui
+// CHECK-NEXT: scf.for
+// CHECK: scf.for
+// CHECK-NEXT: tensor.extract_slice
+// CHECK: scf.if
+// CHECK-NEXT: tensor.extract_slice
+func.func @guards(%some: tensor<?xi64> {shard.invariant}, %i: !i, %n: index) -> !i
+    attributes {shard.per_rank = @m} {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %a = scf.for %k = %c0 to %n step %c4 iter_args(%sum = %i) -> !i {
+    %quotient = arith.divui %i, %i : !i
+    %next = arith.addi %sum, %quotient : !i
+    scf.yield %next : !i
+  }
+  %own = shard.by_rank @m[x] [4, 0]
+  %b = scf.for %k = %c0 to %own step %c4 iter_args(%sum = %a) -> !i {
+    %first = tensor.extract_slice %some[0] [4] [1] : tensor<?xi64> to !i
+    %next = arith.addi %sum, %first : !i
+    scf.yield %next : !i
+  }
+  %fits = arith.cmpi eq, %own, %c4 : index
+  %c = scf.if %fits -> !i {
+    %first = tensor.extract_slice %some[0] [4] [1] : tensor<?xi64> to !i
+    scf.yield %first : !i
+  } else {
+    scf.yield %b : !i
+  }
+  return %c : !i
+}

@@ -16,6 +16,11 @@ func.func @f(%a: f32) { return }
 
 // -----
 
+// expected-error @+1 {{the module has attributes of a late stage of lowering}}
+module attributes {shard.groups = [1]} {}
+
+// -----
+
 // expected-error @+1 {{@f has attributes of a late stage of lowering}}
 func.func @f() attributes {shard.rank = 0} { return }
 

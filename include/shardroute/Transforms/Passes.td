@@ -123,7 +123,8 @@ def ShareRoutesPass : Shard_Pass<"share-routes"> {
   let description = [{
     Needs lowered index ops. Routes and their exchanges are pure values, so this is loop-invariant
     code motion and common subexpression elimination. What depends only on invariant arguments also
-    leaves branches. Each `check` stays where its op was.
+    leaves branches. Each `check` stays where its op was, and so does all within a loop or branch
+    that may differ between ranks.
   }];
 }
 
