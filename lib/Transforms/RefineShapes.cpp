@@ -87,6 +87,28 @@ struct RefineElementwise : OpTraitRewritePattern<OpTrait::Elementwise> {
   }
 };
 
+/// Folds in the driver's place. Upstream makes a constant of `xori %a, %a` and the like even if the
+/// shape is open, which nothing could then tell.
+struct FoldUnlessOpen : RewritePattern {
+  explicit FoldUnlessOpen(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1000, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    if (op->hasTrait<OpTrait::Elementwise>() && !isa<arith::SelectOp>(op))
+      if (auto type = dyn_cast<ShapedType>(op->getResult(0).getType());
+          type && !type.hasStaticShape())
+        return failure();
+    SmallVector<Value> results;
+    if (failed(rewriter.tryFold(op, results)))
+      return failure();
+    if (results.empty())
+      rewriter.modifyOpInPlace(op, [] {});
+    else
+      rewriter.replaceOp(op, results);
+    return success();
+  }
+};
+
 /// A branch's result takes the type that both of its sides turn out to have.
 struct RefineIf : OpRewritePattern<scf::IfOp> {
   using OpRewritePattern::OpRewritePattern;
@@ -224,7 +246,7 @@ LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
   bool contradiction = false;
   RewritePatternSet patterns(context);
   patterns.add<RefineShapedOp>(context, contradiction);
-  patterns.add<RefineElementwise, RefineFor, RefineIf>(context);
+  patterns.add<FoldUnlessOpen, RefineElementwise, RefineFor, RefineIf>(context);
   patterns.add(refineConcat);
   populateDecompositionPatterns(patterns);
   populateEmptyTensorPatterns(patterns);
@@ -234,8 +256,9 @@ LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
   for (RegisteredOperationName name : context->getRegisteredOperations())
     name.getCanonicalizationPatterns(patterns, context);
   // Whether or not this converges, the checks below decide.
-  (void)applyPatternsGreedily(function.getBody(), std::move(patterns),
-                              GreedyRewriteConfig().setUseTopDownTraversal(true));
+  (void)applyPatternsGreedily(
+      function.getBody(), std::move(patterns),
+      GreedyRewriteConfig().setUseTopDownTraversal(true).enableFolding(false));
   if (contradiction)
     return failure();
 

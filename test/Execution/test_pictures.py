@@ -203,7 +203,8 @@ def test_rows_that_are_read_in_place_come_from_their_owners(runner):
 
     bags = program.with_lengths(rows)
     program.result(program.bag("sum", table, bags))
-    named = [index for index, _ in program.contents(bags)]
+    contents = bags.contents(program.values[bags.index], program.values[bags.lengths])
+    named = [ids for _, ids, _ in contents]
     asker = np.repeat(owners(len(named), ranks), [len(index) for index in named])
     wanted["peer_pool"] = pairs(owner[np.concatenate(named)], asker, ranks) * row_bytes
 

@@ -17,3 +17,14 @@ func.func @f(%t: tensor<?x3xf32>, %i: tensor<?xi64>, %s: tensor<f32>) -> tensor<
   %flat = tensor.collapse_shape %scaled [[0, 1]] : tensor<?x3xf32> into tensor<?xf32>
   return %flat : tensor<?xf32>
 }
+
+// These fold whatever the shape, but get theirs first.
+// CHECK-LABEL: func @same_operands(
+// CHECK-DAG: dense<0> : tensor<7xi64>
+// CHECK-DAG: dense<true> : tensor<7xi1>
+func.func @same_operands(%t: tensor<?x3xf32>, %i: tensor<?xi64>, %s: tensor<f32>)
+    -> (tensor<?xi64>, tensor<?xi1>) {
+  %zeros = arith.xori %i, %i : tensor<?xi64>
+  %equal = arith.cmpi eq, %i, %i : tensor<?xi64>
+  return %zeros, %equal : tensor<?xi64>, tensor<?xi1>
+}
