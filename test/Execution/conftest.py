@@ -42,7 +42,8 @@ def pytest_generate_tests(metafunc):
         if names:
             metafunc.parametrize("strategy", names)
     elif names:
-        cases = [(count, names[0]) for count in RANK_COUNTS[backend]] + [(3, name) for name in names[1:]]
+        cases = [(count, names[0]) for count in RANK_COUNTS[backend]]
+        cases += [(3, name) for name in names[1:]]
         metafunc.parametrize(("ranks", "strategy"), cases)
     else:
         metafunc.parametrize("ranks", RANK_COUNTS[backend])

@@ -1,8 +1,8 @@
 #!/usr/bin/python3 -IS
 """A compiler launcher that takes objects from a finished build, which spares pip a long compile.
 
-An object is taken if its command is the same, apart from warnings as errors, precompiled headers and
-where the two trees lie, and if every file that it was made from has the same bytes in both.
+An object is taken if its command is the same, apart from warnings as errors, precompiled headers
+and where the two trees lie, and if every file that it was made from has the same bytes in both.
 Anything else is compiled. ccache cannot do this, since a precompiled header holds its tree's paths.
 
 usage: REUSE_INDEX=FILE reuse.py COMPILER ARGUMENT...

@@ -34,7 +34,7 @@ def run_on_ranks(ranks, *files, flags=(), **environment):
     paths = [str(folder / f"test_{name}.py") for name in files]
     # After one rank's failure the others are out of step, so it is the last.
     command = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", f"--confcutdir={folder}"]
-    command += ["--show-capture=stderr", "-o", f"pythonpath={HERE.parent / 'Manual'}"]
+    command += ["--show-capture=stderr", "-o", f"pythonpath={HERE} {HERE.parent / 'Manual'}"]
     output = torchrun(ranks, *command, *paths, *flags, **environment)
     assert len(re.findall(r"\d+ passed", output)) == ranks, output
     return output
