@@ -38,6 +38,14 @@ def test_a_wide_halo_crosses_empty_and_short_shards(runner):
     assert sent(runner.stats(p, 5, NO_GATHER)) == (3 + 4) * 2 * 4
 
 
+def test_a_shard_that_lies_between_two_windows(runner):
+    windows = [Window(1, high=3, stride=2)]
+    p = WindowProgram((5,))
+    x = p.argument(whole_numbers(2, 2), "shard(1, sizes = [0, 0, 1, 1, 0])")
+    p.result(p.convolve(x, p.argument(whole_numbers(2, 1, seed=1)), windows))
+    runner.check(p, 5)
+
+
 def test_corners_come_in_the_same_exchange(runner):
     p = convolution((2, 2), "shard(1), shard(2)", (1, 8, 6), [Window(3, 1, 1)] * 2)
     assert sent(runner.stats(p, (2, 2), NO_GATHER)) == 4 * (4 + 3 + 1) * 4

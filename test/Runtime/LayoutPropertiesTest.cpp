@@ -235,7 +235,7 @@ TEST(LayoutProperties, AHaloBringsEachEdgeWhatItReads) {
     resharding.fillBits = beyondTheEnds;
     Shape steps;
     for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
-      const int64_t stride = 1 + draws.below(3), first = 1 - draws.below(5);
+      const int64_t stride = 1 + draws.below(5), first = 1 - draws.below(5);
       steps.push_back(1 + draws.below(shape[dim] / stride + 2));
       resharding.windows.push_back({dim, steps.back(), stride, first, first + draws.below(6)});
     }

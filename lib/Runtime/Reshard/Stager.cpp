@@ -36,8 +36,9 @@ Block Stager::send(const Part &piece, const Part &input) {
 Block Stager::receive(const Part &piece, std::span<const Target> targets) {
   auto meets = [&](const Target &target) { return intersect(piece, target.part).elements() > 0; };
   const auto first = std::ranges::find_if(targets, meets);
+  // A piece that lies between two windows is sent all the same.
   if (first == targets.end())
-    return {};
+    return piece.elements() > 0 ? stage(piece) : Block();
   if (std::none_of(first + 1, targets.end(), meets) && intersect(piece, first->part) == piece)
     if (std::optional<Block> block = inPlace(piece, first->part, first->offset))
       return *block;
