@@ -2,9 +2,9 @@
 
 usage: tidy.py BUILD_DIR SOURCE...
 
-Most of its time goes into headers. So sources of one folder with the same flags are checked as
-one text, unless one's private names occur in another. Whatever is found is looked for again in the
-single files, and only that counts.
+Most of its time goes into headers. So sources with the same flags are checked as one text, unless
+one's private names occur in another. Whatever is found is looked for again in the single files, and
+only that counts.
 """
 
 import json
@@ -51,7 +51,7 @@ class Source:
     @cached_property
     def setting(self) -> object:
         directives = set(re.findall(r"^using namespace (.*);", self.text, re.MULTILINE)) - {"mlir"}
-        return self.flags, self.path.parent, self.path.suffix, directives
+        return self.flags, self.path.suffix, directives
 
     def may_follow(self, batch: list["Source"]) -> bool:
         return (
@@ -103,7 +103,8 @@ def is_clean(batch: list[Source]) -> bool:
     if len(batch) > 1:
         with tempfile.NamedTemporaryFile("w", suffix=first.path.suffix) as joined:
             print(*(joinable(source.text) for source in batch), file=joined, flush=True)
-            if not findings(Path(joined.name), [*first.flags, "-iquote", str(first.path.parent)]):
+            folders = sorted({f"-iquote{source.path.parent}" for source in batch})
+            if not findings(Path(joined.name), [*first.flags, *folders]):
                 return True
     found = "".join(findings(source.path, source.flags) for source in batch)
     print(found, end="", flush=True)

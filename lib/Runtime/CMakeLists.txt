@@ -96,12 +96,12 @@ function(add_cpu_kernels isa)
   target_include_directories(${target} PRIVATE .)
   target_link_libraries(${target} PRIVATE ShardRouteHeaders)
   target_compile_definitions(${target} PRIVATE SHARDROUTE_ISA=${isa})
-  # Optimized in every build type; see CPU/Kernels.h.
-  set(level -O3)
-  if(SHARDROUTE_SANITIZERS)
-    set(level -O1)
+  target_compile_options(${target} PRIVATE ${ARGN})
+  # Optimized in every build type; see CPU/Kernels.h. Under a sanitizer that takes ten times as long,
+  # so there the build type decides, and an unoptimized build needs a processor with AVX2.
+  if(NOT SHARDROUTE_SANITIZERS)
+    target_compile_options(${target} PRIVATE -O3)
   endif()
-  target_compile_options(${target} PRIVATE ${level} ${ARGN})
   # The loop pragmas are hints, which sanitizers defeat and g++ does not know.
   target_compile_options(${target} PRIVATE
     $<IF:$<CXX_COMPILER_ID:GNU>,-Wno-unknown-pragmas,-Wno-pass-failed>)
