@@ -320,7 +320,8 @@ def OutlineLoopsPass : Shard_Pass<"outline-loops", ["::mlir::LLVM::LLVMDialect"]
   let summary = "Gives each structured op a function of its own, for the CPU";
   let description = [{
     Needs planned functions. Equal ops share a function, so a layer that repeats is compiled once,
-    and LLVM never sees a function whose loops grow with the program.
+    and LLVM never sees a function whose loops grow with the program. Where a view starts is an
+    argument, so the tiles of a convolution share code too.
 
     Leaves calls of internal functions.
   }];

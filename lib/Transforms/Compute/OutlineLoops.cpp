@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/StringMap.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
@@ -16,6 +17,26 @@ namespace {
 
 bool isScalarConstant(Value value) {
   return value.getDefiningOp<arith::ConstantOp>() && !isa<ShapedType>(value.getType());
+}
+
+/// Tiles that differ only in where they start then share their code.
+void forgetOffsets(linalg::LinalgOp op) {
+  auto isView = [](Type type) {
+    auto buffer = dyn_cast<MemRefType>(type);
+    return buffer && !buffer.getLayout().isIdentity();
+  };
+  if (llvm::none_of(op->getOperandTypes(), isView))
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto type = dyn_cast<MemRefType>(operand.get().getType());
+    if (!type || !type.isStrided())
+      continue;
+    auto anywhere =
+        builder.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, type.getStridesAndOffset().first);
+    const MemRefType open = MemRefType::Builder(type).setLayout(anywhere);
+    operand.set(builder.createOrFold<memref::CastOp>(open, operand.get()));
+  }
 }
 
 class Outliner {
@@ -79,6 +100,8 @@ struct OutlineLoopsPass : impl::OutlineLoopsPassBase<OutlineLoopsPass> {
         if (structured ? !structured.hasPureBufferSemantics() || structured.getNumLoops() == 0
                        : !op->hasAttr(rowLoopAttr))
           return WalkResult::advance();
+        if (structured)
+          forgetOffsets(structured);
         outliner.outline(op);
         return WalkResult::skip();
       });

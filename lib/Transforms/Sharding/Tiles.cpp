@@ -9,6 +9,8 @@
 
 #include <mlir/Dialect/Arith/Utils/Utils.h>
 
+#include <map>
+
 using namespace mlir;
 
 namespace shardroute {
@@ -24,6 +26,8 @@ struct Arrival {
   HaloOp op;
   /// Each rank's interior tiles, and its edges.
   std::vector<std::array<std::vector<Tile>, 2>> tiles;
+  /// Where each of a rank's edges starts and ends in the op's result.
+  std::vector<Shape> edgeBounds;
 };
 
 struct Slot {
@@ -104,9 +108,14 @@ private:
   void findTiles(Arrival &arrival) {
     const runtime::Halo halo(reshardingOf(arrival.op, describeReshard(arrival.op)));
     arrival.tiles.assign(halo.from.ranks(), {});
-    for (auto [rank, tiles] : llvm::enumerate(arrival.tiles))
-      for (Tile &tile : halo.tiles(static_cast<int64_t>(rank)))
+    arrival.edgeBounds.assign(halo.from.ranks(), {0});
+    for (auto [rank, tiles, bounds] : llvm::enumerate(arrival.tiles, arrival.edgeBounds)) {
+      for (Tile &tile : halo.tiles(static_cast<int64_t>(rank))) {
+        if (!tile.isInterior)
+          bounds.push_back(bounds.back() + tile.reads.elements());
         tiles[!tile.isInterior].push_back(std::move(tile));
+      }
+    }
   }
 
   bool isTiledLikeFirst(const Arrival &arrival) const {
@@ -122,7 +131,7 @@ private:
   void joinInteriors(int64_t rank) {
     const size_t window = stencil.loops.size() - 1;
     const auto [anchor, anchorDim] = *stencil.anchorOf(op, stencil.loops[window]);
-    const Spans steps = local.operandLayout(anchor).part(rank).dims[anchorDim];
+    const Spans &steps = partsOf(anchor).ofRank[rank].dims[anchorDim];
     const std::vector<Tile> &interiors = arrivals.front().tiles[rank][0];
     for (size_t later = interiors.size(); later-- > 1;) {
       const std::vector<Span> &a = interiors[later - 1].steps, &b = interiors[later].steps;
@@ -130,8 +139,7 @@ private:
           localPosition(steps, b.back().start) - localPosition(steps, a.back().start);
       auto readsOn = [&](const Arrival &arrival) {
         const int64_t dim = *arrival.source.dimOf(stencil.loops[window]);
-        const Spans held =
-            local.operandLayout(arrival.source.inputs.front().first).part(rank).dims[dim];
+        const Spans &held = partsOf(arrival.source.inputs.front().first).ofRank[rank].dims[dim];
         auto startOf = [&](size_t tile) {
           return localPosition(held, arrival.tiles[rank][0][tile].reads.dims[dim].front().start);
         };
@@ -149,6 +157,22 @@ private:
         tiles.erase(tiles.begin() + static_cast<int64_t>(later));
       }
     }
+  }
+
+  /// Every slot asks these of every rank.
+  struct Parts {
+    Numbers extents;
+    std::vector<Part> ofRank;
+  };
+  const Parts &partsOf(unsigned operand) {
+    auto [entry, isNew] = parts.try_emplace(operand);
+    if (isNew) {
+      const Layout &layout = local.operandLayout(operand);
+      entry->second.extents = builder.extents(layout);
+      for (int64_t rank : llvm::seq(layout.ranks()))
+        entry->second.ofRank.push_back(layout.part(rank));
+    }
+    return entry->second;
   }
 
   /// A number that follows from a rank's tile, and is zero where the slot is empty.
@@ -178,14 +202,14 @@ private:
 
   /// The offsets and sizes of what a tile uses of an operand that is read as it is.
   std::pair<Numbers, Numbers> boxOf(OpOperand &operand, Slot slot) {
-    const Layout &layout = local.operandLayout(operand.getOperandNumber());
-    Numbers sizes = builder.extents(layout), offsets = repeated(sizes.size(), 0);
+    const Parts &held = partsOf(operand.getOperandNumber());
+    Numbers sizes = held.extents, offsets = repeated(sizes.size(), 0);
     for (auto [dim, position] : llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults())) {
       const std::optional<size_t> window = windowOf(position);
       if (!window)
         continue;
       offsets[dim] = ofTile(arrivals.front(), slot, [&](const Tile &tile, int64_t rank) {
-        return localPosition(layout.part(rank).dims[dim], tile.steps[*window].start);
+        return localPosition(held.ofRank[rank].dims[dim], tile.steps[*window].start);
       });
       sizes[dim] = ofTile(arrivals.front(), slot,
                           [&](const Tile &tile, int64_t) { return tile.steps[*window].size; });
@@ -195,16 +219,15 @@ private:
 
   /// All that an edge reads of a source.
   Value edgeOf(const Arrival &arrival, Slot slot) {
-    const OpFoldResult start = ofTile(arrival, slot, [&](const Tile &, int64_t rank) {
-      int64_t elements = 0;
-      for (const Tile &earlier : ArrayRef(arrival.tiles[rank][1]).take_front(slot.number))
-        elements += earlier.reads.elements();
-      return elements;
-    });
-    Value flat = slice(
-        arrival.op->getResult(0), {start},
-        {ofTile(arrival, slot, [](const Tile &tile, int64_t) { return tile.reads.elements(); })});
-    Numbers sizes = builder.extents(local.operandLayout(arrival.source.inputs.front().first));
+    auto startOf = [&](const Tile &, int64_t rank) {
+      return arrival.edgeBounds[rank][slot.number];
+    };
+    auto sizeOf = [&](const Tile &tile, int64_t rank) {
+      return arrival.edgeBounds[rank][slot.number + 1] - startOf(tile, rank);
+    };
+    const OpFoldResult start = ofTile(arrival, slot, startOf);
+    Value flat = slice(arrival.op->getResult(0), {start}, {ofTile(arrival, slot, sizeOf)});
+    Numbers sizes = partsOf(arrival.source.inputs.front().first).extents;
     if (sizes.size() == 1)
       return flat;
     for (auto [number, dim] : llvm::enumerate(arrival.source.dims))
@@ -224,8 +247,8 @@ private:
                    SmallVector<AffineMap> &maps) {
     Value tensor = slot.isEdge ? edgeOf(arrival, slot) : arrival.op->getOperand(0);
     for (const auto &[number, input] : arrival.source.inputs) {
-      const Layout &held = local.operandLayout(number);
-      Numbers sizes = builder.extents(held), offsets = repeated(sizes.size(), 0);
+      const Parts &held = partsOf(number);
+      Numbers sizes = held.extents, offsets = repeated(sizes.size(), 0);
       SmallVector<AffineExpr> positions(input.positions.getResults());
       for (auto [dim, all, own] : llvm::enumerate(arrival.source.dims, input.dims)) {
         if (!all.slides)
@@ -233,7 +256,7 @@ private:
         const int64_t skipped = own.first - all.first;
         offsets[dim] = ofTile(arrival, slot, [&](const Tile &tile, int64_t rank) {
           const int64_t start = tile.reads.dims[dim].front().start;
-          return skipped + (slot.isEdge ? 0 : localPosition(held.part(rank).dims[dim], start));
+          return skipped + (slot.isEdge ? 0 : localPosition(held.ofRank[rank].dims[dim], start));
         });
         sizes[dim] = ofTile(arrival, slot, [&](const Tile &tile, int64_t) {
           return extentOf(tile.reads.dims[dim]) - skipped - (all.last - own.last);
@@ -310,6 +333,7 @@ private:
   PartBuilder &builder;
   Grid &grid;
   SmallVector<Arrival, 1> arrivals;
+  std::map<unsigned, Parts> parts;
   /// Those along which ranks' tiles can differ.
   Shape axes;
   /// What each tile's result starts from, unless that is a slice of the whole result.

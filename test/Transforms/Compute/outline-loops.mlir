@@ -8,6 +8,8 @@
 // CHECK-NEXT: call @shardroute_loops_1(%arg1, %arg0)
 // CHECK-NEXT: call @shardroute_loops_2(%arg0)
 // CHECK-NEXT: call @shardroute_loops_3(%arg2, %arg0)
+// CHECK-LABEL: func @views(
+// CHECK-COUNT-2: call @shardroute_loops_4(
 // CHECK: func private @shardroute_loops_1(
 // CHECK-NEXT: linalg.copy
 // CHECK: func private @shardroute_loops_2(
@@ -15,11 +17,22 @@
 // CHECK-NEXT: linalg.fill
 // CHECK: func private @shardroute_loops_3(
 // CHECK-NEXT: linalg.fill ins(%arg0 : f32)
+// CHECK: func private @shardroute_loops_4({{.*}}offset: ?
+// CHECK-NEXT: linalg.copy
 func.func @main(%a: !b, %b: !b, %given: f32) {
   %one = arith.constant 1.0 : f32
   linalg.copy ins(%a : !b) outs(%b : !b)
   linalg.copy ins(%b : !b) outs(%a : !b)
   linalg.fill ins(%one : f32) outs(%a : !b)
   linalg.fill ins(%given : f32) outs(%a : !b)
+  return
+}
+
+// So do ops on views that differ only in where they start.
+!front = memref<7xf32, strided<[1], offset: 1>>
+!back = memref<7xf32, strided<[1], offset: 9>>
+func.func @views(%a: !b, %front: !front, %back: !back) {
+  linalg.copy ins(%a : !b) outs(%front : !front)
+  linalg.copy ins(%a : !b) outs(%back : !back)
   return
 }
