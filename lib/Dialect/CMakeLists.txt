@@ -23,6 +23,7 @@ add_compiler_library(ShardRouteDialect
   JaggedOp.cpp
   LoweredOps.cpp
   Ops.cpp
+  ParserTraps.cpp
   ProgramText.cpp
   Queries.cpp
   ReshardOp.cpp

@@ -1,5 +1,6 @@
 #include "shardroute/Dialect/ProgramText.h"
 
+#include "ParserTraps.h"
 #include "shardroute/Runtime/Errors.h"
 
 #include <llvm/ADT/ArrayRef.h>
@@ -23,43 +24,6 @@ constexpr int64_t maxNesting = 256;
 std::string tooLarge(const std::string &bytes) {
   return concat("the program has ", bytes, " bytes, but the limit is ", maxProgramBytes);
 }
-
-/// Cuts text into words, strings and punctuation, and leaves out comments.
-class Tokens {
-public:
-  explicit Tokens(StringRef text) : rest(text) {}
-
-  /// Empty at the end.
-  StringRef next() {
-    while ((rest = rest.ltrim()).starts_with("//"))
-      rest = rest.substr(rest.find_first_of("\r\n"));
-    const StringRef token = rest.take_front(nextLength());
-    rest = rest.drop_front(token.size());
-    return token;
-  }
-
-  bool continueWith(std::initializer_list<StringRef> wanted) const {
-    Tokens ahead = *this;
-    return llvm::all_of(wanted, [&](StringRef token) { return ahead.next() == token; });
-  }
-
-private:
-  size_t nextLength() const {
-    if (rest.starts_with("->") || rest.starts_with("<=") || rest.starts_with(">="))
-      return 2;
-    if (rest.starts_with('"')) {
-      size_t end = 1;
-      while (end < rest.size() && rest[end] != '"' && rest[end] != '\n')
-        end += rest[end] == '\\' ? 2 : 1;
-      return end + 1;
-    }
-    auto inWord = [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.' || c == '$'; };
-    const bool isName = rest.starts_with('#') || rest.starts_with('!');
-    return isName || (!rest.empty() && inWord(rest.front())) ? rest.find_if_not(inWord, 1) : 1;
-  }
-
-  StringRef rest;
-};
 
 /// Follows how deep a text nests. A bracket is a level, and so is each operator of an affine
 /// expression. An alias is as deep as what it stands for.
@@ -195,7 +159,8 @@ std::optional<TextFault> screenProgram(std::string_view text) {
     return std::nullopt;
   Tokens tokens(text);
   Nesting nesting;
-  StringRef transpose, tooDeep;
+  ParserTraps traps;
+  StringRef tooDeep;
   int64_t deepest = 0;
   for (StringRef token; !(token = tokens.next()).empty();) {
     if (std::optional<TextFault> fault = screenCharacter(text, token))
@@ -203,17 +168,8 @@ std::optional<TextFault> screenProgram(std::string_view text) {
     deepest = std::max(deepest, nesting.add(token, tokens));
     if (deepest > maxNesting && tooDeep.empty())
       tooDeep = token;
-    if (token.trim('"') == "linalg.transpose")
-      transpose = token;
-    if (token != "permutation" || transpose.empty())
-      continue;
-    // Its verifier takes the largest number in the list.
-    if (tokens.continueWith({"=", "[", "]"}) ||
-        tokens.continueWith({"=", "array", "<", "i64", ">"}))
-      return faultAt(text, transpose,
-                     "linalg.transpose permutes 0 dimensions, but needs at least 1; a tensor of "
-                     "rank 0 is its own transpose");
-    transpose = {};
+    if (std::optional<ParserTraps::Trap> trap = traps.add(token, tokens))
+      return faultAt(text, trap->op, std::move(trap->message));
   }
   if (tooDeep.empty())
     return std::nullopt;

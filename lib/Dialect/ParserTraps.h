@@ -1,0 +1,34 @@
+// Ops on which MLIR's parser, or the verifier that it runs, would crash.
+#pragma once
+
+#include "Tokens.h"
+
+#include <llvm/ADT/StringMap.h>
+
+#include <optional>
+#include <string>
+
+namespace shardroute {
+
+class ParserTraps {
+public:
+  struct Trap {
+    /// The op's name, within the text.
+    llvm::StringRef op;
+    std::string message;
+  };
+
+  /// Must see all tokens, in order.
+  std::optional<Trap> add(llvm::StringRef token, const Tokens &following);
+
+private:
+  /// Takes a type, and gives that of its elements.
+  llvm::StringRef takeType(Tokens &tokens) const;
+  std::optional<std::string> screenElementwise(Tokens tokens) const;
+
+  llvm::StringMap<llvm::StringRef> elementsOfAlias;
+  /// The last one whose permutation is still to come.
+  llvm::StringRef transpose;
+};
+
+} // namespace shardroute
