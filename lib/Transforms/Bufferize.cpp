@@ -1,4 +1,5 @@
 #include "Calls/Calls.h"
+#include "IndexingMaps.h"
 
 #include "shardroute/Runtime/KernelParams.h"
 
@@ -44,6 +45,16 @@ void chooseWholeTensor(arith::SelectOp select) {
   rewriter.replaceOpWithNewOp<scf::IfOp>(select, select.getCondition(),
                                          yielding(select.getTrueValue()),
                                          yielding(select.getFalseValue()));
+}
+
+/// Upstream copies an output into a new buffer only if the body reads it.
+void readPartlyWrittenOutputs(linalg::LinalgOp op) {
+  Operation *yield = op.getBlock()->getTerminator();
+  ImplicitLocOpBuilder builder(op.getLoc(), yield);
+  for (auto [init, yielded] : llvm::zip_equal(op.getDpsInitsMutable(), yield->getOpOperands()))
+    if (isPartlyWritten(op, init) && !op.payloadUsesValueFromOperand(&init))
+      yielded.set(arith::SelectOp::create(builder, arith::ConstantIntOp::create(builder, 1, 1),
+                                          yielded.get(), op.getMatchingBlockArgument(&init)));
 }
 
 /// The workspace has one place for an allocation in a loop, so a buffer that one iteration hands to
@@ -172,6 +183,7 @@ struct BufferizePass : impl::BufferizePassBase<BufferizePass> {
       return failure();
     expandSplatConstants(function);
     function.walk(chooseWholeTensor);
+    function.walk(readPartlyWrittenOutputs);
     // Placements describe tensors, and have served their purpose.
     function.removeResAttrsAttr();
     for (unsigned number : llvm::seq(function.getNumArguments())) {

@@ -11,11 +11,13 @@ add_compiler_library(ShardRouteTransforms
   EmptyTensors.cpp
   ExpandArithmetic.cpp
   HoistInvariants.cpp
+  IndexingMaps.cpp
   Invariance.cpp
   KeepCalleePlacements.cpp
   LowerIndexOps.cpp
   LowerToCalls.cpp
   LowerToLLVM.cpp
+  Misfits.cpp
   OverlapHalos.cpp
   Partition.cpp
   Pipelines.cpp

@@ -2,6 +2,8 @@
 
 #include "RefineShapes.h"
 
+#include "shardroute/Runtime/Errors.h"
+
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/Matchers.h>
 
@@ -114,15 +116,45 @@ Value reshape(PatternRewriter &rewriter, Location loc, Value tensor, RankedTenso
   return tensor;
 }
 
+/// The elements of a list that is put together from constants. Undefined ones are dynamic.
+std::optional<Shape> constantList(Value list) {
+  list = mostStatic(list);
+  Shape numbers;
+  if (DenseIntElementsAttr all; matchPattern(list, m_Constant(&all))) {
+    for (const APInt &number : all)
+      numbers.push_back(number.getSExtValue());
+    return numbers;
+  }
+  if (auto empty = list.getDefiningOp<tensor::EmptyOp>(); empty && empty.getType().hasStaticShape())
+    return Shape(empty.getType().getNumElements(), ShapedType::kDynamic);
+  if (auto insert = list.getDefiningOp<tensor::InsertOp>()) {
+    std::optional<Shape> rest = constantList(insert.getDest());
+    const std::optional<int64_t> place = getConstantIntValue(insert.getIndices().front());
+    const std::optional<int64_t> number = getConstantIntValue(insert.getScalar());
+    if (!rest || !place || !number || *place < 0 || *place >= std::ssize(*rest))
+      return std::nullopt;
+    (*rest)[*place] = *number;
+    return rest;
+  }
+  auto concat = list.getDefiningOp<tensor::ConcatOp>();
+  if (!concat)
+    return std::nullopt;
+  for (Value input : concat.getInputs()) {
+    const std::optional<Shape> piece = constantList(input);
+    if (!piece)
+      return std::nullopt;
+    llvm::append_range(numbers, *piece);
+  }
+  return numbers;
+}
+
 LogicalResult decomposeReshape(tensor::ReshapeOp op, PatternRewriter &rewriter) {
   Value source = mostStatic(op.getSource());
   const auto from = cast<RankedTensorType>(source.getType());
-  DenseIntElementsAttr extents;
-  if (!from.hasStaticShape() || !matchPattern(op.getShape(), m_Constant(&extents)))
+  const std::optional<Shape> extents = constantList(op.getShape());
+  if (!from.hasStaticShape() || !extents)
     return failure();
-  Shape shape;
-  for (const APInt &extent : extents)
-    shape.push_back(extent.getSExtValue());
+  const Shape &shape = *extents;
   const Result<int64_t> elements = countElements(shape);
   if (!elements.ok() || *elements != from.getNumElements() ||
       failed(verifyCompatibleShape(shape, op.getType().getShape())))
@@ -185,11 +217,12 @@ LogicalResult verifyDecomposed(Operation *op) {
   auto reshape = dyn_cast<tensor::ReshapeOp>(op);
   if (!reshape)
     return success();
-  DenseIntElementsAttr extents;
-  if (!matchPattern(reshape.getShape(), m_Constant(&extents)))
+  const std::optional<Shape> extents = constantList(reshape.getShape());
+  if (!extents || ShapedType::isDynamicShape(*extents))
     return op->emitOpError("has a shape that does not follow from the arguments' shapes, but must");
-  return op->emitOpError() << "has the shape " << extents << ", but needs one that fits "
-                           << reshape.getType() << " and holds the elements of "
+  return op->emitOpError() << "has the shape " << listToString(*extents)
+                           << ", but needs one that fits " << reshape.getType()
+                           << " and holds the elements of "
                            << mostStatic(reshape.getSource()).getType();
 }
 

@@ -38,7 +38,7 @@ LogicalResult replaceEmpty(PatternRewriter &rewriter, Operation *op) {
 }
 
 LogicalResult dropExtract(tensor::ExtractSliceOp op, PatternRewriter &rewriter) {
-  const SmallVector<OpFoldResult> sizes = op.getMixedSizes();
+  const SmallVector<OpFoldResult> sizes = keptSizes(op);
   return llvm::any_of(sizes, isZeroInteger) ? replaceWithUniform(rewriter, op, sizes) : failure();
 }
 

@@ -5,6 +5,7 @@
 
 #include "shardroute/Runtime/Errors.h"
 
+#include <mlir/Dialect/Arith/Utils/Utils.h>
 #include <mlir/Dialect/MemRef/Transforms/Transforms.h>
 #include <mlir/IR/Iterators.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
@@ -13,6 +14,8 @@ using namespace mlir;
 
 namespace shardroute {
 namespace {
+
+constexpr int foldBenefit = 1000, widenBenefit = foldBenefit + 1, holdBenefit = widenBenefit + 1;
 
 /// Gives a value a new type, while its users keep seeing the old one.
 void retype(RewriterBase &rewriter, Value value, Type type) {
@@ -87,11 +90,51 @@ struct RefineElementwise : OpTraitRewritePattern<OpTrait::Elementwise> {
   }
 };
 
+/// Keeps all other patterns from an op that is to be reported, unless its branch turns out dead.
+/// Its users wait too, since they could fold it away.
+class HoldMisfit : public RewritePattern {
+public:
+  explicit HoldMisfit(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), holdBenefit, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &) const override {
+    auto isMisfit = [](Operation *some) { return some && !verifyFit(some).ok(); };
+    auto comesFromMisfit = [&](Value value) { return isMisfit(mostStatic(value).getDefiningOp()); };
+    const bool holds =
+        isMisfit(op) || (hasHeld && llvm::any_of(op->getOperands(), comesFromMisfit));
+    hasHeld |= holds;
+    return success(holds);
+  }
+
+private:
+  mutable bool hasHeld = false;
+};
+
+/// A narrow counter could wrap and never end, and upstream counts its steps in its own width.
+LogicalResult widenCounter(scf::ForOp op, PatternRewriter &rewriter) {
+  Value counter = op.getInductionVar();
+  Type narrow = counter.getType(), wide = rewriter.getI64Type();
+  if (narrow.isIndex() || narrow == wide)
+    return failure();
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  rewriter.modifyOpInPlace(op, [&] {
+    for (OpOperand &number : op->getOpOperands().take_front(op.getNumControlOperands()))
+      number.set(
+          convertScalarToDtype(builder, op.getLoc(), number.get(), wide, op.getUnsignedCmp()));
+    op.setUnsignedCmp(false);
+    counter.setType(wide);
+  });
+  builder.setInsertionPointToStart(op.getBody());
+  auto narrowed = arith::TruncIOp::create(builder, narrow, counter);
+  rewriter.replaceAllUsesExcept(counter, narrowed, narrowed);
+  return success();
+}
+
 /// Folds in the driver's place. Upstream makes a constant of `xori %a, %a` and the like even if the
-/// shape is open, which nothing could then tell.
+/// shape is open, which nothing could then tell. It drops a reshape of rank 1 whatever its extent.
 struct FoldUnlessOpen : RewritePattern {
   explicit FoldUnlessOpen(MLIRContext *context)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1000, context) {}
+      : RewritePattern(MatchAnyOpTypeTag(), foldBenefit, context) {}
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
     if (op->hasTrait<OpTrait::Elementwise>() && !isa<arith::SelectOp>(op))
@@ -99,7 +142,7 @@ struct FoldUnlessOpen : RewritePattern {
           type && !type.hasStaticShape())
         return failure();
     SmallVector<Value> results;
-    if (failed(rewriter.tryFold(op, results)))
+    if (isa<tensor::ReshapeOp>(op) || failed(rewriter.tryFold(op, results)))
       return failure();
     if (results.empty())
       rewriter.modifyOpInPlace(op, [] {});
@@ -246,8 +289,8 @@ LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
   bool contradiction = false;
   RewritePatternSet patterns(context);
   patterns.add<RefineShapedOp>(context, contradiction);
-  patterns.add<FoldUnlessOpen, RefineElementwise, RefineFor, RefineIf>(context);
-  patterns.add(refineConcat);
+  patterns.add<HoldMisfit, FoldUnlessOpen, RefineElementwise, RefineFor, RefineIf>(context);
+  patterns.add(refineConcat).add(widenCounter, widenBenefit);
   populateDecompositionPatterns(patterns);
   populateEmptyTensorPatterns(patterns);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
@@ -259,7 +302,11 @@ LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
   (void)applyPatternsGreedily(
       function.getBody(), std::move(patterns),
       GreedyRewriteConfig().setUseTopDownTraversal(true).enableFolding(false));
-  if (contradiction)
+  auto reportMisfit = [](Operation *op) -> WalkResult {
+    const Status fit = verifyFit(op);
+    return fit.ok() ? success() : op->emitOpError(fit.message());
+  };
+  if (contradiction || function.walk<WalkOrder::PreOrder>(reportMisfit).wasInterrupted())
     return failure();
 
   for (OpOperand &result : returnOf(function)->getOpOperands())

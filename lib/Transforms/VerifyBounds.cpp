@@ -108,12 +108,27 @@ LogicalResult verifyPositions(Operation *op, const Ranges &ranges) {
   return success();
 }
 
+/// Requires the number to lie from `least` to `most`.
+LogicalResult verifyRange(Operation *op, StringRef what, const ConstantIntRanges &range,
+                          int64_t least, int64_t most) {
+  if (range.smin().sge(least) && range.smax().sle(most))
+    return success();
+  return op->emitOpError() << "may have a " << what << " from " << range.smin().getSExtValue()
+                           << " to " << range.smax().getSExtValue() << ", but needs one from "
+                           << least << " to " << most << "; bound it with arith.maxsi and minsi";
+}
+
 LogicalResult verifyBounds(func::FuncOp function) {
   Ranges ranges;
   auto check = [&](Operation *op) -> WalkResult {
     ranges.visit(op);
     if (isa<tensor::ExtractOp, tensor::InsertOp, tensor::ExtractSliceOp, tensor::InsertSliceOp>(op))
       return verifyPositions(op, ranges);
+    if (auto dim = dyn_cast<tensor::DimOp>(op))
+      return verifyRange(op, "dimension", ranges.of(dim.getIndex()), 0,
+                         cast<ShapedType>(dim.getSource().getType()).getRank() - 1);
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      return verifyRange(op, "step", ranges.of(loop.getStep()), 1, INT64_MAX);
     return WalkResult::advance();
   };
   return failure(failed(requireStaticTypes(function, "shard-specialize")) ||

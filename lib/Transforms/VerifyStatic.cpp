@@ -18,7 +18,9 @@ StringRef harmOf(OpOperand &use) {
   if (isa<scf::ForOp>(user))
     return steersControl(use) ? "a loop bound" : "";
   if (isa<scf::IfOp>(user))
-    return user->getParentOfType<linalg::LinalgOp>() ? "" : "a branch";
+    return user->getParentOfType<linalg::LinalgOp>() || user->getParentOfType<tensor::GenerateOp>()
+               ? ""
+               : "a branch";
   if (isa<arith::SelectOp>(user))
     return isa<ShapedType>(user->getResult(0).getType()) ? "a choice between tensors" : "";
   if (isa<tensor::ExtractOp>(user) || (isa<tensor::InsertOp>(user) && use.getOperandNumber() > 0))

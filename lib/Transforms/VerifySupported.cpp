@@ -55,6 +55,8 @@ LogicalResult verifyOp(Operation *op) {
   if (!isSupported(op))
     return op->emitError() << op->getName() << " is not supported; a program may use shard, arith, "
                            << "math, linalg's structured ops, scf.for, scf.if and most of tensor";
+  if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
+    return op->emitError() << op->getName() << " is not supported; convert and scale in two ops";
   if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
     if (auto mode = narrowing.getRoundingmode();
         mode && *mode != arith::RoundingMode::to_nearest_even)
@@ -80,7 +82,8 @@ LogicalResult verifyOp(Operation *op) {
   while (isa<scf::ForOp, scf::IfOp>(parent))
     parent = parent->getParentOp();
   bool makesTensor = llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
-  if (!isa<func::FuncOp>(parent) && (makesTensor || isa<ShardDialect>(op->getDialect())))
+  if (!isa<func::FuncOp>(parent) &&
+      (makesTensor || (isa<ShardDialect>(op->getDialect()) && !isa<ByRankOp>(op))))
     return op->emitError() << op->getName() << " works on tensors, but the body of "
                            << parent->getName() << " may only compute scalars";
   return success();

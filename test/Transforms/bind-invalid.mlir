@@ -66,7 +66,7 @@ func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<?xf32> {
 // -----
 
 func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<3xf32> {
-  // expected-error @+1 {{does not fit an operand that turns out to have type 'tensor<4xf32>'}}
+  // expected-error @+1 {{has the offset 2, size 3 and stride 1 in dimension 0, but that has extent 4}}
   %r = tensor.extract_slice %a[2] [3] [1] : tensor<?xf32> to tensor<3xf32>
   return %r : tensor<3xf32>
 }

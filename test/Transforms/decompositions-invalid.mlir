@@ -10,7 +10,7 @@ func.func @f(%a: tensor<6xf32>, %shape: tensor<2xi64>) -> tensor<2x3xf32> {
 
 func.func @f(%a: tensor<6xf32>) -> tensor<?x?xf32> {
   %shape = arith.constant dense<[2, 4]> : tensor<2xi64>
-  // expected-error @+1 {{has the shape dense<[2, 4]> : tensor<2xi64>, but needs one that fits 'tensor<?x?xf32>' and holds the elements of 'tensor<6xf32>'}}
+  // expected-error @+1 {{has the shape [2, 4], but needs one that fits 'tensor<?x?xf32>' and holds the elements of 'tensor<6xf32>'}}
   %r = tensor.reshape %a(%shape) : (tensor<6xf32>, tensor<2xi64>) -> tensor<?x?xf32>
   return %r : tensor<?x?xf32>
 }

@@ -37,3 +37,30 @@ func.func @counters(%t: tensor<4xf32>) {
   } : tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @counter_as_step() {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  scf.for %i = %c0 to %c2 step %c1 {
+    // expected-error @+1 {{may have a step from 0 to 1, but needs one from 1}}
+    scf.for %j = %c0 to %c2 step %i {
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @counter_as_dimension(%t: tensor<4xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  scf.for %i = %c0 to %c2 step %c1 {
+    // expected-error @+1 {{may have a dimension from 0 to 1, but needs one from 0 to 0}}
+    %n = tensor.dim %t, %i : tensor<4xf32>
+  }
+  return
+}

@@ -114,3 +114,11 @@ func.func @relayed(%t: tensor<5xf32>, %i: tensor<3xi32>) attributes {shard.per_r
       : tensor<5xf32>, tensor<2x3xi32>, tensor<5xf32>, tensor<3xi32> -> tensor<5xf32>
   return
 }
+
+// -----
+
+func.func @f(%a: tensor<2xf32>) {
+  // expected-error @+1 {{arith.scaling_truncf is not supported}}
+  %r = arith.scaling_truncf %a, %a : tensor<2xf32>, tensor<2xf32> to tensor<2xf16>
+  return
+}

@@ -17,7 +17,8 @@ def KeepCalleePlacementsPass : Shard_Pass<"keep-callee-placements"> {
   let summary = "Carries the placements that a function states over to its calls";
   let description = [{
     Puts a `shard.redistribute` on each operand and result of a call for which the callee states a
-    sharding without `sizes = ?`, so that inlining loses none.
+    sharding without `sizes = ?`, so that inlining loses none. Refuses a call from a function on
+    whole tensors to a per-rank one, and from a per-rank one to one that states shardings.
   }];
 }
 
@@ -27,9 +28,10 @@ def VerifySupportedPass : Shard_Pass<"verify-supported"> {
     Needs calls to have been inlined. Changes nothing.
 
     Accepts functions of one block on tensors of the dialect's element types, and in them: `shard`,
-    `arith` and `math`; `linalg`'s structured ops and `softmax`; `scf.for` and `scf.if`; and of `tensor`,
-    `cast`, `collapse_shape`, `concat`, `dim`, `empty`, `expand_shape`, `extract`, `extract_slice`,
-    `from_elements`, `generate`, `insert`, `insert_slice`, `pad`, `reshape` and `splat`.
+    `math`, and `arith` without its `scaling` ops; `linalg`'s structured ops and `softmax`;
+    `scf.for` and `scf.if`; and of `tensor`, `cast`, `collapse_shape`, `concat`, `dim`, `empty`,
+    `expand_shape`, `extract`, `extract_slice`, `from_elements`, `generate`, `insert`,
+    `insert_slice`, `pad`, `reshape` and `splat`.
   }];
 }
 
@@ -192,7 +194,8 @@ def VerifyBoundsPass : Shard_Pass<"verify-bounds"> {
   let summary = "Proves that `tensor` ops stay within their tensors";
   let description = [{
     Needs static types. Refuses an `extract`, an `insert` or a slice unless the intervals of the
-    constants and loop counters that it depends on keep it in bounds. Changes nothing.
+    constants and loop counters that it depends on keep it in bounds. Likewise the dimension of a
+    `tensor.dim`, and a loop's step, which must be positive. Changes nothing.
   }];
 }
 

@@ -1,5 +1,7 @@
 #include "Gradients/Pullback.h"
 
+#include "IndexingMaps.h"
+
 #include <mlir/Transforms/RegionUtils.h>
 
 using namespace mlir;
@@ -25,8 +27,9 @@ Pullback::Pullback(ImplicitLocOpBuilder &builder, SmallVector<Operation *> ops, 
     bool depends = false;
     auto structured = dyn_cast<linalg::LinalgOp>(op);
     for (OpOperand &operand : op->getOpOperands())
-      depends |=
-          wants(operand.get()) && (!structured || structured.payloadUsesValueFromOperand(&operand));
+      depends |= wants(operand.get()) &&
+                 (!structured || structured.payloadUsesValueFromOperand(&operand) ||
+                  isPartlyWritten(structured, operand));
     visitUsedValuesDefinedAbove(op->getRegions(),
                                 [&](OpOperand *use) { depends |= wants(use->get()); });
     if (depends)
