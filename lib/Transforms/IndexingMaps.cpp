@@ -42,7 +42,7 @@ std::optional<Interval> valuesOf(AffineExpr position, const Box &box) {
     return std::nullopt;
   if (position.getKind() == AffineExprKind::CeilDiv)
     return Interval{ceilDiv(left->least, by), ceilDiv(left->most, by)};
-  const Interval quotient{floorDiv(left->least, by), floorDiv(left->most, by)};
+  Interval quotient{floorDiv(left->least, by), floorDiv(left->most, by)};
   if (position.getKind() == AffineExprKind::FloorDiv)
     return quotient;
   return quotient.least == quotient.most ? Interval{mod(left->least, by), mod(left->most, by)}
