@@ -15,7 +15,7 @@ LogicalResult verifyDimensions(Operation *op, StringRef what, RankedTensorType t
 }
 
 /// Checks the index against its lengths or offsets, and gives the number of bags.
-FailureOr<int64_t> countBags(BagsOpInterface op) {
+FailureOr<int64_t> checkedBagCount(BagsOpInterface op) {
   const RankedTensorType index = op.getIndex().getType();
   const TypedValue<RankedTensorType> lengths = op.getLengths(), offsets = op.getOffsets();
   if (lengths && offsets)
@@ -41,7 +41,7 @@ FailureOr<int64_t> countBags(BagsOpInterface op) {
 /// The table's last dimension is that of its rows. `bags` may replace the index's own number.
 LogicalResult inferPooled(PoolingOpInterface op, Types &types,
                           std::optional<int64_t> bags = std::nullopt) {
-  const FailureOr<int64_t> count = countBags(op);
+  const FailureOr<int64_t> count = checkedBagCount(op);
   if (failed(count))
     return failure();
   const RankedTensorType table = op.getTable().getType();
@@ -81,7 +81,7 @@ LogicalResult inferRouted(Op op, Types &types) {
     return inferPooled(op, types);
   const AxisInfo axis = *resolveAxis(op, op.getAxis());
   const ArrayRef<int64_t> bags = *op.getBags();
-  const FailureOr<int64_t> count = countBags(op);
+  const FailureOr<int64_t> count = checkedBagCount(op);
   if (failed(count) || failed(verifyGroupTable(op, "bags", bags, axis, std::ssize(op.getRows()))) ||
       failed(verifyExtent(op, "the number of bags", *count,
                           op.getOffsets() ? axis.totalOf(bags) : axis.entryOf(bags))))
@@ -116,11 +116,12 @@ LogicalResult RoutedBagOp::inferTypes(Types &types) { return inferRouted(*this, 
 LogicalResult RoutedBagAddOp::inferTypes(Types &types) { return inferRouted(*this, types); }
 
 LogicalResult CheckBagsOp::inferTypes(Types &) {
-  return success(succeeded(countBags(*this)) && succeeded(verifyIsExtent(*this, getExtent())));
+  return success(succeeded(checkedBagCount(*this)) &&
+                 succeeded(verifyIsExtent(*this, getExtent())));
 }
 
 LogicalResult BagEntriesOp::inferTypes(Types &types) {
-  const FailureOr<int64_t> count = countBags(*this);
+  const FailureOr<int64_t> count = checkedBagCount(*this);
   if (failed(count) || failed(verifyIsExtent(*this, getExtent())))
     return failure();
   types.push_back(getPositions().getType().clone(getIndex().getType().getShape()));

@@ -145,7 +145,7 @@ Request makeRequest(Target target, const Source &source, std::span<const Argumen
   std::ostringstream lines;
   lines << "backend " << backendName(target, options) << "\n"
         << "strategy " << options.strategy << "\n"
-        << "accumulator " << toString(options.accumulator) << "\n"
+        << "accumulator " << nameOf(options.accumulator) << "\n"
         << describe("capacity factor", options.capacityFactor) << "\n"
         << describe("workspace limit", options.workspaceLimit) << "\n"
         << (options.noImplicitGather ? "no implicit gather" : "implicit gathers") << "\n"
@@ -187,7 +187,7 @@ Result<Binding> bind(std::vector<Request> requests, Target target, const Source 
 
 } // namespace
 
-const char *toString(Accumulator accumulator) {
+const char *nameOf(Accumulator accumulator) {
   return accumulator == Accumulator::F32 ? "f32" : "f64";
 }
 

@@ -36,7 +36,7 @@ struct Binding {
   }
 };
 
-const char *toString(Accumulator accumulator);
+const char *nameOf(Accumulator accumulator);
 /// As the `backend` option spells it.
 const char *backendName(Target target, const CompileOptions &options);
 

@@ -86,7 +86,7 @@ Status Compilation::partition(const Source &source, const Binding &binding) {
   }
   const CompileOptions &options = binding.options;
   const LowerIndexOpsPassOptions lower{.strategy = options.strategy,
-                                       .accumulator = toString(options.accumulator),
+                                       .accumulator = nameOf(options.accumulator),
                                        .explain = true,
                                        .backend = backendName(binding.target, options),
                                        .capacityFactor = options.capacityFactor.value_or(0),
@@ -114,7 +114,7 @@ Result<runtime::RankProgram> Compilation::specialize(const Source &source, const
     options.shapes.push_back(shapeOption(binding.localShape(argument, rank)));
   OwningOpRef<ModuleOp> module = spmd->clone();
   SHARDROUTE_TRY(session->run(*module, [&](OpPassManager &manager) {
-    buildSpecializePipeline(manager, options, toString(binding.options.accumulator),
+    buildSpecializePipeline(manager, options, nameOf(binding.options.accumulator),
                             binding.options.gradients == Gradients::Split);
   }));
 

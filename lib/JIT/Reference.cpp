@@ -20,8 +20,8 @@ Result<Executable> compileReference(const World &single, const Program &program,
     buildIntakePipeline(manager);
     manager.addPass(createBindPass(bind));
     if (options.gradients != Gradients::None)
-      manager.addPass(createVjpPass({toString(options.accumulator)}));
-    manager.addPass(createUnshardPass({toString(options.accumulator)}));
+      manager.addPass(createVjpPass({nameOf(options.accumulator)}));
+    manager.addPass(createUnshardPass({nameOf(options.accumulator)}));
     manager.addPass(createLowerToCallsPass());
     // One by one in f32, a long sum would be less accurate than the one that it is to judge.
     manager.addPass(createWidenSumsPass({"f64"}));

@@ -109,7 +109,7 @@ void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *para
 
 void shardroute_rt_move(CallContext *context, const MoveParams *params, const std::byte *input,
                         std::byte *output, std::byte *scratch) {
-  issue(context, toString(params->kind), [&](Rank &rank) {
+  issue(context, nameOf(params->kind), [&](Rank &rank) {
     const int64_t *fromBounds = tablesOf(params);
     move(rank, *params, fromBounds, fromBounds + rank.size() + 1, input, output, scratch);
   });

@@ -70,7 +70,7 @@ void describeEqualBlocks(std::span<Block> blocks, int64_t bytes) {
 /// An all-to-all whose block for this rank is in its place already.
 void exchangeWithOthers(Rank &rank, ElementType type, const std::byte *from, std::byte *to) {
   rank.sendBlocks()[rank.rank()] = rank.receiveBlocks()[rank.rank()] = {};
-  exchangeBlocks(rank, toString(CollectiveKind::AllToAll), type, from, to);
+  exchangeBlocks(rank, nameOf(CollectiveKind::AllToAll), type, from, to);
 }
 
 /// Reduces this rank's block into `output`, and returns its size in bytes.
@@ -90,7 +90,7 @@ int64_t reduceOwnBlock(Rank &rank, const char *name, const CombineParams &params
 
 } // namespace
 
-const char *toString(CollectiveKind kind) {
+const char *nameOf(CollectiveKind kind) {
   constexpr std::array names = {"all_to_all", "all_gather", "broadcast", "scatter", "gather"};
   return names[static_cast<size_t>(kind)];
 }
@@ -115,7 +115,7 @@ void move(Rank &rank, const MoveParams &params, const int64_t *fromBounds, const
   Pieces incoming(params.output, fromBounds, sameDim ? toBounds[rank.rank()] : 0);
   incoming.describe(rank.receiveBlocks());
   std::byte *packed = params.output.scratchBytes() ? scratch + params.packBytes() : output;
-  exchangeBlocks(rank, toString(params.kind), params.type, input, packed);
+  exchangeBlocks(rank, nameOf(params.kind), params.type, input, packed);
   if (params.output.scratchBytes())
     incoming.unpack(rank, packed, output);
 }

@@ -12,7 +12,7 @@ class Rank;
 
 /// The name under which a collective shows in messages and traces.
 enum class CollectiveKind : int64_t { AllToAll, AllGather, Broadcast, Scatter, Gather };
-const char *toString(CollectiveKind kind);
+const char *nameOf(CollectiveKind kind);
 
 /// A local tensor seen as [outer, extent, inner] around one dimension.
 struct Slab {
