@@ -51,6 +51,8 @@ target_include_directories(conformance-cuda-model PRIVATE ${backend}/..)
 target_link_libraries(conformance-cuda-model PRIVATE
   ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDAModel ThreadTransport)
 add_test(NAME conformance-cuda-model COMMAND conformance-cuda-model)
+# Under the sanitizers it is the longest test, so it starts first.
+set_tests_properties(conformance-cuda-model PROPERTIES COST 10)
 
 add_executable(cuda-model-faults-test
   NcclFaultsTest.cpp PlantedKernels.cu PtxFaultsTest.cpp RuntimeFaultsTest.cpp)
