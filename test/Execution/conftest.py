@@ -26,13 +26,18 @@ def pytest_configure(config):
         config.addinivalue_line("markers", marker)
 
 
+def strategies_for(test, backend):
+    if marker := test.get_closest_marker("each_strategy"):
+        return applicable(backend, marker.args or STRATEGIES)
+    if test.get_closest_marker("each_cheap_strategy"):
+        return ["padded"] if backend == "mpi" else applicable(backend, STRATEGIES)
+    return []
+
+
 def pytest_generate_tests(metafunc):
     """Gives `ranks` and `strategy` their values. Of several strategies, one sees every count."""
-    backend, names = metafunc.config.getoption("--backend"), []
-    if marker := metafunc.definition.get_closest_marker("each_strategy"):
-        names = applicable(backend, marker.args or STRATEGIES)
-    elif metafunc.definition.get_closest_marker("each_cheap_strategy"):
-        names = ["padded"] if backend == "mpi" else applicable(backend, STRATEGIES)
+    backend = metafunc.config.getoption("--backend")
+    names = strategies_for(metafunc.definition, backend)
 
     if "seed" in metafunc.fixturenames:
         seeds = metafunc.config.getoption("--seeds") or USUAL_SEEDS[backend]
@@ -54,8 +59,21 @@ def strategy():
     return "auto"
 
 
+def runs_unsharded(request):
+    """That run depends on no backend or strategy, and takes much of a test's time to compile."""
+    given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if "seed" in given:
+        return True
+    first_strategy = strategies_for(request.node, "threads")[:1]
+    return (
+        request.config.getoption("--backend") == "threads"
+        and given.get("ranks", 3) == 3
+        and (not first_strategy or given["strategy"] in first_strategy)
+    )
+
+
 @pytest.fixture
 def runner(request, tmp_path, strategy):
     option = request.config.getoption
-    tool = Path(option("--tool")).resolve()
-    return Runner(tool, option("--backend"), shlex.split(option("--mpirun")), tmp_path, strategy)
+    tool, launcher = Path(option("--tool")).resolve(), shlex.split(option("--mpirun"))
+    return Runner(tool, option("--backend"), launcher, tmp_path, strategy, runs_unsharded(request))

@@ -192,6 +192,7 @@ class Runner:
     mpirun: list
     folder: object
     strategy: str
+    runs_unsharded: bool = True
 
     def launch(self, ranks, *words):
         """Here and below, `ranks` may be a mesh."""
@@ -245,7 +246,9 @@ class Runner:
         return done
 
     def check(self, program, ranks, *flags):
-        """Compares a Program with numpy, and with the unsharded run."""
+        """Compares a Program with numpy, and with the unsharded run if there is to be one."""
+        if not self.runs_unsharded:
+            return self.expect(program, program.inputs, program.wanted, ranks, *flags)
         done = self.expect(program, program.inputs, program.wanted, ranks, "--check", *flags)
         assert "check passed" in done.stdout
         return done

@@ -86,7 +86,7 @@ def differences(model, shapes):
 def check_gradients(runner, model, shapes, ranks, *flags):
     arguments, cotangents, gradients = differences(model, tuple(shapes))
     program = model(*arguments)
-    got = run_vjp(runner, program, cotangents, ranks, "--check", *flags)
+    got = run_vjp(runner, program, cotangents, ranks, *["--check"] * runner.runs_unsharded, *flags)
     for number, (have, want) in enumerate(zip(got, [*program.wanted, *gradients], strict=True)):
         np.testing.assert_allclose(have, want, rtol=1e-6, atol=1e-6, err_msg=f"output {number}")
 
