@@ -6,24 +6,34 @@ if(NOT HAVE_LIBFUZZER OR SHARDROUTE_SANITIZERS)
   return()
 endif()
 
-# A fuzzer compiles the sources that it aims at once more, instrumented. The linker then leaves
-# their twins in the libraries. Its test only replays the corpus.
-function(add_fuzzer name harness)
-  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE sources)
-  add_executable(fuzz-${name} ${harness} ${sources})
+# fuzz-NAME compiles the library sources that it aims at once more, instrumented, and the linker then
+# leaves their twins in the libraries. That is slow, so it is only built on demand. The test replays
+# the corpus through replay-NAME, which has the libraries as they are.
+function(add_fuzzer name)
+  cmake_parse_arguments(arg "" "" "SOURCES;AIMS_AT" ${ARGN})
+  list(TRANSFORM arg_AIMS_AT PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+  add_executable(replay-${name} ${arg_SOURCES})
+  target_link_options(replay-${name} PRIVATE -fsanitize=fuzzer)
+  file(GLOB corpus CONFIGURE_DEPENDS corpus/${name}/*)
+  add_test(NAME fuzz-${name} COMMAND replay-${name} ${corpus})
+
+  add_executable(fuzz-${name} EXCLUDE_FROM_ALL ${arg_SOURCES} ${arg_AIMS_AT})
   set(sanitizers ${CMAKE_REQUIRED_FLAGS} -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_compile_options(fuzz-${name} PRIVATE ${sanitizers} -O1 -gline-tables-only)
   target_link_options(fuzz-${name} PRIVATE ${sanitizers})
-  target_link_libraries(fuzz-${name} PRIVATE ShardRouteDialect)
-  add_test(NAME fuzz-${name} COMMAND fuzz-${name} -runs=0 ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+  foreach(target replay-${name} fuzz-${name})
+    target_include_directories(${target} PRIVATE ${tools}/Common ${tools}/shard-run)
+    target_link_libraries(${target} PRIVATE ShardRouteDialect)
+  endforeach()
 endfunction()
 
-add_fuzzer(npy NpyFuzzer.cpp lib/Runtime/Part.cpp lib/Runtime/Shape.cpp
-  tools/Common/File.cpp tools/shard-run/NpyHeader.cpp tools/shard-run/NpyReader.cpp)
-target_include_directories(fuzz-npy PRIVATE
-  ${PROJECT_SOURCE_DIR}/tools/Common ${PROJECT_SOURCE_DIR}/tools/shard-run)
+set(tools ${PROJECT_SOURCE_DIR}/tools)
+add_fuzzer(npy
+  SOURCES NpyFuzzer.cpp
+    ${tools}/Common/File.cpp ${tools}/shard-run/NpyHeader.cpp ${tools}/shard-run/NpyReader.cpp
+  AIMS_AT Runtime/Part.cpp Runtime/Shape.cpp)
 
-add_fuzzer(placement PlacementFuzzer.cpp
-  lib/Dialect/Attributes.cpp lib/Dialect/Checks.cpp lib/Dialect/FunctionAttributes.cpp
-  lib/Dialect/Queries.cpp lib/Dialect/TensorOps.cpp
-  lib/Runtime/Layout.cpp lib/Runtime/Part.cpp lib/Runtime/Shape.cpp lib/Runtime/Sharding.cpp)
+add_fuzzer(placement SOURCES PlacementFuzzer.cpp AIMS_AT
+  Dialect/Attributes.cpp Dialect/Checks.cpp Dialect/FunctionAttributes.cpp Dialect/Queries.cpp
+  Dialect/TensorOps.cpp Runtime/Layout.cpp Runtime/Part.cpp Runtime/Shape.cpp Runtime/Sharding.cpp)
+use_precompiled_headers(CompilerHeaders replay-placement)
