@@ -17,4 +17,5 @@ add_install_test(cmake)
 # reuse.py reads what Ninja and CMake have recorded of this build.
 if(SHARDROUTE_PYTHON_PACKAGE AND CMAKE_EXPORT_COMPILE_COMMANDS AND CMAKE_GENERATOR STREQUAL Ninja)
   add_install_test(pip)
+  set_tests_properties(install-pip PROPERTIES COST 90)
 endif()
