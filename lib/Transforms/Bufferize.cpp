@@ -34,6 +34,14 @@ Value underlyingBuffer(Value buffer) {
   return taken == underlyingBuffer(branch.elseYield().getOperand(number)) ? taken : buffer;
 }
 
+/// A slice that was computed in its place is still inserted there, through a second view.
+bool isSameBuffer(Value a, Value b) {
+  auto first = a.getDefiningOp<memref::SubViewOp>(), second = b.getDefiningOp<memref::SubViewOp>();
+  return a == b || (first && second &&
+                    OperationEquivalence::isEquivalentTo(first, second,
+                                                         OperationEquivalence::IgnoreLocations));
+}
+
 /// A choice by one condition needs no loop over the elements, which a GPU's host could not run.
 void chooseWholeTensor(arith::SelectOp select) {
   if (!isa<TensorType>(select.getType()) || isa<TensorType>(select.getCondition().getType()))
@@ -139,7 +147,7 @@ void useRuntimeForMemory(func::FuncOp function) {
   };
   function.walk([&](memref::CopyOp copy) {
     Value from = underlyingBuffer(copy.getSource()), to = underlyingBuffer(copy.getTarget());
-    if (from == to)
+    if (isSameBuffer(from, to))
       return rewriter.eraseOp(copy);
     if (isPlainBuffer(from.getType()) && isPlainBuffer(to.getType()))
       return replace(copy, "copy", {from, to},

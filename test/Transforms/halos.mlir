@@ -1,6 +1,7 @@
 // RUN: shard-opt %s --shard-spmd-pipeline | FileCheck %s --implicit-check-not=tensor.pad --implicit-check-not='on @m'
 // RUN: shard-opt %s --shard-spmd-pipeline --shard-specialize=rank=1 --shard-lower-to-calls --shard-fuse \
-// RUN:   --shard-reuse-tensors --shard-overlap-halos --shard-bufferize | FileCheck %s --check-prefix RANK
+// RUN:   --shard-reuse-tensors --shard-overlap-halos --shard-bufferize \
+// RUN:   | FileCheck %s --check-prefix RANK --implicit-check-not=linalg.copy
 // RUN: shard-opt %s --shard-spmd-pipeline=vjp | FileCheck %s --check-prefix VJP --implicit-check-not=shard.halo
 
 shard.mesh @m [x = 3]
