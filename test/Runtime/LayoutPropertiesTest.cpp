@@ -254,7 +254,8 @@ TEST(LayoutProperties, AHaloBringsEachEdgeWhatItReads) {
       players[rank].result.assign(halo.edgeElements(rank), unwritten);
       Values covered;
       for (const Tile &tile : halo.tiles(rank)) {
-        const Values reads = placesOf(tile.reads, shape);
+        const Values reads = placesOf(halo.reads(rank, tile), shape);
+        EXPECT_EQ(tile.elementsRead, std::ssize(reads));
         if (tile.isInterior)
           EXPECT_TRUE(std::ranges::includes(input, reads));
         else

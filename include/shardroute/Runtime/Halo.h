@@ -10,8 +10,8 @@ namespace shardroute::runtime {
 struct Tile {
   /// One for each window.
   std::vector<Span> steps;
-  /// A single span along each window, which may pass the tensor's ends.
-  Part reads;
+  /// Those of `Halo::reads`, which is too slow to ask for every tile of thousands of ranks.
+  int64_t elementsRead;
   /// The rank holds all that it reads. Other tiles are edges.
   bool isInterior;
 };
@@ -23,6 +23,8 @@ public:
 
   /// They cover the rank's steps once.
   std::vector<Tile> tiles(int64_t rank) const;
+  /// A single span along each window, which may pass the tensor's ends.
+  Part reads(int64_t rank, const Tile &tile) const;
   /// The elements of the tensor that the rank's steps read.
   Part reach(int64_t rank) const;
   /// Those of what all of its edges read, one edge after another.
@@ -31,8 +33,7 @@ public:
   const Layout from, to;
 
 private:
-  void addTiles(std::vector<Tile> &tiles, const Tile &partial, const Part &steps,
-                const Part &held) const;
+  void addTiles(std::vector<Tile> &tiles, Tile partial, const Part &steps, const Part &held) const;
 
   std::vector<Window> windows;
   bool hasInterior;

@@ -53,25 +53,35 @@ Halo::Halo(const Resharding &resharding)
 
 std::vector<Tile> Halo::tiles(int64_t rank) const {
   const Part steps = to.part(rank);
+  Shape across = steps.shape();
+  for (const Window &window : windows)
+    across[window.dim] = 1;
   std::vector<Tile> tiles;
-  addTiles(tiles, {{}, steps, hasInterior}, steps, from.part(rank));
+  addTiles(tiles, {{}, product(across), hasInterior}, steps, from.part(rank));
   return tiles;
 }
 
+Part Halo::reads(int64_t rank, const Tile &tile) const {
+  Part part = to.part(rank);
+  for (size_t number = 0; number < windows.size(); ++number)
+    part.dims[windows[number].dim] = {windows[number].reads(tile.steps[number])};
+  return part;
+}
+
 // An edge along one window is not cut again along the later ones, so it includes the corners.
-void Halo::addTiles(std::vector<Tile> &tiles, const Tile &partial, const Part &steps,
+void Halo::addTiles(std::vector<Tile> &tiles, Tile partial, const Part &steps,
                     const Part &held) const {
   if (partial.steps.size() == windows.size())
-    return tiles.push_back(partial);
+    return tiles.push_back(std::move(partial));
   const Window &window = windows[partial.steps.size()];
   auto goOn = [&](Span span, bool isInterior) {
     if (span.size == 0)
       return;
-    Tile tile = partial;
+    Tile tile{{}, partial.elementsRead * window.reads(span).size, isInterior};
+    tile.steps.reserve(windows.size());
+    tile.steps = partial.steps;
     tile.steps.push_back(span);
-    tile.reads.dims[window.dim] = {window.reads(span)};
-    tile.isInterior = isInterior;
-    addTiles(tiles, tile, steps, held);
+    addTiles(tiles, std::move(tile), steps, held);
   };
   for (Span span : steps.dims[window.dim]) {
     const Span inner =
@@ -101,7 +111,7 @@ Part Halo::reach(int64_t rank) const {
 int64_t Halo::edgeElements(int64_t rank) const {
   int64_t elements = 0;
   for (const Tile &tile : tiles(rank))
-    elements += tile.isInterior ? 0 : tile.reads.elements();
+    elements += tile.isInterior ? 0 : tile.elementsRead;
   return elements;
 }
 
@@ -115,12 +125,12 @@ ReshardPlan planHalo(const Resharding &resharding, int64_t rank) {
   std::vector<Stager::Target> edges;
   int64_t elements = 0;
   bool passesAnEnd = false;
-  for (Tile &tile : halo.tiles(rank)) {
+  for (const Tile &tile : halo.tiles(rank)) {
     if (tile.isInterior)
       continue;
-    passesAnEnd |= intersect(tile.reads, reach).elements() < tile.reads.elements();
-    edges.push_back({std::move(tile.reads), elements * width});
-    elements += edges.back().part.elements();
+    edges.push_back({halo.reads(rank, tile), elements * width});
+    passesAnEnd |= intersect(edges.back().part, reach).elements() < tile.elementsRead;
+    elements += tile.elementsRead;
     stager.keep(input, edges.back());
   }
   if (passesAnEnd)

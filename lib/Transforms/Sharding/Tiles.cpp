@@ -28,6 +28,14 @@ struct Arrival {
   std::vector<std::array<std::vector<Tile>, 2>> tiles;
   /// Where each of a rank's edges starts and ends in the op's result.
   std::vector<Shape> edgeBounds;
+  std::vector<runtime::Window> windows;
+
+  /// What a tile reads along a dimension that slides.
+  Span reads(const Tile &tile, size_t dim) const {
+    const auto window =
+        std::ranges::find(windows, static_cast<int64_t>(dim), &runtime::Window::dim);
+    return window->reads(tile.steps[window - windows.begin()]);
+  }
 };
 
 struct Slot {
@@ -106,13 +114,15 @@ private:
   }
 
   void findTiles(Arrival &arrival) {
-    const runtime::Halo halo(reshardingOf(arrival.op, describeReshard(arrival.op)));
+    const runtime::Resharding resharding = reshardingOf(arrival.op, describeReshard(arrival.op));
+    const runtime::Halo halo(resharding);
+    arrival.windows = resharding.windows;
     arrival.tiles.assign(halo.from.ranks(), {});
     arrival.edgeBounds.assign(halo.from.ranks(), {0});
     for (auto [rank, tiles, bounds] : llvm::enumerate(arrival.tiles, arrival.edgeBounds)) {
       for (Tile &tile : halo.tiles(static_cast<int64_t>(rank))) {
         if (!tile.isInterior)
-          bounds.push_back(bounds.back() + tile.reads.elements());
+          bounds.push_back(bounds.back() + tile.elementsRead);
         tiles[!tile.isInterior].push_back(std::move(tile));
       }
     }
@@ -141,7 +151,7 @@ private:
         const int64_t dim = *arrival.source.dimOf(stencil.loops[window]);
         const Spans &held = partsOf(arrival.source.inputs.front().first).ofRank[rank].dims[dim];
         auto startOf = [&](size_t tile) {
-          return localPosition(held, arrival.tiles[rank][0][tile].reads.dims[dim].front().start);
+          return localPosition(held, arrival.reads(arrival.tiles[rank][0][tile], dim).start);
         };
         return startOf(later) - startOf(later - 1) == distance * arrival.source.dims[dim].stride;
       };
@@ -150,10 +160,7 @@ private:
         continue;
       for (Arrival &arrival : arrivals) {
         std::vector<Tile> &tiles = arrival.tiles[rank][0];
-        const int64_t dim = *arrival.source.dimOf(stencil.loops[window]);
         tiles[later - 1].steps.back().size = distance + tiles[later].steps.back().size;
-        tiles[later - 1].reads.dims[dim].front().size =
-            distance * arrival.source.dims[dim].stride + tiles[later].reads.dims[dim].front().size;
         tiles.erase(tiles.begin() + static_cast<int64_t>(later));
       }
     }
@@ -233,7 +240,7 @@ private:
     for (auto [number, dim] : llvm::enumerate(arrival.source.dims))
       if (dim.slides)
         sizes[number] = ofTile(arrival, slot, [&](const Tile &tile, int64_t) {
-          return extentOf(tile.reads.dims[number]);
+          return arrival.reads(tile, number).size;
         });
     const auto flatType = cast<RankedTensorType>(flat.getType());
     const RankedTensorType type = flatType.clone(decomposeMixedValues(sizes).first);
@@ -255,11 +262,11 @@ private:
           continue;
         const int64_t skipped = own.first - all.first;
         offsets[dim] = ofTile(arrival, slot, [&](const Tile &tile, int64_t rank) {
-          const int64_t start = tile.reads.dims[dim].front().start;
+          const int64_t start = arrival.reads(tile, dim).start;
           return skipped + (slot.isEdge ? 0 : localPosition(held.ofRank[rank].dims[dim], start));
         });
         sizes[dim] = ofTile(arrival, slot, [&](const Tile &tile, int64_t) {
-          return extentOf(tile.reads.dims[dim]) - skipped - (all.last - own.last);
+          return arrival.reads(tile, dim).size - skipped - (all.last - own.last);
         });
         positions[dim] = positions[dim] - own.first;
       }
