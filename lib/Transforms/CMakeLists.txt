@@ -46,6 +46,7 @@ add_compiler_library(ShardRouteTransforms
   Calls/RouteCalls.cpp
   Compute/CallProducts.cpp
   Compute/CallVectorMath.cpp
+  Compute/CounterTests.cpp
   Compute/Fuse.cpp
   Compute/FusionPlan.cpp
   Compute/Lanes.cpp

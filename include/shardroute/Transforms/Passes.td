@@ -245,6 +245,7 @@ def FusePass : Shard_Pass<"fuse"> {
     Needs static types. Fills, broadcasts and transposes are fused into every structured op that reads
     them. Elementwise ops, and reductions of up to 9 terms, are fused if one loop nest of the same
     block does all the reading, also through slices and reshapes, and no element is computed twice.
+    A select on a loop counter's bound is dropped where all steps keep the bound.
 
     Leaves `linalg.generic` and `linalg.fill` as the only structured ops, none of them empty.
   }];
@@ -324,7 +325,7 @@ def OutlineLoopsPass : Shard_Pass<"outline-loops", ["::mlir::LLVM::LLVMDialect"]
   let description = [{
     Needs planned functions. Equal ops share a function, so a layer that repeats is compiled once,
     and LLVM never sees a function whose loops grow with the program. Where a view starts is an
-    argument, so the tiles of a convolution share code too.
+    argument, so the tiles of a convolution share code too. A buffer that is read twice is passed once.
 
     Leaves calls of internal functions.
   }];

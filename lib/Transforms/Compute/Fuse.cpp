@@ -1,3 +1,4 @@
+#include "Compute/CounterTests.h"
 #include "Compute/FusionPlan.h"
 #include "Compute/Pointwise.h"
 #include "Compute/Structured.h"
@@ -137,12 +138,19 @@ private:
       if (auto loop = dyn_cast<AffineDimExpr>(expression))
         extent = extents[loop.getPosition()];
     if (type.getShape() != ArrayRef(covered))
-      tensor = tensor::ExtractSliceOp::create(before, type.clone(covered), tensor, ValueRange(),
-                                              ValueRange(), ValueRange(), Shape(covered.size(), 0),
-                                              covered, Shape(covered.size(), 1));
+      tensor = frontOf(tensor, type.clone(covered));
     inputs.push_back(tensor);
     maps.push_back(position);
     return body->insertArgument(inputs.size() - 1, type.getElementType(), tensor.getLoc());
+  }
+
+  Value frontOf(Value tensor, RankedTensorType type) {
+    Value &front = fronts[{tensor, type}];
+    if (!front)
+      front = tensor::ExtractSliceOp::create(before, type, tensor, ValueRange(), ValueRange(),
+                                             ValueRange(), Shape(type.getRank(), 0),
+                                             type.getShape(), Shape(type.getRank(), 1));
+    return front;
   }
 
   /// Linalg takes each loop's extent from an operand, and the one that had it may be inlined.
@@ -164,6 +172,7 @@ private:
   SmallVector<Value> inputs;
   SmallVector<AffineMap> maps;
   DenseMap<std::pair<Value, AffineMap>, Value> elements;
+  DenseMap<std::pair<Value, Type>, Value> fronts;
 };
 
 LogicalResult fuse(func::FuncOp function) {
@@ -182,6 +191,7 @@ LogicalResult fuse(func::FuncOp function) {
     else
       NestBuilder(root, plan).replaceRoot();
   }
+  function.walk(bypassSelectsThatAlwaysHold);
   eraseDeadOps(function);
   return success();
 }

@@ -28,6 +28,7 @@ void forgetOffsets(linalg::LinalgOp op) {
   if (llvm::none_of(op->getOperandTypes(), isView))
     return;
   ImplicitLocOpBuilder builder(op.getLoc(), op);
+  DenseMap<Value, Value> opened;
   for (OpOperand &operand : op->getOpOperands()) {
     auto type = dyn_cast<MemRefType>(operand.get().getType());
     if (!type || !type.isStrided())
@@ -35,8 +36,23 @@ void forgetOffsets(linalg::LinalgOp op) {
     auto anywhere =
         builder.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, type.getStridesAndOffset().first);
     const MemRefType open = MemRefType::Builder(type).setLayout(anywhere);
-    operand.set(builder.createOrFold<memref::CastOp>(open, operand.get()));
+    Value &view = opened[operand.get()];
+    if (!view)
+      view = builder.createOrFold<memref::CastOp>(open, operand.get());
+    operand.set(view);
   }
+}
+
+/// For each of `inputsOf(op)`, the first that shares an argument with it. The taps of a window read
+/// one buffer. All else is passed by position, so that ops are equal whichever buffers they write.
+SmallVector<size_t> firstMentions(Operation *op) {
+  auto firsts = llvm::to_vector(llvm::seq(inputsOf(op).size()));
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
+    const SmallVector<Value> read = structured.getDpsInputs();
+    for (auto [first, input] : llvm::zip(firsts, read))
+      first = llvm::find(read, input) - read.begin();
+  }
+  return firsts;
 }
 
 class Outliner {
@@ -44,9 +60,10 @@ public:
   explicit Outliner(ModuleOp module) : symbols(module) {}
 
   void outline(Operation *op) {
-    // Operands are passed by position, so that ops are equal whichever buffers they share.
-    SmallVector<Value> arguments =
-        llvm::filter_to_vector(inputsOf(op), std::not_fn(isScalarConstant));
+    SmallVector<Value> arguments;
+    for (auto [number, input, first] : llvm::enumerate(inputsOf(op), firstMentions(op)))
+      if (first == number && !isScalarConstant(input))
+        arguments.push_back(input);
     OwningOpRef<func::FuncOp> function = functionFor(op, arguments);
     std::string text;
     llvm::raw_string_ostream stream(text);
@@ -75,9 +92,11 @@ private:
     SmallVector<Value> inputs = inputsOf(op);
     auto *next = function.args_begin();
     IRMapping values;
-    for (Value &input : inputs) {
-      Value inside = isScalarConstant(input) ? builder.clone(*input.getDefiningOp())->getResult(0)
-                                             : Value(*next++);
+    for (auto [number, input, first] : llvm::enumerate(inputs, firstMentions(op))) {
+      Value inside = inputs[first];
+      if (first == number)
+        inside = isScalarConstant(input) ? builder.clone(*input.getDefiningOp())->getResult(0)
+                                         : Value(*next++);
       values.map(std::exchange(input, inside), inside);
     }
     builder.clone(*op, values)->setOperands(ArrayRef(inputs).take_front(op->getNumOperands()));

@@ -20,8 +20,8 @@ public:
   NestEmitter(linalg::LinalgOp op, const LoopNest &nest)
       : op(op), nest(nest), vectorLoop(nest.loops[nest.vectorLoop]), builder(op.getLoc(), op) {
     for (Value operand : op->getOperands())
-      if (auto &buffer = buffers.emplace_back(); isa<MemRefType>(operand.getType()))
-        buffer.emplace(builder, operand);
+      if (isa<MemRefType>(operand.getType()))
+        buffers.try_emplace(operand, builder, operand);
   }
 
   void emit() {
@@ -79,9 +79,10 @@ private:
 
   Value load(const Piece &piece, OpOperand &operand) {
     unsigned stream = operand.getOperandNumber();
-    if (!buffers[stream])
+    if (!buffers.contains(operand.get()))
       return operand.get();
-    return buffers[stream]->load(piece.offsets[stream], vectorLoop.strides[stream], lanesOf(piece));
+    return buffers.at(operand.get())
+        .load(piece.offsets[stream], vectorLoop.strides[stream], lanesOf(piece));
   }
 
   Value identity(unsigned output, int64_t lanes) {
@@ -124,7 +125,8 @@ private:
       if (nest.hasSubtotals)
         value = combine(number, asVector(builder, load(piece, output), lanes), value);
       unsigned stream = output.getOperandNumber();
-      buffers[stream]->store(value, piece.offsets[stream], vectorLoop.strides[stream], lanes);
+      buffers.at(output.get())
+          .store(value, piece.offsets[stream], vectorLoop.strides[stream], lanes);
     }
   }
 
@@ -186,7 +188,7 @@ private:
   const LoopNest::Loop &vectorLoop;
   ImplicitLocOpBuilder builder;
   /// For each operand that is not a scalar.
-  SmallVector<std::optional<FlatBuffer>> buffers;
+  DenseMap<Value, FlatBuffer> buffers;
 };
 
 struct VectorizePass : impl::VectorizePassBase<VectorizePass> {
