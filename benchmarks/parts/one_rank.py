@@ -8,8 +8,8 @@ from processes import output_of
 from settings import Settings
 from wide_programs import RANKS, WideProgram, all_programs
 
-# One with neighbours on both sides along every axis.
-RANK = 1365
+# One at the ends of the tensors, and one with neighbours on both sides along every axis.
+SAMPLED_RANKS = (0, 1365)
 
 
 def milliseconds(settings: Settings, program: WideProgram, target: str) -> str:
@@ -20,10 +20,13 @@ def milliseconds(settings: Settings, program: WideProgram, target: str) -> str:
     with TemporaryDirectory() as folder:
         source = Path(folder, "p.mlir")
         source.write_text(program.text)
-        command = [str(settings.tool.with_name("compile-one-rank")), target, str(RANKS), str(RANK)]
-        command += [program.strategy, "vjp" if program.gradients else "no-vjp", str(source)]
-        times = [float(output_of([*command, *program.shapes])) for _ in range(settings.rounds)]
-    return f"{min(times):,.0f}"
+        tool = str(settings.tool.with_name("compile-one-rank"))
+        options = [program.strategy, "vjp" if program.gradients else "no-vjp", str(source)]
+        times = []
+        for rank in SAMPLED_RANKS:
+            command = [tool, target, str(RANKS), str(rank), *options, *program.shapes]
+            times.append(min(float(output_of(command)) for _ in range(settings.rounds)))
+    return " / ".join(f"{time:,.0f}" for time in times)
 
 
 def run(settings: Settings) -> None:
