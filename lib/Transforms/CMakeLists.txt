@@ -30,6 +30,7 @@ add_compiler_library(ShardRouteTransforms
   ShareRoutes.cpp
   Specialize.cpp
   SplitBackward.cpp
+  StaticSlices.cpp
   Support.cpp
   Unshard.cpp
   UnshardBags.cpp
