@@ -159,6 +159,17 @@ LogicalResult callLibm(ModuleOp module) {
   return applyPartialConversion(module, target, std::move(patterns));
 }
 
+bool hasBrainFloats(ModuleOp module) {
+  AttrTypeWalker walker;
+  walker.addWalk([](BFloat16Type) { return WalkResult::interrupt(); });
+  auto mentions = [&](Type type) { return walker.walk(type).wasInterrupted(); };
+  auto find = [&](Operation *op) -> WalkResult {
+    return failure(llvm::any_of(op->getOperandTypes(), mentions) ||
+                   llvm::any_of(op->getResultTypes(), mentions));
+  };
+  return module.walk(find).wasInterrupted();
+}
+
 /// LLVM would call helpers for bf16 that the C runtime may not have.
 OpPassManager brainFloatEmulation() {
   OpPassManager steps(ModuleOp::getOperationName());
@@ -200,9 +211,10 @@ void holdBrainFloatsAsIntegers(ModuleOp module) {
                                         /*replaceTypes=*/true);
 }
 
-OpPassManager upstreamConversions() {
+OpPassManager upstreamConversions(bool withLinalg) {
   OpPassManager steps(ModuleOp::getOperationName());
-  steps.addPass(createConvertLinalgToLoopsPass());
+  if (withLinalg)
+    steps.addPass(createConvertLinalgToLoopsPass());
   steps.addPass(memref::createExpandStridedMetadataPass());
   steps.addPass(createLowerAffinePass());
   steps.addPass(createSCFToControlFlowPass());
@@ -215,7 +227,7 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
     registry.insert<vector::VectorDialect>();
-    upstreamConversions().getDependentDialects(registry);
+    upstreamConversions(/*withLinalg=*/true).getDependentDialects(registry);
   }
 
   void runOnOperation() override {
@@ -230,13 +242,18 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
     module->removeAttr(attr::groups);
     module->removeAttr(attr::reshards);
     expandArithmetic(module);
-    OpPassManager emulation = brainFloatEmulation(), steps = upstreamConversions();
-    if (failed(callLibm(module)) || failed(runPipeline(emulation, module)))
+    // A pass with nothing to do still visits and verifies every op of every loop.
+    const bool withBrainFloats = hasBrainFloats(module);
+    auto found = [](linalg::LinalgOp) { return WalkResult::interrupt(); };
+    OpPassManager emulation = brainFloatEmulation();
+    OpPassManager steps = upstreamConversions(module.walk(found).wasInterrupted());
+    if (failed(callLibm(module)) || (withBrainFloats && failed(runPipeline(emulation, module))))
       return signalPassFailure();
     expandConversionsAndDivisions(module);
     if (failed(runPipeline(steps, module)))
       return signalPassFailure();
-    holdBrainFloatsAsIntegers(module);
+    if (withBrainFloats)
+      holdBrainFloatsAsIntegers(module);
   }
 };
 

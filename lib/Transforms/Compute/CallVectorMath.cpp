@@ -95,13 +95,17 @@ struct CallVectorMathPass : impl::CallVectorMathPassBase<CallVectorMathPass> {
           << "unknown isa '" << isa.getValue() << "'; choose sse or avx2";
       return signalPassFailure();
     }
+    bool changed = false;
     auto replace = [&](Operation *op) -> WalkResult {
       if (!isInLibrary(op) || llvm::isa<TensorType>(op->getResult(0).getType()))
         return WalkResult::advance();
+      changed = true;
       return replaceWithCalls(op, getOperation(), isa == "avx2");
     };
     if (getOperation().walk(replace).wasInterrupted())
       signalPassFailure();
+    if (!changed)
+      markAllAnalysesPreserved();
   }
 };
 

@@ -40,7 +40,15 @@ private:
     Values offsets;
   };
 
-  Value constant(int64_t value) { return arith::ConstantIndexOp::create(builder, value); }
+  /// One op for each number, ahead of all loops, leaves later passes less to visit.
+  Value constant(int64_t value) {
+    Value &known = constants[value];
+    if (!known) {
+      auto before = ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), op->getBlock());
+      known = arith::ConstantIndexOp::create(before, value);
+    }
+    return known;
+  }
 
   /// `held` are the outputs while they are in registers. Returns them as the piece leaves them.
   Values emitFrom(size_t level, const Piece &piece, Values held) {
@@ -189,6 +197,7 @@ private:
   ImplicitLocOpBuilder builder;
   /// For each operand that is not a scalar.
   DenseMap<Value, FlatBuffer> buffers;
+  DenseMap<int64_t, Value> constants;
 };
 
 struct VectorizePass : impl::VectorizePassBase<VectorizePass> {
