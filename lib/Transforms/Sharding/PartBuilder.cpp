@@ -25,9 +25,10 @@ OpFoldResult PartBuilder::byRank(const Layout &layout, int64_t dim, OfRank numbe
 
 OpFoldResult PartBuilder::byRank(const Shape &axes, OfRank number) {
   const RankGroups groups(grid.sizes(), axes);
-  Shape numbers;
+  const bool membersAreRanks = groups.count() == 1 && llvm::is_sorted(axes);
+  Shape numbers(groups.size());
   for (int64_t member : llvm::seq(groups.size()))
-    numbers.push_back(number(groups.rankAt(0, member)));
+    numbers[member] = number(membersAreRanks ? member : groups.rankAt(0, member));
   if (llvm::all_equal(numbers))
     return getIndexAttr(numbers.front());
   return ByRankOp::create(*this, axis(axes), numbers).getResult();

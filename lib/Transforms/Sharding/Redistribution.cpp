@@ -31,8 +31,10 @@ double bytesOfStep(Grid &grid, RankedTensorType whole, ShardingAttr from, Shardi
   double most = 0;
   for (int64_t rank : llvm::seq(after.ranks())) {
     const Part wanted = after.part(rank);
-    most = std::max(most, terms * static_cast<double>(wanted.elements()) -
-                              static_cast<double>(intersect(before.part(rank), wanted).elements()));
+    const double all = terms * static_cast<double>(wanted.elements());
+    if (all > most)
+      most = std::max(most,
+                      all - static_cast<double>(intersect(before.part(rank), wanted).elements()));
   }
   return most * static_cast<double>(elementBytes(whole));
 }

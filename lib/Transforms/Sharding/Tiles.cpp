@@ -20,14 +20,27 @@ using runtime::localPosition;
 using runtime::Tile;
 using Numbers = SmallVector<OpFoldResult>;
 
+struct Slot {
+  bool isEdge;
+  size_t number;
+};
+
+/// What one rank has in a slot.
+struct Occupant {
+  bool isEmpty = true;
+  Tile tile{};
+  /// For an edge, where it starts in the result of the exchange.
+  int64_t start = 0;
+};
+
 /// A source on its way to the ranks.
 struct Arrival {
   const Stencil::Source &source;
   HaloOp op;
   /// Each rank's interior tiles, and its edges.
   std::vector<std::array<std::vector<Tile>, 2>> tiles;
-  /// Where each of a rank's edges starts and ends in the op's result.
-  std::vector<Shape> edgeBounds;
+  /// Those in the current slot. It asks each rank many times, so they lie together in the cache.
+  std::vector<Occupant> occupants;
   std::vector<runtime::Window> windows;
 
   /// What a tile reads along a dimension that slides.
@@ -36,11 +49,18 @@ struct Arrival {
         std::ranges::find(windows, static_cast<int64_t>(dim), &runtime::Window::dim);
     return window->reads(tile.steps[window - windows.begin()]);
   }
-};
 
-struct Slot {
-  bool isEdge;
-  size_t number;
+  /// Slots must be entered in order.
+  void enter(Slot slot) {
+    occupants.resize(tiles.size());
+    for (auto [all, occupant] : llvm::zip_equal(tiles, occupants)) {
+      occupant.isEmpty = slot.number >= all[slot.isEdge].size();
+      if (occupant.isEmpty)
+        continue;
+      occupant.start = slot.number == 0 ? 0 : occupant.start + occupant.tile.elementsRead;
+      occupant.tile = all[slot.isEdge][slot.number];
+    }
+  }
 };
 
 class Tiler {
@@ -118,14 +138,9 @@ private:
     const runtime::Halo halo(resharding);
     arrival.windows = resharding.windows;
     arrival.tiles.assign(halo.from.ranks(), {});
-    arrival.edgeBounds.assign(halo.from.ranks(), {0});
-    for (auto [rank, tiles, bounds] : llvm::enumerate(arrival.tiles, arrival.edgeBounds)) {
-      for (Tile &tile : halo.tiles(static_cast<int64_t>(rank))) {
-        if (!tile.isInterior)
-          bounds.push_back(bounds.back() + tile.elementsRead);
+    for (auto [rank, tiles] : llvm::enumerate(arrival.tiles))
+      for (Tile &tile : halo.tiles(static_cast<int64_t>(rank)))
         tiles[!tile.isInterior].push_back(std::move(tile));
-      }
-    }
   }
 
   bool isTiledLikeFirst(const Arrival &arrival) const {
@@ -183,11 +198,11 @@ private:
   }
 
   /// A number that follows from a rank's tile, and is zero where the slot is empty.
-  OpFoldResult ofTile(const Arrival &arrival, Slot slot,
+  OpFoldResult ofTile(const Arrival &arrival,
                       function_ref<int64_t(const Tile &, int64_t rank)> number) {
     return builder.byRank(axes, [&](int64_t rank) {
-      const std::vector<Tile> &tiles = arrival.tiles[rank][slot.isEdge];
-      return slot.number < tiles.size() ? number(tiles[slot.number], rank) : 0;
+      const Occupant &occupant = arrival.occupants[rank];
+      return occupant.isEmpty ? 0 : number(occupant.tile, rank);
     });
   }
 
@@ -208,40 +223,35 @@ private:
   }
 
   /// The offsets and sizes of what a tile uses of an operand that is read as it is.
-  std::pair<Numbers, Numbers> boxOf(OpOperand &operand, Slot slot) {
+  std::pair<Numbers, Numbers> boxOf(OpOperand &operand) {
     const Parts &held = partsOf(operand.getOperandNumber());
     Numbers sizes = held.extents, offsets = repeated(sizes.size(), 0);
     for (auto [dim, position] : llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults())) {
       const std::optional<size_t> window = windowOf(position);
       if (!window)
         continue;
-      offsets[dim] = ofTile(arrivals.front(), slot, [&](const Tile &tile, int64_t rank) {
+      offsets[dim] = ofTile(arrivals.front(), [&](const Tile &tile, int64_t rank) {
         return localPosition(held.ofRank[rank].dims[dim], tile.steps[*window].start);
       });
-      sizes[dim] = ofTile(arrivals.front(), slot,
+      sizes[dim] = ofTile(arrivals.front(),
                           [&](const Tile &tile, int64_t) { return tile.steps[*window].size; });
     }
     return {offsets, sizes};
   }
 
   /// All that an edge reads of a source.
-  Value edgeOf(const Arrival &arrival, Slot slot) {
-    auto startOf = [&](const Tile &, int64_t rank) {
-      return arrival.edgeBounds[rank][slot.number];
-    };
-    auto sizeOf = [&](const Tile &tile, int64_t rank) {
-      return arrival.edgeBounds[rank][slot.number + 1] - startOf(tile, rank);
-    };
-    const OpFoldResult start = ofTile(arrival, slot, startOf);
-    Value flat = slice(arrival.op->getResult(0), {start}, {ofTile(arrival, slot, sizeOf)});
+  Value edgeOf(const Arrival &arrival) {
+    auto startOf = [&](const Tile &, int64_t rank) { return arrival.occupants[rank].start; };
+    auto sizeOf = [](const Tile &tile, int64_t) { return tile.elementsRead; };
+    const OpFoldResult start = ofTile(arrival, startOf);
+    Value flat = slice(arrival.op->getResult(0), {start}, {ofTile(arrival, sizeOf)});
     Numbers sizes = partsOf(arrival.source.inputs.front().first).extents;
     if (sizes.size() == 1)
       return flat;
     for (auto [number, dim] : llvm::enumerate(arrival.source.dims))
       if (dim.slides)
-        sizes[number] = ofTile(arrival, slot, [&](const Tile &tile, int64_t) {
-          return arrival.reads(tile, number).size;
-        });
+        sizes[number] = ofTile(
+            arrival, [&](const Tile &tile, int64_t) { return arrival.reads(tile, number).size; });
     const auto flatType = cast<RankedTensorType>(flat.getType());
     const RankedTensorType type = flatType.clone(decomposeMixedValues(sizes).first);
     flat = builder.castTo(
@@ -252,7 +262,7 @@ private:
 
   void readWindows(const Arrival &arrival, Slot slot, SmallVector<Value> &operands,
                    SmallVector<AffineMap> &maps) {
-    Value tensor = slot.isEdge ? edgeOf(arrival, slot) : arrival.op->getOperand(0);
+    Value tensor = slot.isEdge ? edgeOf(arrival) : arrival.op->getOperand(0);
     for (const auto &[number, input] : arrival.source.inputs) {
       const Parts &held = partsOf(number);
       Numbers sizes = held.extents, offsets = repeated(sizes.size(), 0);
@@ -261,11 +271,11 @@ private:
         if (!all.slides)
           continue;
         const int64_t skipped = own.first - all.first;
-        offsets[dim] = ofTile(arrival, slot, [&](const Tile &tile, int64_t rank) {
+        offsets[dim] = ofTile(arrival, [&](const Tile &tile, int64_t rank) {
           const int64_t start = arrival.reads(tile, dim).start;
           return skipped + (slot.isEdge ? 0 : localPosition(held.ofRank[rank].dims[dim], start));
         });
-        sizes[dim] = ofTile(arrival, slot, [&](const Tile &tile, int64_t) {
+        sizes[dim] = ofTile(arrival, [&](const Tile &tile, int64_t) {
           return arrival.reads(tile, dim).size - skipped - (all.last - own.last);
         });
         positions[dim] = positions[dim] - own.first;
@@ -290,16 +300,18 @@ private:
   Value buildTile(Slot slot, Value result) {
     SmallVector<Value> inputs(ArrayRef(local.operands).drop_back());
     SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-    for (const Arrival &arrival : arrivals)
+    for (Arrival &arrival : arrivals) {
+      arrival.enter(slot);
       readWindows(arrival, slot, inputs, maps);
+    }
     for (auto [number, input] : llvm::enumerate(inputs)) {
       auto isWindow = [&](AffineExpr position) { return windowOf(position).has_value(); };
       if (!stencil.inputOf(number) && llvm::any_of(maps[number].getResults(), isWindow)) {
-        const auto [offsets, sizes] = boxOf(op->getOpOperand(number), slot);
+        const auto [offsets, sizes] = boxOf(op->getOpOperand(number));
         input = slice(input, offsets, sizes);
       }
     }
-    const auto [offsets, sizes] = boxOf(*op.getDpsInitOperand(0), slot);
+    const auto [offsets, sizes] = boxOf(*op.getDpsInitOperand(0));
     Value init;
     if (initialElement) {
       Value empty = tensor::EmptyOp::create(builder, sizes, getElementTypeOrSelf(result));
@@ -312,21 +324,20 @@ private:
     IRMapping values = local.captures;
     op->getRegion(0).cloneInto(&tile.getRegion(), values);
     shiftIndices(local, tile, stencil.loops);
-    shiftWindowIndices(tile, slot);
+    shiftWindowIndices(tile);
     return tensor::InsertSliceOp::create(builder, tile.getResult(0), result, offsets, sizes,
                                          repeated(sizes.size(), 1));
   }
 
-  void shiftWindowIndices(linalg::GenericOp tile, Slot slot) {
+  void shiftWindowIndices(linalg::GenericOp tile) {
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPoint(tile);
     tile.walk([&](linalg::IndexOp index) {
       const std::optional<size_t> window = windowOf(builder.getAffineDimExpr(index.getDim()));
       if (!window)
         return;
-      const OpFoldResult start = ofTile(arrivals.front(), slot, [&](const Tile &own, int64_t) {
-        return own.steps[*window].start;
-      });
+      const OpFoldResult start = ofTile(
+          arrivals.front(), [&](const Tile &own, int64_t) { return own.steps[*window].start; });
       ImplicitLocOpBuilder inside(index.getLoc(), index->getNextNode());
       auto shifted = arith::AddIOp::create(
           inside, index, getValueOrCreateConstantIndexOp(builder, index.getLoc(), start));
