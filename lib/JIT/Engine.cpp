@@ -41,8 +41,19 @@ void splitLongRunsOfCalls(llvm::Function &function) {
   }
 }
 
+/// Code calls these for what the CPU lacks, such as rounding f64 to f16. The JIT searches only
+/// global symbols, and a host that loads us locally, as Python does, leaves theirs out.
+void exposeCRuntime() {
+  static std::once_flag exposed;
+  std::call_once(exposed, [] {
+    for (const char *library : {"libgcc_s.so.1", "libm.so.6"})
+      llvm::sys::DynamicLibrary::LoadLibraryPermanently(library);
+  });
+}
+
 Result<std::unique_ptr<ExecutionEngine>> makeEngine(ModuleOp module, bool optimize) {
   initializeNativeTarget();
+  exposeCRuntime();
   llvm::CodeGenOptLevel level =
       optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None;
   SHARDROUTE_TRY_VALUE(host, toResult(llvm::orc::JITTargetMachineBuilder::detectHost()));

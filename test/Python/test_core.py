@@ -51,6 +51,22 @@ def test_needs_neither_pytorch_nor_mpi():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
+def test_generated_code_finds_the_helpers_of_the_c_runtime():
+    # In a process of its own, since importing PyTorch would make them visible.
+    program = """
+        func.func @main(%x: tensor<3xf64>) -> tensor<3xf16> {
+          %y = arith.truncf %x : tensor<3xf64> to tensor<3xf16>
+          return %y : tensor<3xf16>
+        }"""
+    values = [0.1, -3.0, 1 + 2**-11 + 2**-40]
+    code = (
+        f"import numpy, shardroute; program = shardroute.Program({program!r});"
+        f"print(shardroute.run(program, numpy.array({values}), ranks=2)[0].tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert ast.literal_eval(printed) == np.float16(values).tolist()
+
+
 def test_binds_local_shapes_and_describes_the_parts():
     sizes = [3, 0, 7]
 
