@@ -1,2 +1,4 @@
-add_executable(cuda-kernels-benchmark KernelsBenchmark.cpp)
-target_link_libraries(cuda-kernels-benchmark PRIVATE ShardRouteCUDA)
+add_library(CudaKernelsBenchmark OBJECT KernelsBenchmark.cpp)
+target_link_libraries(CudaKernelsBenchmark PUBLIC ShardRouteCUDA)
+add_executable(cuda-kernels-benchmark)
+target_link_libraries(cuda-kernels-benchmark PRIVATE CudaKernelsBenchmark)

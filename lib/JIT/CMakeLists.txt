@@ -12,5 +12,7 @@ add_compiler_library(ShardRouteJIT
   Reference.cpp
   Schedule.cpp
   Session.cpp)
-target_link_libraries(ShardRouteJIT
-  PUBLIC ShardRouteTransforms PRIVATE $<BUILD_INTERFACE:MLIRExecutionEngineShared>)
+target_link_libraries(ShardRouteJIT PUBLIC ShardRouteTransforms)
+if(NOT SKBUILD)
+  target_link_libraries(ShardRouteJIT PRIVATE $<BUILD_INTERFACE:MLIRExecutionEngineShared>)
+endif()

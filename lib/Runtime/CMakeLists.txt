@@ -26,7 +26,9 @@ add_library(ShardRouteRuntime STATIC
   Elements.cpp
   Executable.cpp
   Frame.cpp
+  HostMessages.cpp
   Layout.cpp
+  Packages.cpp
   Part.cpp
   PreparedProgram.cpp
   Program.cpp

@@ -19,7 +19,15 @@ Communicator &Communicator::group(const Members &members) {
   return *found->second;
 }
 
+void Communicator::dryRun(const std::function<void()> &issue) {
+  isDryRun_ = true;
+  issue();
+  isDryRun_ = false;
+}
+
 void Communicator::exchange(const Exchange &exchange) {
+  if (world_->isDryRun_)
+    return noteLinks(exchange);
   if (status().ok()) {
     Traffic traffic{exchange.continues ? 0 : 1, 0};
     for (int peer = 0; peer < size_; ++peer)
@@ -41,7 +49,7 @@ void Communicator::exchange(const Exchange &exchange) {
 }
 
 void Communicator::finish(const Exchange &exchange) {
-  if (!status().ok())
+  if (!status().ok() || world_->isDryRun_)
     return;
   ExchangeLog *log = world_->log_;
   const auto begin = log ? ExchangeLog::Clock::now() : ExchangeLog::Clock::time_point();

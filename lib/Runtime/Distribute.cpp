@@ -32,11 +32,13 @@ public:
     SHARDROUTE_TRY(withContext(name, rank.agree(name, prepare(whole, part))));
     std::byte *wholeData = rank.rank() == root ? dataOf(whole) : nullptr;
     std::byte *partData = infos[number].present ? dataOf(part) : nullptr;
-    reshard->run(name, {distributes ? wholeData : partData, distributes ? partData : wholeData,
-                        scratch.get()});
-    // Peers cannot see that this rank's device has failed, and would wait for it.
-    rank.communicator().abort(rank.device().status());
-    return rank.communicator().drain();
+    return rank.communicator().setUp([&] {
+      reshard->run(name, {distributes ? wholeData : partData, distributes ? partData : wholeData,
+                          scratch.get()});
+      // Peers cannot see that this rank's device has failed, and would wait for it.
+      rank.communicator().abort(rank.device().status());
+      return rank.communicator().drain();
+    });
   }
 
 private:

@@ -33,6 +33,12 @@ Status verifyWorldSuits(Rank &rank, const Code &code, int64_t memoryBytes) {
 
 } // namespace
 
+ResidualMemory::~ResidualMemory() {
+  rank->settle();
+  if (graphs.any())
+    rank->keptForGraphs().add(graphs, std::move(buffer));
+}
+
 PreparedProgram::PreparedProgram(std::shared_ptr<Rank> rank,
                                  std::shared_ptr<const RankProgram> program)
     : rank_(std::move(rank)), program_(std::move(program)), number_(++plansMade),
@@ -56,7 +62,12 @@ void PreparedProgram::addContext(Rank &group) {
   contexts_.push_back({group, sites, kept_});
 }
 
-PreparedProgram::~PreparedProgram() { rank_->settle(); }
+PreparedProgram::~PreparedProgram() {
+  rank_->settle();
+  if (callersGraphs_.any())
+    rank_->keptForGraphs().add(callersGraphs_, std::move(memory_), std::move(absentScalars_),
+                               std::move(ownTensors_), std::move(kept_));
+}
 
 int64_t PreparedProgram::memoryBytes(const RankProgram &program, const Device &device) {
   return program.code->memoryBytes() +
@@ -146,8 +157,13 @@ Status PreparedProgram::prepare(Tensors invariants) {
   numberInWorld_ = numbers.front();
 
   return rank_->withFaultsAside([&] {
-    Status outcome = routeInvariants(invariants);
-    kept_.isPreparing = false;
+    Status outcome = rank_->communicator().setUp([&] {
+      Status routed = routeInvariants(invariants);
+      kept_.isPreparing = false;
+      if (routed.ok())
+        rank_->communicator().openLinks([&] { issueWithoutTensors(); });
+      return routed;
+    });
     return outcome.ok() && rank_->device().prefersGraphs() ? captureGraphs() : outcome;
   });
 }
@@ -168,11 +184,24 @@ Status PreparedProgram::routeInvariants(Tensors invariants) {
   return kept_.routes.status().ok() ? outcome : kept_.routes.status();
 }
 
+void PreparedProgram::issueWithoutTensors() {
+  kept_.gauges.setPaused(true);
+  for (const Function &function : functions_) {
+    // No address is followed, so any will do.
+    Frame frame = function.own;
+    frame.bindOwn(ownLayout_, memory_.get());
+    kept_.isBackward = function.phase == Phase::Backward;
+    call(function.entry, frame.buffers());
+  }
+  kept_.isBackward = false;
+  kept_.gauges.setPaused(false);
+}
+
 // Ranks must capture together and replay together, and one whose tensors have moved has no way to
 // tell the others within `run`. So the graph is captured once, here, on memory that never moves.
 Status PreparedProgram::captureGraphs() {
-  // Eager calls first, so that no link is set up and no kernel loaded under capture. Whatever
-  // faults their zeros cause are overwritten by `prepare`.
+  // Eager calls first, so that no kernel is loaded under capture. Whatever faults their zeros cause
+  // are overwritten by `prepare`.
   zeroOwnTensors();
   for (const Function &function : functions_)
     rehearse(function);
@@ -232,9 +261,15 @@ Status PreparedProgram::standIn(const Function &function, const Status &failure,
 }
 
 Status PreparedProgram::issueCall(Function &function, Status refusal, Tensors inputs,
-                                  Tensors outputs, std::byte *residual) {
+                                  Tensors outputs, const ResidualMemory *memory) {
   SHARDROUTE_TRY(rank_->health());
   Device &device = rank_->device();
+  if (device.isCapturing()) {
+    callersGraphs_.addCapture(device);
+    if (memory)
+      memory->graphs.addCapture(device);
+  }
+  std::byte *residual = memory ? memory->buffer.get() : nullptr;
   addToDigest(rank_->callsMade(), numberInWorld_);
   kept_.isBackward = function.phase == Phase::Backward;
   if (refusal.ok())
@@ -279,6 +314,7 @@ Status PreparedProgram::requireSplit(const char *step) const {
 
 Result<Residual> PreparedProgram::makeResidual() {
   SHARDROUTE_TRY(requireSplit("a residual"));
+  rank_->keptForGraphs().dropUnused();
   Result<Buffer> buffer = allocateForCode(residualBytes(*program_->code));
   SHARDROUTE_TRY(withContext("residual", buffer.status()));
   auto memory = std::make_unique<ResidualMemory>();
@@ -301,7 +337,7 @@ Status PreparedProgram::forward(Tensors inputs, Tensors outputs, ResidualMemory 
   ++forwardCalls_;
   if (Status refusal = checkOwner(Phase::Forward, residual); !refusal.ok())
     return issueCall(functions_.front(), refusal, inputs, outputs, nullptr);
-  Status outcome = issueCall(functions_.front(), {}, inputs, outputs, residual->buffer.get());
+  Status outcome = issueCall(functions_.front(), {}, inputs, outputs, residual);
   residual->forward = forwardCalls_;
   residual->isOfStandIn = !outcome.ok();
   return outcome;
@@ -324,7 +360,7 @@ Status PreparedProgram::backward(const ResidualMemory *residual, Tensors cotange
     refusal = invalidArgument("backward got the residual of a forward that was refused, but needs "
                               "that of one that ran");
   addToDigest(rank_->callsMade(), residual->forward);
-  return issueCall(functions_.back(), refusal, cotangents, gradients, residual->buffer.get());
+  return issueCall(functions_.back(), refusal, cotangents, gradients, residual);
 }
 
 } // namespace shardroute::runtime

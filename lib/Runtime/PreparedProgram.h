@@ -13,10 +13,11 @@ namespace shardroute::runtime {
 
 /// What stands behind a `Residual`.
 struct ResidualMemory {
-  ~ResidualMemory() { rank->settle(); }
+  ~ResidualMemory();
 
   std::shared_ptr<Rank> rank;
   Buffer buffer;
+  mutable GraphUsers graphs;
   /// Which plan of this process made it.
   int64_t plan = 0;
   /// Which of that plan's forward calls filled it, counting from 1.
@@ -67,6 +68,8 @@ private:
   Status allocateOwnTensors();
   void zeroOwnTensors();
   Status routeInvariants(Tensors invariants);
+  /// Calls every function, for a communicator that only notes what would be exchanged.
+  void issueWithoutTensors();
   Status captureGraphs();
 
   bool isSplit() const { return program_->code->backward != nullptr; }
@@ -75,9 +78,9 @@ private:
   Status checkOwner(Phase phase, const ResidualMemory *residual) const;
 
   /// One call of the function, or a stand-in for it if there is a `refusal` or a wrong tensor.
-  /// `residual` is null if the function has none, or the call has none to use.
+  /// `memory` is null if the function has no residual, or the call has none to use.
   Status issueCall(Function &function, Status refusal, Tensors inputs, Tensors outputs,
-                   std::byte *residual);
+                   const ResidualMemory *memory);
   Traffic call(EntryPoint entry, std::span<void *const> buffers);
   /// Within the caller's own capture, the work goes straight into the caller's graph.
   bool replays(const Function &function) const {
@@ -110,6 +113,7 @@ private:
   OwnTensorLayout ownLayout_;
   Buffer ownTensors_;
   Traffic traffic_;
+  GraphUsers callersGraphs_;
   /// `run`, or `forward` and `backward`. Last, so that their graphs go before the memory and the
   /// communicator that they refer to.
   std::vector<Function> functions_;

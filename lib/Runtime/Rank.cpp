@@ -1,6 +1,5 @@
 #include "shardroute/Runtime/Rank.h"
 
-#include "Agreement.h"
 #include "shardroute/Runtime/BucketSizes.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Runtime/Layout.h"
@@ -45,8 +44,10 @@ Rank::Rank(Rank *world, Device &device, Communicator &communicator)
 Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
                               std::unique_ptr<Communicator> communicator) {
   std::shared_ptr<Rank> rank(new Rank(nullptr, *device, *communicator), [](Rank *dropped) {
-    if (dropped->process_ == getpid())
-      delete dropped;
+    if (dropped->process_ != getpid())
+      return;
+    dropped->settle();
+    dropped->communicator_->endWorld([dropped] { delete dropped; });
   });
   rank->ownDevice_ = std::move(device);
   rank->ownCommunicator_ = std::move(communicator);
@@ -58,15 +59,12 @@ Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
   rank->statusWords_ = std::move(words);
   SHARDROUTE_TRY_VALUE(snapshot, rank->device().makeReadback(rank->size() * reportBytes));
   rank->snapshot_ = std::move(snapshot);
+  if (!rank->device().hostKernels())
+    SHARDROUTE_TRY(rank->allocateStaging());
   rank->device().fill({reportBytes, 1, 0}, rank->statusWord());
   rank->device().fill({faultsBytes, 1, 1}, rank->certainFault());
   SHARDROUTE_TRY(rank->health());
   return World(std::move(rank));
-}
-
-Rank::~Rank() {
-  if (&world_ == this)
-    settle();
 }
 
 Rank &Rank::group(const Shape &mesh, const Shape &axes) {
@@ -96,6 +94,7 @@ Status Rank::refuseCapture(const char *name) const {
 }
 
 Status Rank::health() const {
+  communicator_->noticeFailure();
   return communicator_->status().ok() ? device_->status() : communicator_->status();
 }
 
@@ -168,22 +167,28 @@ Status Rank::compareCalls() const {
                          "forward calls, but all must make the same calls in the same order");
 }
 
+void Rank::relay(const char *name, const std::byte *mine, int64_t bytes, std::byte *all) {
+  for (int peer = 0; peer < size(); ++peer) {
+    sends_[peer] = {0, bytes};
+    receives_[peer] = {peer * bytes, bytes};
+  }
+  communicator_->exchange({.name = name,
+                           .sendBuffer = mine,
+                           .sends = sends_,
+                           .receiveBuffer = all,
+                           .receives = receives_,
+                           .logged = false,
+                           .isRelayable = true});
+}
+
 const std::byte *Rank::gatherReports(const char *name) {
+  keptForGraphs_.dropUnused();
   constexpr int64_t reportBytes = sizeof(Report), digestBytes = sizeof(callsMade_);
   if (const uint64_t digest = std::exchange(callsMade_, 0))
     device_->fill({1, digestBytes, static_cast<int64_t>(digest)},
                   statusWords_.get() + offsetof(Report, callsMade));
   std::byte *gathered = statusWords_.get() + reportBytes;
-  for (int peer = 0; peer < size(); ++peer) {
-    sends_[peer] = {0, reportBytes};
-    receives_[peer] = {peer * reportBytes, reportBytes};
-  }
-  communicator_->exchange({.name = name,
-                           .sendBuffer = statusWords_.get(),
-                           .sends = sends_,
-                           .receiveBuffer = gathered,
-                           .receives = receives_,
-                           .logged = false});
+  relay(name, statusWords_.get(), reportBytes, gathered);
   device_->fill({reportBytes, 1, 0}, statusWord());
   return gathered;
 }
@@ -258,83 +263,6 @@ Status Rank::withFaultsAside(const std::function<Status()> &work) {
   SHARDROUTE_TRY(health());
   SHARDROUTE_TRY(device_->upload(statusWord(), &pending, sizeof(pending)));
   return outcome;
-}
-
-Result<std::string> Rank::exchangeFromHost(const char *name, std::string_view message,
-                                           int64_t incoming) {
-  SHARDROUTE_TRY(refuseCapture(name));
-  // An allocation may wait for earlier exchanges too, but without a time-out.
-  SHARDROUTE_TRY(communicator_->drain());
-  const int64_t sent = std::ssize(message);
-  Result<Buffer> staging = device_->allocate(sent + incoming);
-  // There is no way left to tell the peers, so they must not be kept waiting.
-  communicator_->abort(staging.ok() ? Status() : aborted(name, ": ", staging.status().message()));
-  SHARDROUTE_TRY(communicator_->status());
-  SHARDROUTE_TRY(device_->upload(staging->get(), message.data(), sent));
-  communicator_->exchange({.name = name,
-                           .sendBuffer = staging->get(),
-                           .sends = sends_,
-                           .receiveBuffer = staging->get() + sent,
-                           .receives = receives_,
-                           .logged = false});
-  SHARDROUTE_TRY(communicator_->drain());
-
-  std::string received(incoming, '\0');
-  SHARDROUTE_TRY(device_->download(received.data(), staging->get() + sent, incoming));
-  return received;
-}
-
-Result<std::vector<int64_t>> Rank::tradeWords(const char *name, std::span<const int64_t> words) {
-  constexpr int64_t bytes = sizeof(int64_t);
-  for (int peer = 0; peer < size(); ++peer)
-    sends_[peer] = receives_[peer] = {peer * bytes, bytes};
-  const std::string_view message(reinterpret_cast<const char *>(words.data()), words.size_bytes());
-  SHARDROUTE_TRY_VALUE(received, exchangeFromHost(name, message, size() * bytes));
-  std::vector<int64_t> theirs(size());
-  std::memcpy(theirs.data(), received.data(), received.size());
-  return theirs;
-}
-
-Result<std::vector<std::string>> Rank::sendMessages(const char *name, std::string_view message,
-                                                    int receivers, std::span<const int64_t> sizes) {
-  int64_t total = 0;
-  for (int peer = 0; peer < size(); ++peer) {
-    sends_[peer] = {0, peer < receivers ? std::ssize(message) : 0};
-    receives_[peer] = {total, rank() < receivers ? sizes[peer] : 0};
-    total += receives_[peer].bytes;
-  }
-  SHARDROUTE_TRY_VALUE(received, exchangeFromHost(name, message, total));
-  std::vector<std::string> messages;
-  messages.reserve(size());
-  for (Block block : receives_)
-    messages.push_back(received.substr(block.offset, block.bytes));
-  return messages;
-}
-
-Result<std::vector<std::string>> Rank::collect(const char *name, std::string_view message,
-                                               int receivers) {
-  int64_t length = std::ssize(message);
-  std::vector<int64_t> sizes(size(), sizeof(length));
-  std::string_view lengthBytes(reinterpret_cast<const char *>(&length), sizeof(length));
-  SHARDROUTE_TRY_VALUE(lengths, sendMessages(name, lengthBytes, size(), sizes));
-  for (int peer = 0; peer < size(); ++peer)
-    std::memcpy(&sizes[peer], lengths[peer].data(), sizeof(length));
-  if (std::ranges::count(sizes, 0) == size())
-    return std::vector<std::string>(size());
-  return sendMessages(name, message, receivers, sizes);
-}
-
-Result<std::vector<std::string>> Rank::allGather(const char *name, std::string_view message) {
-  return collect(name, message, size());
-}
-
-Result<std::vector<std::string>> Rank::gather(const char *name, std::string_view message) {
-  return collect(name, message, 1);
-}
-
-Status Rank::agree(const char *name, const Status &mine) {
-  SHARDROUTE_TRY_VALUE(reports, allGather(name, encodeStatus(mine)));
-  return firstFailure(reports);
 }
 
 } // namespace shardroute::runtime

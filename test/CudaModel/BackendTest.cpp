@@ -15,7 +15,7 @@ using cudamodel::WithSettings;
 
 /// Every test of the suite, failed worlds included, must give back all that it took.
 class NothingLeaks : public testing::Environment {
-  void TearDown() override { EXPECT_EQ(cudamodel::liveResources(), 0); }
+  void TearDown() override { EXPECT_EQ(cudamodel::liveResourcesAfterTeardown(), 0); }
 };
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): as for each test's own registration.
 const testing::Environment *const nothingLeaks =
@@ -44,6 +44,18 @@ TEST(CudaWorlds, AreUnavailableWithTooFewGpus) {
               failsWith(StatusCode::Unavailable, "needs 4 GPUs, but found 3"));
 }
 
+TEST(CudaWorlds, NameALibraryThatIsTooOldAndItsPackage) {
+  auto refusalOn = [](const cudamodel::Settings &settings) {
+    WithSettings machine(settings);
+    return makeCudaThreadWorlds(1).status();
+  };
+  EXPECT_THAT(refusalOn({.ncclVersion = 22105}),
+              failsWith(StatusCode::Unavailable, "needs NCCL 2.26.0 or later, but libnccl.so.2 is "
+                                                 "2.21.5; pip install --upgrade nvidia-nccl-cu"));
+  EXPECT_THAT(refusalOn({.driverVersion = 11080}),
+              failsWith(StatusCode::Unavailable, "libcuda.so.1 serves CUDA 11.8, but must serve"));
+}
+
 TEST(CudaWorlds, RefuseBadArguments) {
   EXPECT_THAT(makeCudaThreadWorlds(0).status(), failsWith(StatusCode::InvalidArgument, "got 0"));
   EXPECT_THAT(makeCudaWorld(nullptr, nullptr).status(),
@@ -62,6 +74,7 @@ TEST(CudaWorlds, LeaveTheCurrentDeviceAsItWas) {
 }
 
 /// Runs `body` on two ranks that make their own communicators and streams, on GPUs 5 and 6.
+/// Whatever is split from those shares their abort flag.
 void onCallersRanks(bool blocking, const std::function<void(ncclComm_t, cudaStream_t)> &body) {
   ncclUniqueId id;
   ncclGetUniqueId(&id);
@@ -71,6 +84,7 @@ void onCallersRanks(bool blocking, const std::function<void(ncclComm_t, cudaStre
     cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = blocking;
+    config.splitShare = 1;
     ncclComm_t comm = nullptr;
     for (ncclResult_t state = ncclCommInitRankConfig(&comm, 2, id, rank, &config);
          state == ncclInProgress; std::this_thread::yield())

@@ -46,7 +46,8 @@ target_compile_definitions(ShardRouteCUDAModel PRIVATE NVTX_NO_IMPL PUBLIC
   SHARDROUTE_MODEL_FINDS_RACES=$<BOOL:${finds_races}>
   SHARDROUTE_MODEL_FINDS_STRAY_READS=$<BOOL:${finds_stray_reads}>)
 
-add_executable(conformance-cuda-model BackendTest.cpp DivisorTest.cu ProcessWorldTest.cpp)
+add_executable(conformance-cuda-model
+  BackendTest.cpp ContractsTest.cpp DivisorTest.cu ProcessWorldTest.cpp)
 target_include_directories(conformance-cuda-model PRIVATE ${backend}/..)
 target_link_libraries(conformance-cuda-model PRIVATE
   ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDAModel ThreadTransport)
@@ -72,8 +73,22 @@ endif()
 if(SHARDROUTE_COMPILER AND TARGET ShardRouteCUDA)
   add_executable(shard-run-cuda-model)
   target_link_libraries(shard-run-cuda-model PRIVATE
-    ShardRunObjects ShardRunCuda $<TARGET_NAME_IF_EXISTS:ShardRunMpi> ShardRouteCUDAModel)
+    ShardRunMain ShardRunObjects ShardRunCuda $<TARGET_NAME_IF_EXISTS:ShardRunMpi>
+    $<TARGET_NAME_IF_EXISTS:ShardRunCudaOverMpi> ShardRouteCUDAModel)
 endif()
 
 use_precompiled_headers(RuntimeHeaders ShardRouteCUDAModel)
 use_precompiled_headers_here(TestHeaders)
+
+if(TARGET _cuda)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  set(bindings ${PROJECT_SOURCE_DIR}/python/bindings)
+  nanobind_add_module(cuda_model NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN shardroute
+    PythonModule.cpp ${bindings}/CudaWorlds.cpp)
+  target_include_directories(cuda_model PRIVATE ${bindings})
+  target_include_directories(cuda_model SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+  target_link_libraries(cuda_model PRIVATE ShardRouteShared ShardRouteCUDAModel)
+  # PyTorch loads the real libraries into the process, for all to see.
+  target_link_options(cuda_model PRIVATE -Wl,-Bsymbolic)
+  set_target_properties(cuda_model PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python)
+endif()

@@ -124,6 +124,58 @@ TEST(Nccl, CommunicatorsUsedInDifferentOrdersDeadlock) {
   });
 }
 
+/// The same ranks on another communicator and other streams.
+std::pair<Rank, Rank> secondCommunicator(const Pair &pair) {
+  Rank a(0), b(1);
+  ncclGroupStart();
+  ncclCommSplit(pair.a.comm, 0, 0, &a.comm, nullptr);
+  ncclCommSplit(pair.b.comm, 0, 0, &b.comm, nullptr);
+  ncclGroupEnd();
+  return {a, b};
+}
+
+TEST(Nccl, CommunicatorsThatNothingOrdersAreCaught) {
+  expectPairFault("two communicators have kernels on GPU 0 that nothing orders", [](Pair &pair) {
+    auto [a, b] = secondCommunicator(pair);
+    a.swapWith(1);
+    b.swapWith(0);
+    pair.swap();
+  });
+}
+
+TEST(Nccl, AnAbortThatASplitSharesWithItsParentIsCaught) {
+  expectFault("shares its abort flag with one that was aborted", [] {
+    ncclUniqueId id;
+    ncclGetUniqueId(&id);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.splitShare = 1;
+    Rank parent;
+    ncclComm_t part = nullptr;
+    ncclCommInitRankConfig(&parent.comm, 1, id, 0, &config);
+    ncclCommSplit(parent.comm, 0, 0, &part, nullptr);
+    ncclCommAbort(part);
+    parent.swapWith(0);
+  });
+}
+
+TEST(Nccl, AllocatingOrFreeingWhileAPeersKernelWaitsHangs) {
+  expectPairFault("cudaMalloc hangs", [](Pair &pair) {
+    pair.b.swapWith(0);
+    cudaMalloc(&pair.a.memory, 4);
+  });
+  expectPairFault("cudaFree hangs", [](Pair &pair) {
+    pair.b.swapWith(0);
+    cudaFree(pair.a.memory);
+  });
+}
+
+TEST(Nccl, ADestroyWithoutTheOtherRanksOfTheNodeHangs) {
+  expectPairFault("ncclCommDestroy hangs, waiting for the other ranks of the node", [](Pair &pair) {
+    WithSettings machine({.ranksAreProcesses = true, .patience = std::chrono::milliseconds(100)});
+    ncclCommDestroy(pair.a.comm);
+  });
+}
+
 TEST(Nccl, AnEmptySendWithoutItsReceiveHangs) {
   expectPairFault("hangs, waiting for a stream", [](Pair &pair) { pair.a.send(1, 0); });
 }

@@ -21,7 +21,7 @@ void runPlan(runtime::EntryPoint planted) {
 }
 
 TEST(DuringRun, AnAllocationIsCaught) {
-  expectFault("cudaMalloc during Plan::run", [] {
+  expectFault("cudaMallocAsync during Plan::run", [] {
     runPlan([](CallContext *context, void *const *) {
       static_cast<void>(context->rank.device().allocate(8));
     });

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -52,6 +53,9 @@ struct Exchange {
   ElementType type = ElementType::I8;
   /// False for what ranks tell each other about their work, as opposed to the work itself.
   bool logged = true;
+  /// The whole world takes part, each rank sends one block to all, and these have one size and
+  /// arrive packed in the order of the ranks. A backend may then pass them on from rank to rank.
+  bool isRelayable = false;
 
   bool isRagged() const { return !arrived.empty(); }
   /// Where a block starts, which must not be empty.
@@ -82,6 +86,7 @@ public:
 
   int rank() const { return rank_; }
   int size() const { return size_; }
+  int worldRankOf(int peer) const { return isWorld() ? peer : members_[peer]; }
 
   /// Collective, even for a rank that has nothing to send or receive. The buffers are device
   /// memory, and the exchange is ordered with the device's kernels. Allocates nothing. A failure
@@ -121,8 +126,25 @@ public:
   /// Likewise, but only for a readback that has been started, and all that was issued before it.
   Status await(const Readback &readback);
 
+  // For backends that open a link between two ranks at its first use, which is slow and takes
+  // memory. These are collective, and for the world only.
+
+  /// Does `work`, which may open links, and then waits for all ranks, so that no later exchange
+  /// spends its time-out on that. Within it, the time-out is that for making a world.
+  virtual Status setUp(const std::function<Status()> &work) { return work(); }
+  /// Within `setUp`, opens the links that `issue` would use. None of its kernels and exchanges run.
+  virtual void openLinks(const std::function<void()> & /*issue*/) {}
+  /// Waits on the host for the ranks of this process. Until they are here, they may be in a call
+  /// that waits for every GPU, and so for any exchange that this rank has issued.
+  virtual void meetProcessPeers(const char * /*name*/) {}
+
   /// Gives up on the world, if it has not failed already.
   void abort(Status reason);
+  /// Takes over a failure that the backend has found on a thread of its own.
+  void noticeFailure() { abort(world_->backgroundFailure()); }
+  /// For the world only. Calls `destroy`, which ends this communicator too. A backend whose end
+  /// waits for others does that on another thread, and may return first.
+  virtual void endWorld(const std::function<void()> &destroy) { destroy(); }
   const Status &status() const { return world_->status_; }
 
   /// Totals since the world was made, in all of its groups.
@@ -139,13 +161,16 @@ protected:
   Communicator(Communicator &world, const Members &members);
 
   bool isWorld() const { return world_ == this; }
-  int worldRankOf(int peer) const { return isWorld() ? peer : members_[peer]; }
   /// The exchanges and replays issued in the world and its groups. Ranks in step agree on it.
   int64_t steps() const { return world_->steps_; }
+  /// For the world only. The exchanges of `issue` go to `noteLinks`, and are not made or counted.
+  void dryRun(const std::function<void()> &issue);
 
 private:
   virtual Status doExchange(const Exchange &exchange) = 0;
   virtual Status doFinish(const Exchange & /*exchange*/) { return {}; }
+  virtual void noteLinks(const Exchange & /*exchange*/) {}
+  virtual Status backgroundFailure() const { return {}; }
   /// Fills the peers' entries of `all`.
   virtual Status doExpose(const char *name, const Exposure &mine, std::span<Exposure> all);
   virtual Status doConceal(const char * /*name*/) { return {}; }
@@ -172,6 +197,7 @@ private:
   Status status_;
   Traffic traffic_;
   int64_t steps_ = 0;
+  bool isDryRun_ = false;
   ExchangeLog *log_ = nullptr;
   /// Last, so that the groups can read the status while they are destroyed.
   std::map<Members, std::unique_ptr<Communicator>> groups_;

@@ -28,7 +28,8 @@ constexpr int64_t alignBuffer(int64_t bytes) {
   return (bytes + bufferAlignment - 1) / bufferAlignment * bufferAlignment;
 }
 
-/// Device memory, freed when dropped. It may outlive its device.
+/// Device memory. Any thread may drop it, and it is freed once the work issued so far is done. It
+/// may outlive its device.
 using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte *)>>;
 
 /// The scratch memory that kernels need on a kind of device. The compiler plans it, so it follows
@@ -158,6 +159,9 @@ public:
   virtual void endCall() {}
   /// Whether work is being recorded into a graph instead of run, so that it cannot be waited for.
   virtual bool isCapturing() const { return false; }
+  /// Gives `token` to the graph that is being captured. Any thread may drop it, once that graph and
+  /// all that were made from it are gone and their launches have ended.
+  virtual void tieToCapture(const std::shared_ptr<const void> & /*token*/) {}
   /// Whether plans should `capture` their call.
   virtual bool prefersGraphs() const { return false; }
   /// Records the work that `issue` issues, without running it. All ranks must capture the same

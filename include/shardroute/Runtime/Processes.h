@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -56,5 +57,25 @@ Result<World> makeCudaProcessWorld(Transport &transport, int gpu, const WorldOpt
 /// exist. A capture can be entered, but left only once it has ended, and whoever launches its graph
 /// orders that. Not collective. Part of the CUDA backend.
 Status useCudaStream(const World &world, void *stream);
+
+/// Where a GPU's memory comes from.
+class GpuAllocator {
+public:
+  virtual ~GpuAllocator() = default;
+
+  /// Aligned to 256 bytes, and ready for use on the world's current stream. Called by the thread
+  /// that the rank serves, perhaps under capture.
+  virtual Result<void *> allocate(int64_t bytes) = 0;
+  /// No work uses it any more. Called by any thread.
+  virtual void release(void *memory) = 0;
+};
+
+/// Has a CUDA world take its later memory from `allocator`. Part of the CUDA backend.
+Status useGpuAllocator(const World &world, std::shared_ptr<GpuAllocator> allocator);
+
+/// An abort lets a CUDA world's stream run on with stale data, which its user may read before any
+/// call can fail. `alarm` is called first, once, on any thread, and must not wait. Part of the CUDA
+/// backend.
+Status setAbortAlarm(const World &world, std::function<void(const Status &)> alarm);
 
 } // namespace shardroute::runtime

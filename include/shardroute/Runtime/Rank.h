@@ -1,6 +1,7 @@
 // The state of one rank: its two seams, its status word, and agreement with its peers.
 #pragma once
 
+#include "shardroute/Runtime/CallersGraphs.h"
 #include "shardroute/Runtime/Communicator.h"
 #include "shardroute/Runtime/Device.h"
 #include "shardroute/Runtime/Layout.h"
@@ -20,7 +21,6 @@ class Rank {
 public:
   static Result<World> makeWorld(std::unique_ptr<Device> device,
                                  std::unique_ptr<Communicator> communicator);
-  ~Rank();
 
   Device &device() { return *device_; }
   Communicator &communicator() { return *communicator_; }
@@ -37,6 +37,7 @@ public:
   /// Waits for calls that may still use memory which is about to be freed. A failure stays with
   /// the communicator.
   void settle();
+  KeptForGraphs &keptForGraphs() { return world_.keptForGraphs_; }
 
   /// Room to describe one exchange without allocating.
   std::span<Block> sendBlocks() { return sends_; }
@@ -68,8 +69,8 @@ public:
   /// leaves behind itself are dropped.
   Status withFaultsAside(const std::function<Status()> &work);
 
-  // Host messages. These are collective, allocate and synchronize, so `run` uses none of them.
-  // `name` is a static string that says what the ranks are doing.
+  // Host messages. These are collective, allocate on the host and synchronize, so `run` uses none
+  // of them. `name` is a static string that says what the ranks are doing.
 
   /// Every rank's message.
   Result<std::vector<std::string>> allGather(const char *name, std::string_view message);
@@ -116,6 +117,11 @@ private:
   Status takeSnapshot();
   /// Collective. What `reports_` amount to, on every rank.
   Status judgeReports();
+  /// For the world only. Issues an all-gather of `bytes` from each rank.
+  void relay(const char *name, const std::byte *mine, int64_t bytes, std::byte *all);
+
+  // Host messages on the CPU, where each goes straight to its receivers.
+
   /// Exchanges the blocks that have been described, from and to host memory.
   Result<std::string> exchangeFromHost(const char *name, std::string_view message,
                                        int64_t incoming);
@@ -124,6 +130,18 @@ private:
                                                 int receivers, std::span<const int64_t> sizes);
   Result<std::vector<std::string>> collect(const char *name, std::string_view message,
                                            int receivers);
+
+  // Host messages on a GPU, where a link to every peer would cost too much. The whole world relays
+  // them through `staging_`, a piece at a time.
+
+  Status allocateStaging();
+  /// For the world only. Every rank's piece, each padded to `bytes`, or nothing unless it `reads`.
+  Result<std::string> relayPieces(const char *name, std::string_view piece, int64_t bytes,
+                                  bool reads);
+  /// The messages of this group's members, which are empty unless this rank `reads`.
+  Result<std::vector<std::string>> relayMessages(const char *name, std::string_view message,
+                                                 bool reads);
+  Result<std::vector<int64_t>> relayWords(const char *name, std::span<const int64_t> words);
 
   Rank &world_;
   /// A forked child has a copy of this rank, but the streams, sockets and peers are its parent's.
@@ -138,6 +156,9 @@ private:
   std::unique_ptr<Communicator> ownCommunicator_;
   /// This rank's report, room for those of all ranks, and faults that fail every check.
   Buffer statusWords_;
+  /// Null on the CPU.
+  Buffer staging_;
+  KeptForGraphs keptForGraphs_;
   std::vector<Report> reports_;
   std::unique_ptr<Readback> snapshot_;
   bool hasSnapshot_ = false;

@@ -375,7 +375,7 @@ def PlaceOnDevicePass : Shard_Pass<"place-on-device",
   }];
   let options = [
     Option<"libdevice", "libdevice", "std::string", [{""}],
-      "The path of libdevice; by default that of CUDA_HOME, or of the toolkit of the build">
+      "The path of libdevice; by default that of a Python package, of CUDA_HOME, or of the toolkit">
   ];
 }
 

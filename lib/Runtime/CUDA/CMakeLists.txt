@@ -1,6 +1,18 @@
 # The CUDA model, under test/, compiles these same sources.
 set(host_sources
-  CApi.cpp Cublas.cpp CudaDevice.cpp Nccl.cpp NcclCommunicator.cpp ProcessWorld.cpp Stream.cpp
+  CApi.cpp
+  Connection.cpp
+  Cublas.cpp
+  CudaDevice.cpp
+  Nccl.cpp
+  NcclCommunicator.cpp
+  PoolAllocator.cpp
+  ProcessPeers.cpp
+  ProcessWorld.cpp
+  Relay.cpp
+  Stream.cpp
+  Teardown.cpp
+  Watchdog.cpp
   Worlds.cpp)
 set(kernel_sources
   Kernels/Accumulate.cu
@@ -15,7 +27,8 @@ set(kernel_sources
   Kernels/SegmentedSum.cu
   Kernels/Sort.cu
   Kernels/Subtotal.cu
-  Kernels/Units.cu)
+  Kernels/Units.cu
+  Kernels/Vitals.cu)
 set_property(DIRECTORY PROPERTY HOST_SOURCES ${host_sources})
 set_property(DIRECTORY PROPERTY KERNEL_SOURCES ${kernel_sources})
 if(NOT CMAKE_CUDA_COMPILER_LOADED)

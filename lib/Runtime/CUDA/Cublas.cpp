@@ -66,7 +66,7 @@ void Cublas::multiply(const ProductParams &params, const void *left, const void 
   OnGpu current(stream_->gpu());
   if (bound_ != stream_->forKernels())
     stream_->fail(bindStream());
-  if (!stream_->status().ok())
+  if (!stream_->takesWork())
     return;
   cublasStatus_t code =
       params.type == ElementType::F32

@@ -1,6 +1,7 @@
 #include "CUDA/CudaDevice.h"
 
 #include "CUDA/Kernels.h"
+#include "CUDA/PinnedMemory.h"
 #include "CUDA/ScratchLayout.h"
 #include "UnpoolLayout.h"
 #include "shardroute/Runtime/Errors.h"
@@ -14,64 +15,64 @@ namespace {
 /// The memory is pinned, since a copy to any other kind holds up the host.
 class PinnedReadback final : public Readback {
 public:
-  PinnedReadback(std::shared_ptr<Stream> stream, int64_t bytes)
-      : stream(std::move(stream)), bytes(bytes) {}
+  PinnedReadback(std::shared_ptr<Stream> stream, PinnedMemory memory, int64_t bytes)
+      : stream(std::move(stream)), memory(std::move(memory)), bytes(bytes) {}
   PinnedReadback(const PinnedReadback &) = delete;
   PinnedReadback &operator=(const PinnedReadback &) = delete;
 
   ~PinnedReadback() override {
     OnGpu current(stream->gpu());
-    OutsideCapture relaxed;
     if (arrival)
       cudaEventDestroy(arrival);
-    cudaFreeHost(memory);
   }
 
-  Status allocate() {
+  Status makeEvent() {
     OnGpu current(stream->gpu());
     OutsideCapture relaxed;
-    SHARDROUTE_TRY(checked(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "cudaHostAlloc"));
     return checked(cudaEventCreateWithFlags(&arrival, cudaEventDisableTiming), "cudaEventCreate");
   }
 
   void start(const void *from) override {
     stream->enqueue("cudaMemcpyAsync", [&](cudaStream_t handle) {
-      return cudaMemcpyAsync(memory, from, bytes, cudaMemcpyDeviceToHost, handle);
+      return cudaMemcpyAsync(memory.get(), from, bytes, cudaMemcpyDeviceToHost, handle);
     });
     stream->enqueue("cudaEventRecord",
                     [&](cudaStream_t handle) { return cudaEventRecord(arrival, handle); });
   }
 
   Result<bool> hasArrived() const override { return stream->isDone(cudaEventQuery(arrival)); }
-  const std::byte *data() const override { return static_cast<const std::byte *>(memory); }
+  const std::byte *data() const override { return static_cast<const std::byte *>(memory.get()); }
 
 private:
   std::shared_ptr<Stream> stream;
+  PinnedMemory memory;
   int64_t bytes;
-  void *memory = nullptr;
   cudaEvent_t arrival = nullptr;
 };
 
 } // namespace
 
 Result<Buffer> CudaDevice::allocate(int64_t bytes) {
-  const int gpu = stream_->gpu();
-  OnGpu current(gpu);
-  OutsideCapture relaxed;
-  void *memory = nullptr;
-  cudaError_t code = cudaMalloc(&memory, std::max<int64_t>(bytes, 1));
-  Status allocated = checked(code, "cudaMalloc");
-  if (code == cudaErrorMemoryAllocation)
-    return Status(StatusCode::OutOfMemory,
-                  concat("cannot allocate ", bytes, " bytes on GPU ", gpu));
-  stream_->fail(allocated);
-  if (!allocated.ok())
+  const int64_t taken = std::max<int64_t>(bytes, 1);
+  const bool awaitsRelease = stream_->doChoresIfIdle();
+  Result<void *> memory = allocator_->allocate(taken);
+  if (memory.status().code() == StatusCode::OutOfMemory && awaitsRelease && !isCapturing()) {
+    // The watchdog bounds this.
+    stream_->enqueue("cudaStreamSynchronize", cudaStreamSynchronize);
+    stream_->doChoresIfIdle();
+    memory = allocator_->allocate(taken);
+  }
+  if (const Status &refusal = memory.status(); refusal.code() == StatusCode::OutOfMemory)
+    return Status(refusal.code(),
+                  concat("cannot allocate ", bytes, " bytes on GPU ", stream_->gpu(),
+                         refusal.message().empty() ? "" : ": ", refusal.message()));
+  stream_->fail(memory.status());
+  if (!memory.ok())
     return status();
-  return Buffer(static_cast<std::byte *>(memory), [gpu](std::byte *data) {
-    OnGpu owner(gpu);
-    OutsideCapture alsoRelaxed;
-    cudaFree(data);
-  });
+  return Buffer(static_cast<std::byte *>(*memory),
+                [stream = stream_, allocator = allocator_](std::byte *data) {
+                  stream->afterWork([allocator, data] { allocator->release(data); });
+                });
 }
 
 Status CudaDevice::copyAndWait(void *to, const void *from, int64_t bytes, cudaMemcpyKind kind) {
@@ -95,8 +96,9 @@ Status CudaDevice::download(void *host, const void *from, int64_t bytes) {
 }
 
 Result<std::unique_ptr<Readback>> CudaDevice::makeReadback(int64_t bytes) {
-  auto readback = std::make_unique<PinnedReadback>(stream_, bytes);
-  SHARDROUTE_TRY(readback->allocate());
+  SHARDROUTE_TRY_VALUE(memory, allocatePinned(stream_->gpu(), bytes));
+  auto readback = std::make_unique<PinnedReadback>(stream_, std::move(memory), bytes);
+  SHARDROUTE_TRY(readback->makeEvent());
   return {std::move(readback)};
 }
 

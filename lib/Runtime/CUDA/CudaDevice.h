@@ -4,6 +4,7 @@
 #include "CUDA/Cublas.h"
 #include "CUDA/Stream.h"
 #include "shardroute/Runtime/Device.h"
+#include "shardroute/Runtime/Processes.h"
 
 #include <memory>
 #include <optional>
@@ -12,10 +13,13 @@ namespace shardroute::runtime::cuda {
 
 class CudaDevice final : public Device {
 public:
-  CudaDevice(std::shared_ptr<Stream> stream, bool prefersGraphs)
-      : stream_(std::move(stream)), prefersGraphs_(prefersGraphs) {}
+  CudaDevice(std::shared_ptr<Stream> stream, std::shared_ptr<GpuAllocator> allocator,
+             bool prefersGraphs)
+      : stream_(std::move(stream)), allocator_(std::move(allocator)),
+        prefersGraphs_(prefersGraphs) {}
 
-  Stream &stream() { return *stream_; }
+  const std::shared_ptr<Stream> &stream() const { return stream_; }
+  void useAllocator(std::shared_ptr<GpuAllocator> allocator) { allocator_ = std::move(allocator); }
 
   DLDevice location() const override { return {kDLCUDA, stream_->gpu()}; }
   Status status() const override { return stream_->status(); }
@@ -72,6 +76,9 @@ public:
   void beginCall() override { call_.emplace(stream_->gpu()); }
   void endCall() override { call_.reset(); }
   bool isCapturing() const override { return stream_->isCapturing(); }
+  void tieToCapture(const std::shared_ptr<const void> &token) override {
+    stream_->tieToCapture(token);
+  }
   bool prefersGraphs() const override { return prefersGraphs_; }
   Result<Graph> capture(const std::function<void()> &issue) override;
 
@@ -93,6 +100,7 @@ private:
   Status copyAndWait(void *to, const void *from, int64_t bytes, cudaMemcpyKind kind);
 
   std::shared_ptr<Stream> stream_;
+  std::shared_ptr<GpuAllocator> allocator_;
   bool prefersGraphs_;
   std::optional<Call> call_;
   std::unique_ptr<Cublas> cublas_;

@@ -3,168 +3,157 @@
 
 #include "CUDA/NcclCommunicator.h"
 
+#include "CUDA/Teardown.h"
 #include "Step.h"
 
 namespace shardroute::runtime::cuda {
-
-void Departures::fail(const Status &reason) {
-  std::scoped_lock lock(mutex_);
-  if (failure_.ok())
-    failure_ = reason;
-}
-
-void Departures::leave(int rank, int64_t steps) {
-  std::scoped_lock lock(mutex_);
-  if (steps < fewestSteps_) {
-    fewestSteps_ = steps;
-    firstToLeave_ = rank;
-  }
-}
-
-Status Departures::check(int64_t steps) {
-  std::scoped_lock lock(mutex_);
-  if (failure_.ok() && steps > fewestSteps_)
-    return aborted("rank ", firstToLeave_, " has left the world");
-  return failure_;
-}
-
 namespace {
 
-class NcclCommunicator final : public Communicator {
-public:
-  NcclCommunicator(int rank, int size, std::unique_ptr<Nccl> nccl, std::shared_ptr<Stream> stream,
-                   Timeout timeout, std::shared_ptr<Departures> departures)
-      : Communicator(rank, size), stream(std::move(stream)), nccl(std::move(nccl)),
-        timeout(timeout), departures(std::move(departures)) {}
-
-  /// A group uses the world's communicator, since another would need its own buffers on the GPU.
-  NcclCommunicator(NcclCommunicator &world, const Members &members)
-      : Communicator(world, members), stream(world.stream), nccl(world.nccl),
-        timeout(world.timeout), departures(world.departures) {}
-
-  /// The rank has drained the stream. Aborting instead could drop data that is still on its way.
-  ~NcclCommunicator() override {
-    if (!isWorld())
-      return;
-    if (departures)
-      departures->leave(rank(), steps());
-    OnGpu current(stream->gpu());
-    nccl->destroy();
-  }
-
-private:
-  Status doExchange(const Exchange &exchange) override {
-    // NCCL stays on the rank's stream, where it has one order. It is the kernels that step aside.
-    if (exchange.overlaps)
-      stream->fork();
-    Status status = enqueueGroup(exchange);
-    return status.ok() ? status : withContext(exchange.name, status);
-  }
-
-  Status doFinish(const Exchange & /*exchange*/) override {
-    stream->join();
-    return stream->status();
-  }
-
-  Status enqueueGroup(const Exchange &exchange) {
-    SHARDROUTE_TRY(stream->status());
-    // NCCL compares no sizes. Those of a rank's block for itself are the only ones known here.
-    Block sent = exchange.sends[rank()], wanted = exchange.receives[rank()];
-    if (sent.bytes != wanted.bytes)
-      return misfit(exchange, worldRankOf(rank()), sent.bytes, worldRankOf(rank()), wanted.bytes);
-
-    OnGpu current(stream->gpu());
-    Range range(exchange.name);
-    SHARDROUTE_TRY(checked(ncclGroupStart(), "ncclGroupStart"));
-    Status posted = postBlocks(exchange);
-    ncclResult_t ended = ncclGroupEnd();
-    SHARDROUTE_TRY(posted);
-    SHARDROUTE_TRY(checked(ended, "ncclGroupEnd"));
-    // This waits for NCCL's own thread to enqueue, so that later kernels follow the exchange. It
-    // waits for peers only when a link is new, and `prepare` has used them all.
-    return pollUntil(timeout, "NCCL to enqueue", [&]() -> Result<bool> {
-      SHARDROUTE_TRY_VALUE(ready, nccl->isReady());
-      return ready ? Result<bool>(true) : goOnWaiting();
-    });
-  }
-
-  /// Empty blocks are left out on both sides, since an empty send would need its receive.
-  Status postBlocks(const Exchange &exchange) {
-    for (int peer = 0; peer < size(); ++peer) {
-      if (Block block = exchange.sends[peer]; block.bytes > 0)
-        SHARDROUTE_TRY(checked(ncclSend(exchange.source(peer), block.bytes, ncclUint8,
-                                        worldRankOf(peer), nccl->handle(), stream->handle()),
-                               "ncclSend"));
-      if (Block block = exchange.receives[peer]; block.bytes > 0)
-        SHARDROUTE_TRY(checked(ncclRecv(exchange.destination(peer), block.bytes, ncclUint8,
-                                        worldRankOf(peer), nccl->handle(), stream->handle()),
-                               "ncclRecv"));
-    }
-    return {};
-  }
-
-  std::unique_ptr<Communicator> makeGroup(const Members &members) override {
-    return std::make_unique<NcclCommunicator>(*this, members);
-  }
-
-  Status doDrain() override {
-    return pollStream("the stream to drain",
-                      [&] { return stream->isDone(cudaStreamQuery(stream->handle())); });
-  }
-
-  Status doAwait(const Readback &readback) override {
-    return pollStream("earlier calls", [&] { return readback.hasArrived(); });
-  }
-
-  template <typename Query>
-  Status pollStream(const char *awaited, Query query) {
-    SHARDROUTE_TRY(stream->status());
-    if (stream->isCapturing())
-      return aborted("cannot wait for a stream that is being captured");
-    OnGpu current(stream->gpu());
-    return pollUntil(timeout, awaited, [&]() -> Result<bool> {
-      // In this order, since an error in NCCL ends its kernel as if it had succeeded.
-      Result<bool> done = query();
-      SHARDROUTE_TRY(nccl->isReady().status());
-      return done.ok() && !*done ? goOnWaiting() : done;
-    });
-  }
-
-  /// The answer of a poll that is not done.
-  Result<bool> goOnWaiting() {
-    if (departures)
-      SHARDROUTE_TRY(departures->check(steps()));
-    return false;
-  }
-
-  void doAbort(const Status &reason) override {
-    if (!isWorld())
-      return;
-    if (departures)
-      departures->fail(reason);
-    stream->fail(reason);
-    nccl->abort();
-  }
-
-  /// First, so that it outlives the kernels that an abort is ending.
-  std::shared_ptr<Stream> stream;
-  std::shared_ptr<Nccl> nccl;
-  Timeout timeout;
-  std::shared_ptr<Departures> departures;
-};
+constexpr const char *linking = "opening links";
 
 } // namespace
 
-Result<std::unique_ptr<Communicator>> makeNcclCommunicator(std::unique_ptr<Nccl> nccl,
-                                                           std::shared_ptr<Stream> stream,
-                                                           Timeout timeout,
-                                                           std::shared_ptr<Departures> departures) {
-  int rank = 0, size = 0;
-  SHARDROUTE_TRY(checked(ncclCommUserRank(nccl->handle(), &rank), "ncclCommUserRank"));
-  SHARDROUTE_TRY(checked(ncclCommCount(nccl->handle(), &size), "ncclCommCount"));
-  stream->addSide();
-  return {std::make_unique<NcclCommunicator>(rank, size, std::move(nccl), std::move(stream),
-                                             timeout, std::move(departures))};
+Result<std::unique_ptr<Communicator>>
+NcclCommunicator::create(std::unique_ptr<Connection> connection, Device &device) {
+  Result<Relay> relay = Relay::create(*connection, device);
+  Result<Buffer> greetings = relay.ok() ? device.allocate(1 + connection->size()) : relay.status();
+  if (!greetings.ok()) {
+    connection->abort(greetings.status());
+    return greetings.status();
+  }
+  return std::unique_ptr<Communicator>(new NcclCommunicator(std::make_shared<Shared>(
+      Shared{std::move(connection), *std::move(relay), *std::move(greetings)})));
+}
+
+NcclCommunicator::NcclCommunicator(std::shared_ptr<Shared> shared)
+    : Communicator(shared->connection->rank(), shared->connection->size()),
+      shared_(std::move(shared)) {}
+
+NcclCommunicator::NcclCommunicator(NcclCommunicator &world, const Members &members)
+    : Communicator(world, members), shared_(world.shared_) {}
+
+std::unique_ptr<Communicator> NcclCommunicator::makeGroup(const Members &members) {
+  return std::unique_ptr<Communicator>(new NcclCommunicator(*this, members));
+}
+
+Status NcclCommunicator::doExchange(const Exchange &exchange) {
+  // NCCL stays on the rank's stream, where it has one order. It is the kernels that step aside.
+  if (exchange.overlaps)
+    stream().fork();
+  const Status status = exchange.isRelayable ? enqueueRelay(exchange) : enqueueBlocks(exchange);
+  return status.ok() ? status : withContext(exchange.name, status);
+}
+
+Status NcclCommunicator::doFinish(const Exchange & /*exchange*/) {
+  stream().join();
+  return stream().status();
+}
+
+Status NcclCommunicator::enqueueBlocks(const Exchange &exchange) {
+  // NCCL compares no sizes. Those of a rank's block for itself are the only ones known here.
+  Block sent = exchange.sends[rank()], wanted = exchange.receives[rank()];
+  if (sent.bytes != wanted.bytes)
+    return misfit(exchange, worldRankOf(rank()), sent.bytes, worldRankOf(rank()), wanted.bytes);
+  for (int peer = 0; peer < size(); ++peer) {
+    if (const int64_t bytes = exchange.sends[peer].bytes; bytes > 0)
+      connection().send(worldRankOf(peer), exchange.source(peer), bytes);
+    if (const int64_t bytes = exchange.receives[peer].bytes; bytes > 0)
+      connection().receive(worldRankOf(peer), exchange.destination(peer), bytes);
+  }
+  return connection().enqueueGroup(exchange.name, steps());
+}
+
+Status NcclCommunicator::enqueueRelay(const Exchange &exchange) {
+  const int64_t bytes = exchange.sends[rank()].bytes;
+  stream().enqueue("cudaMemcpyAsync", [&](cudaStream_t handle) {
+    return cudaMemcpyAsync(exchange.destination(rank()), exchange.source(rank()), bytes,
+                           cudaMemcpyDeviceToDevice, handle);
+  });
+  return shared_->relay.enqueue(exchange.name, steps(), exchange.destination(0), bytes);
+}
+
+Status NcclCommunicator::setUp(const std::function<Status()> &work) {
+  const Watchdog::SetUp slow(connection().watchdog());
+  const Status outcome = work();
+  if (status().ok())
+    abort(withContext(linking, shared_->relay.enqueue(linking, steps(), nullptr, 0)));
+  SHARDROUTE_TRY(drain());
+  return outcome;
+}
+
+// NCCL opens all of a link's channels at its first message, however short that is.
+void NcclCommunicator::openLinks(const std::function<void()> &issue) {
+  if (size() == 1 || !status().ok())
+    return;
+  stream().withoutWork([&] { dryRun(issue); });
+  std::byte *greetings = shared_->greetings.get();
+  for (auto [isSend, peer] : std::exchange(shared_->wantedLinks, {})) {
+    if (isSend)
+      connection().send(peer, greetings, 1);
+    else
+      connection().receive(peer, greetings + 1 + peer, 1);
+  }
+  abort(withContext(linking, connection().enqueueGroup(linking, steps())));
+}
+
+void NcclCommunicator::noteLinks(const Exchange &exchange) {
+  for (int peer = 0; peer < size(); ++peer)
+    for (bool isSend : {false, true})
+      if (peer != rank() && (isSend ? exchange.sends : exchange.receives)[peer].bytes > 0 &&
+          !connection().isOpen(isSend, worldRankOf(peer)))
+        shared_->wantedLinks.emplace(isSend, worldRankOf(peer));
+}
+
+void NcclCommunicator::meetProcessPeers(const char *name) {
+  if (!status().ok())
+    return;
+  ProcessPeers &peers = connection().processPeers();
+  const int64_t meeting = peers.arrive();
+  // A rank that has left will not take the step that follows.
+  abort(withContext(name, connection().await("the other threads", steps() + 1, [&] {
+    return Result<bool>(peers.haveAllArrived(meeting));
+  })));
+}
+
+template <typename Query>
+Status NcclCommunicator::awaitStream(const char *awaited, Query query) {
+  SHARDROUTE_TRY(stream().status());
+  if (stream().isCapturing())
+    return aborted("cannot wait for a stream that is being captured");
+  OnGpu current(stream().gpu());
+  return connection().await(awaited, steps(), query);
+}
+
+Status NcclCommunicator::doDrain() {
+  SHARDROUTE_TRY(awaitStream("the stream to drain",
+                             [&] { return stream().isDone(cudaStreamQuery(stream().handle())); }));
+  stream().doChoresIfIdle();
+  return {};
+}
+
+Status NcclCommunicator::doAwait(const Readback &readback) {
+  return awaitStream("earlier calls", [&] { return readback.hasArrived(); });
+}
+
+void NcclCommunicator::doAbort(const Status &reason) {
+  if (!isWorld())
+    return;
+  stream().fail(reason);
+  connection().abort(reason);
+}
+
+void NcclCommunicator::endWorld(const std::function<void()> &destroy) {
+  connection().processPeers().leave(rank(), steps());
+  // Under the caller's capture nothing can tell when earlier work ends, so all is leaked.
+  if (!stream().withdraw())
+    return;
+  destroyInBackground(stream().graphs(), [&stream = stream(), destroy] {
+    OnGpu current(stream.gpu());
+    OutsideCapture relaxed;
+    cudaStreamSynchronize(stream.handle());
+    stream.doChoresIfIdle();
+    destroy();
+  });
 }
 
 } // namespace shardroute::runtime::cuda

@@ -1,36 +1,58 @@
 // A `Communicator` on NCCL.
 #pragma once
 
-#include "CUDA/Nccl.h"
-#include "CUDA/Stream.h"
+#include "CUDA/Connection.h"
+#include "CUDA/Relay.h"
 #include "shardroute/Runtime/Communicator.h"
 
 #include <memory>
-#include <mutex>
+#include <set>
 
 namespace shardroute::runtime::cuda {
 
-/// How the ranks of one process tell each other that one has failed or left. NCCL does not, so
-/// without this they would wait out their time-out.
-class Departures {
+class NcclCommunicator final : public Communicator {
 public:
-  void fail(const Status &reason);
-  void leave(int rank, int64_t steps);
-  /// Fails if a rank that has issued this many steps waits in vain.
-  Status check(int64_t steps);
+  static Result<std::unique_ptr<Communicator>> create(std::unique_ptr<Connection> connection,
+                                                      Device &device);
+
+  Connection &connection() { return *shared_->connection; }
+
+  Status setUp(const std::function<Status()> &work) override;
+  void openLinks(const std::function<void()> &issue) override;
+  void meetProcessPeers(const char *name) override;
+  void endWorld(const std::function<void()> &destroy) override;
 
 private:
-  std::mutex mutex_;
-  Status failure_;
-  /// The rank that left after the fewest steps.
-  int firstToLeave_ = 0;
-  int64_t fewestSteps_ = INT64_MAX;
-};
+  /// A group uses the world's links, since others would need their own buffers on the GPU.
+  struct Shared {
+    std::unique_ptr<Connection> connection;
+    Relay relay;
+    /// A byte to send, and one to receive from each rank.
+    Buffer greetings;
+    /// Those that a dry run has found closed: whether this rank sends, and the peer.
+    std::set<std::pair<bool, int>> wantedLinks;
+  };
 
-/// `departures` is null unless all ranks are in this process.
-Result<std::unique_ptr<Communicator>> makeNcclCommunicator(std::unique_ptr<Nccl> nccl,
-                                                           std::shared_ptr<Stream> stream,
-                                                           Timeout timeout,
-                                                           std::shared_ptr<Departures> departures);
+  explicit NcclCommunicator(std::shared_ptr<Shared> shared);
+  NcclCommunicator(NcclCommunicator &world, const Members &members);
+
+  Stream &stream() { return *connection().stream(); }
+
+  Status doExchange(const Exchange &exchange) override;
+  Status doFinish(const Exchange &exchange) override;
+  void noteLinks(const Exchange &exchange) override;
+  Status backgroundFailure() const override { return shared_->connection->failure(); }
+  std::unique_ptr<Communicator> makeGroup(const Members &members) override;
+  Status doDrain() override;
+  Status doAwait(const Readback &readback) override;
+  void doAbort(const Status &reason) override;
+
+  Status enqueueBlocks(const Exchange &exchange);
+  Status enqueueRelay(const Exchange &exchange);
+  template <typename Query>
+  Status awaitStream(const char *awaited, Query query);
+
+  std::shared_ptr<Shared> shared_;
+};
 
 } // namespace shardroute::runtime::cuda

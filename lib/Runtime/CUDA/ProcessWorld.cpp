@@ -76,7 +76,10 @@ Result<World> joinProcesses(const Founders &founders, int gpu, const WorldOption
   SHARDROUTE_TRY_VALUE(id, shareId(founders));
   SHARDROUTE_TRY_VALUE(members, founders.agree(Nccl::join(id, founders.size, founders.rank,
                                                           {&gpu, 1}, options.timeout)));
-  return founders.agree(assembleWorld(std::move(members[0]), stream, options));
+  SHARDROUTE_TRY_VALUE(world, founders.agree(assembleWorld(std::move(members[0]), stream, options,
+                                                           std::make_shared<ProcessPeers>(1))));
+  SHARDROUTE_TRY(openFirstLinks(world));
+  return world;
 }
 
 } // namespace cuda

@@ -4,6 +4,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
+#include <array>
 #include <utility>
 
 namespace shardroute::runtime::cuda {
@@ -51,19 +52,28 @@ Result<std::shared_ptr<Stream>> Stream::create(int gpu) {
   if (!ready.ok())
     return Status(StatusCode::Unavailable, concat("GPU ", gpu, ": ", ready.message()));
   auto stream = std::make_shared<Stream>(gpu, handle);
-  stream->owned_ = handle;
+  SHARDROUTE_TRY(checked(cudaEventCreateWithFlags(&stream->handover_, cudaEventDisableTiming),
+                         "cudaEventCreate"));
+  return stream;
+}
+
+Result<std::shared_ptr<Stream>> Stream::borrow(int gpu, cudaStream_t handle) {
+  if (OnGpu current(gpu); isBeingCaptured(handle))
+    return invalidArgument("a CUDA world needs a stream that runs, but got one under capture");
+  SHARDROUTE_TRY_VALUE(stream, create(gpu));
+  stream->handle_ = handle;
   return stream;
 }
 
 Stream::~Stream() {
+  doChoresIfIdle();
   OnGpu current(gpu_);
   for (cudaEvent_t event : {event_, handover_})
     if (event)
       cudaEventDestroy(event);
   if (side_)
     cudaStreamDestroy(side_);
-  if (owned_)
-    cudaStreamDestroy(owned_);
+  cudaStreamDestroy(owned_);
 }
 
 void Stream::addSide() {
@@ -109,12 +119,11 @@ Status Stream::moveTo(cudaStream_t next) {
     return next == handle_ ? Status()
                            : invalidArgument("a world cannot change to another stream while its "
                                              "own is being captured");
+  const std::scoped_lock lock(mutex_);
   if (next != handle_) {
     SHARDROUTE_TRY(verifyNext(next));
+    SHARDROUTE_TRY(status_);
     catchUp();
-    if (OutsideCapture relaxed; !handover_)
-      fail(
-          checked(cudaEventCreateWithFlags(&handover_, cudaEventDisableTiming), "cudaEventCreate"));
     enqueue("cudaEventRecord",
             [&](cudaStream_t stream) { return cudaEventRecord(handover_, stream); });
     handle_ = next;
@@ -123,6 +132,91 @@ Status Stream::moveTo(cudaStream_t next) {
   if (!isCapturing())
     catchUp();
   return status_;
+}
+
+bool Stream::withdraw() {
+  OnGpu current(gpu_);
+  const std::scoped_lock lock(mutex_);
+  if (!isBehind_ && isCapturing())
+    return false;
+  OutsideCapture relaxed;
+  auto follow = [&](cudaStream_t earlier) {
+    cudaEventRecord(handover_, earlier);
+    cudaStreamWaitEvent(owned_, handover_, 0);
+  };
+  if (std::exchange(isBehind_, false))
+    cudaStreamWaitEvent(owned_, handover_, 0);
+  else if (handle_ != owned_)
+    follow(handle_);
+  // A failure may have kept it from being joined.
+  if (side_ && !isBeingCaptured(side_))
+    follow(side_);
+  handle_ = owned_;
+  static_cast<void>(cudaGetLastError());
+  return true;
+}
+
+void Stream::tieToCapture(const std::shared_ptr<const void> &token) {
+  using Tokens = std::array<std::shared_ptr<const void>, 2>;
+  std::shared_ptr<const void> own = graphs_.lock();
+  if (!own)
+    graphs_ = own = std::make_shared<char>();
+  enqueue("keeping memory for a graph", [&](cudaStream_t stream) {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    cudaGraph_t graph = nullptr;
+    // A capture that has been spoilt has no graph, and never runs.
+    if (cudaError_t code = cudaStreamGetCaptureInfo(stream, &capture, nullptr, &graph);
+        code != cudaSuccess || capture != cudaStreamCaptureStatusActive)
+      return code;
+    auto *tokens = new Tokens{token, own};
+    cudaUserObject_t object = nullptr;
+    cudaError_t code = cudaUserObjectCreate(
+        &object, tokens, [](void *held) { delete static_cast<Tokens *>(held); }, 1,
+        cudaUserObjectNoDestructorSync);
+    if (code != cudaSuccess) {
+      delete tokens;
+      return code;
+    }
+    return cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove);
+  });
+}
+
+// After an error of the GPU, nothing runs any more.
+bool Stream::isIdle() const {
+  OnGpu current(gpu_);
+  OutsideCapture relaxed;
+  // Since the handover there have only been captures, and graphs keep what they use.
+  if (isBehind_)
+    return cudaEventQuery(handover_) != cudaErrorNotReady;
+  return !isCapturing() && cudaStreamQuery(handle_) != cudaErrorNotReady &&
+         (!side_ || cudaStreamQuery(side_) != cudaErrorNotReady);
+}
+
+void Stream::afterWork(std::function<void()> chore) {
+  {
+    const std::scoped_lock lock(mutex_);
+    chores_.push_back(std::move(chore));
+  }
+  doChoresIfIdle();
+}
+
+bool Stream::doChoresIfIdle() {
+  std::vector<std::function<void()>> due;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!chores_.empty() && !isIdle())
+      return true;
+    due.swap(chores_);
+  }
+  for (const std::function<void()> &chore : due)
+    chore();
+  return false;
+}
+
+void Stream::withoutWork(const std::function<void()> &issue) {
+  isMuted_ = true;
+  issue();
+  isMuted_ = false;
 }
 
 Status Stream::verifyNext(cudaStream_t next) const {

@@ -5,7 +5,10 @@
 
 #include <cuda_runtime_api.h>
 
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 namespace shardroute::runtime::cuda {
 
@@ -53,7 +56,9 @@ class Stream {
 public:
   static Result<std::shared_ptr<Stream>> create(int gpu);
   /// Uses the caller's stream, and leaves it alive.
-  Stream(int gpu, cudaStream_t handle) : gpu_(gpu), handle_(handle) {}
+  static Result<std::shared_ptr<Stream>> borrow(int gpu, cudaStream_t handle);
+  /// Takes `owned` over.
+  Stream(int gpu, cudaStream_t owned) : gpu_(gpu), handle_(owned), owned_(owned) {}
   Stream(const Stream &) = delete;
   Stream &operator=(const Stream &) = delete;
   ~Stream();
@@ -65,6 +70,21 @@ public:
   bool isCapturing() const;
   /// Goes on in the caller's stream, after all that this one has so far. A refusal changes nothing.
   Status moveTo(cudaStream_t next);
+  /// Likewise in a stream of its own, even after a failure, so that the caller's may end. False if
+  /// a capture prevents that.
+  bool withdraw();
+
+  /// See `Device::tieToCapture`.
+  void tieToCapture(const std::shared_ptr<const void> &token);
+  /// Expires with the last graph that has been given a token.
+  std::weak_ptr<const void> graphs() const { return graphs_; }
+
+  // Any thread may call these two, and neither waits.
+
+  /// Calls `chore` once the work that has been enqueued so far is known to be done.
+  void afterWork(std::function<void()> chore);
+  /// Says whether any are left.
+  bool doChoresIfIdle();
 
   /// Once something could not be enqueued, what follows would work on stale data.
   const Status &status() const { return status_; }
@@ -78,10 +98,14 @@ public:
   void fork();
   void join();
 
-  /// Calls `work` with the stream on this GPU, unless that has failed, and keeps its error.
+  /// Within `issue`, nothing is enqueued.
+  void withoutWork(const std::function<void()> &issue);
+  bool takesWork() const { return status_.ok() && !isMuted_; }
+
+  /// Calls `work` with the stream on this GPU, if that takes work, and keeps its error.
   template <typename Work>
   void enqueue(const char *what, Work work) {
-    if (!status_.ok())
+    if (!takesWork())
       return;
     OnGpu current(gpu_);
     fail(checked(work(forKernels()), what));
@@ -91,16 +115,20 @@ private:
   void order(cudaStream_t earlier, cudaStream_t later);
   Status verifyNext(cudaStream_t next) const;
   void catchUp();
+  bool isIdle() const;
 
   int gpu_;
+  /// Guards the chores, and the changes of stream against the threads that do those.
+  std::mutex mutex_;
+  std::vector<std::function<void()>> chores_;
   cudaStream_t handle_, side_ = nullptr;
   cudaEvent_t event_ = nullptr;
-  bool isForked_ = false;
+  bool isForked_ = false, isMuted_ = false;
   /// Marks the end of the work on the previous stream, which this one may not have waited for yet.
   cudaEvent_t handover_ = nullptr;
   bool isBehind_ = false;
-  /// The stream that `create` made.
-  cudaStream_t owned_ = nullptr;
+  cudaStream_t owned_;
+  std::weak_ptr<const void> graphs_;
   Status status_;
 };
 

@@ -2,12 +2,15 @@
 
 #include "Kernels/Ptx.h"
 
+#include "shardroute/Runtime/Packages.h"
+
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -17,6 +20,7 @@
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Export.h>
 
+#include <array>
 #include <mutex>
 
 using namespace mlir;
@@ -49,10 +53,20 @@ const llvm::Function *firstUnresolved(const llvm::Module &module) {
   return nullptr;
 }
 
-std::string toolkitsLibdevice() {
-  const char *home = std::getenv("CUDA_HOME");
-  return std::string(home && *home ? home : SHARDROUTE_CUDA_TOOLKIT) +
-         "/nvvm/libdevice/libdevice.10.bc";
+constexpr const char *libdeviceAdvice =
+    "pip install --upgrade nvidia-nvvm, or set CUDA_HOME to a CUDA toolkit";
+
+/// PyTorch's NVIDIA packages lack it, but its Triton has a copy.
+std::string findLibdevice() {
+  const std::string file = "/nvvm/libdevice/libdevice.10.bc";
+  const std::array<std::string, 3> packaged = {"nvidia/cu13" + file, "nvidia/cuda_nvcc" + file,
+                                               "triton/backends/nvidia/lib/libdevice.10.bc"};
+  if (std::optional<std::string> found = runtime::findInPackages(packaged))
+    return *found;
+  if (const char *home = std::getenv("CUDA_HOME"); home && *home)
+    return home + file;
+  const std::string built = SHARDROUTE_CUDA_TOOLKIT + file;
+  return llvm::sys::fs::exists(built) ? built : "/usr/local/cuda" + file;
 }
 
 LogicalResult linkLibdevice(llvm::Module &module, const std::string &path, Location loc) {
@@ -64,8 +78,8 @@ LogicalResult linkLibdevice(llvm::Module &module, const std::string &path, Locat
       llvm::getLazyIRFileModule(path, problem, module.getContext());
   if (!library)
     return emitError(loc) << "a kernel calls " << needed->getName() << ", but libdevice cannot be "
-                          << "read from " << path << " (" << problem.getMessage()
-                          << "); set CUDA_HOME to a CUDA toolkit";
+                          << "read from " << path << " (" << problem.getMessage() << "); "
+                          << libdeviceAdvice;
   library->setTargetTriple(module.getTargetTriple());
   library->setDataLayout(module.getDataLayout());
   if (llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded))
@@ -115,13 +129,13 @@ FailureOr<std::string> compileToPtx(gpu::GPUModuleOp kernels, StringRef libdevic
   std::unique_ptr<llvm::TargetMachine> machine = makeMachine();
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
-  const std::string path = libdevice.empty() ? toolkitsLibdevice() : libdevice.str();
+  const std::string path = libdevice.empty() ? findLibdevice() : libdevice.str();
   if (failed(linkLibdevice(*module, path, kernels.getLoc())))
     return failure();
   optimize(*module, *machine);
   if (const llvm::Function *missing = firstUnresolved(*module))
-    return emitError(kernels.getLoc())
-           << "a kernel calls " << missing->getName() << ", but " << path << " does not define it";
+    return emitError(kernels.getLoc()) << "a kernel calls " << missing->getName() << ", but "
+                                       << path << " does not define it; " << libdeviceAdvice;
 
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);

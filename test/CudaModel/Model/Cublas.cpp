@@ -19,6 +19,8 @@ cublasStatus_t create(cublasHandle_t *handle) {
   ApiCall call("cublasCreate");
   call.forbidDuringRun();
   forbidDuringCapture(call);
+  // It allocates as `cudaMalloc` does.
+  synchronizePeers(call, thisThread().gpu);
   *handle = new cublasContext{thisThread().gpu};
   ++machine().liveResources;
   return CUBLAS_STATUS_SUCCESS;
@@ -29,6 +31,7 @@ cublasStatus_t destroy(cublasHandle_t handle) {
   call.forbidDuringRun();
   forbidDuringCapture(call);
   synchronizeGpu(call, handle->gpu);
+  synchronizePeers(call, handle->gpu);
   delete handle;
   --machine().liveResources;
   return CUBLAS_STATUS_SUCCESS;

@@ -58,6 +58,14 @@ inline unsigned long long __ldcg(const unsigned long long *address) {
   return __atomic_load_n(address, __ATOMIC_RELAXED);
 }
 
+/// These two bypass the caches, and so may race with the host.
+inline unsigned long long __ldcv(const unsigned long long *address) {
+  return __atomic_load_n(address, __ATOMIC_RELAXED);
+}
+inline void __stwt(unsigned long long *address, unsigned long long value) {
+  __atomic_store_n(address, value, __ATOMIC_RELAXED);
+}
+
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 /// The only atomic, so that one on floats cannot creep in.

@@ -41,6 +41,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
   call.forbidDuringRun();
   if (!event->stream)
     fault("cudaEventQuery for an event that was never recorded");
+  forbidDuringCapture(call);
   if (*event->reached)
     return cudaSuccess;
   runUntil(*event->reached);

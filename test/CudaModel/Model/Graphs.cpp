@@ -8,6 +8,11 @@
 #include <thread>
 #include <utility>
 
+// NOLINTNEXTLINE(readability-identifier-naming): CUDA's handle points to a struct of this name.
+struct CUuserObject_st {
+  std::shared_ptr<void> held;
+};
+
 namespace cudamodel {
 namespace {
 
@@ -66,6 +71,39 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus *
   return cudaSuccess;
 }
 
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus *status,
+                                     unsigned long long * /*id*/, cudaGraph_t *graph,
+                                     const cudaGraphNode_t ** /*dependencies*/,
+#if CUDART_VERSION >= 13000
+                                     const cudaGraphEdgeData ** /*edges*/,
+#endif
+                                     size_t * /*count*/) {
+  ApiCall call(__func__);
+  requireUsable(call, stream);
+  *status = stream->capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  *graph = stream->capture;
+  return cudaSuccess;
+}
+
+// Its destructor runs under the machine's lock, so one that calls CUDA, as it must not, hangs.
+cudaError_t cudaUserObjectCreate(cudaUserObject_t *object, void *ptr, cudaHostFn_t destroy,
+                                 unsigned initialRefcount, unsigned flags) {
+  if (initialRefcount != 1 || flags != cudaUserObjectNoDestructorSync)
+    fault("only a user object with one reference and no synchronous destructor is modelled");
+  *object = new CUuserObject_st{{ptr, destroy}};
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphRetainUserObject(cudaGraph_t graph, cudaUserObject_t object, unsigned count,
+                                      unsigned flags) {
+  ApiCall call(__func__);
+  if (count != 1 || flags != cudaGraphUserObjectMove)
+    fault("only moving a user object's one reference to a graph is modelled");
+  graph->userObjects.push_back(std::move(object->held));
+  delete object;
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) {
   ApiCall call(__func__);
   requireUsable(call, stream);
@@ -101,6 +139,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     fault("a graph of GPU ", graphExec->gpu, " was launched on GPU ", stream->gpu);
   for (const Operation &operation : graphExec->operations)
     enqueue(call, stream, operation);
+  if (!graphExec->userObjects.empty())
+    enqueue(call, stream, {.userObjects = graphExec->userObjects});
   ++thisThread().launches.graphs;
   return cudaSuccess;
 }

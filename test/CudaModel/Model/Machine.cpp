@@ -70,16 +70,31 @@ int64_t liveResources() {
   return machine().liveResources;
 }
 
+int64_t liveResourcesAfterTeardown(int64_t wanted) {
+  Monitor &monitor = immortal<Monitor>();
+  std::unique_lock lock(monitor.mutex);
+  monitor.changed.wait_for(lock, std::chrono::seconds(10),
+                           [&] { return machine().liveResources <= wanted; });
+  return machine().liveResources;
+}
+
 } // namespace cudamodel
 
 using namespace cudamodel;
 
 cudaError_t cudaGetDeviceCount(int *count) {
   ApiCall call(__func__);
-  if (!machine().settings.hasDriver)
+  if (!machine().settings.hasDriver ||
+      machine().settings.driverVersion / 1000 < CUDART_VERSION / 1000)
     return cudaErrorInsufficientDriver;
   *count = machine().settings.gpus;
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
+}
+
+cudaError_t cudaDriverGetVersion(int *driverVersion) {
+  ApiCall call(__func__);
+  *driverVersion = machine().settings.hasDriver ? machine().settings.driverVersion : 0;
+  return cudaSuccess;
 }
 
 cudaError_t cudaGetDevice(int *device) {

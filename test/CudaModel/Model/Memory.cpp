@@ -97,10 +97,45 @@ void releaseStorage(Allocation &allocation) {
   std::free(std::exchange(allocation.storage, nullptr) - alignment);
 }
 
+cudaError_t allocate(int gpu, void **address, size_t bytes) {
+  size_t &inUse = memory().bytesInUse[gpu];
+  bool fits = std::cmp_less_equal(bytes, machine().settings.bytesPerGpu - inUse);
+  std::byte *storage = fits ? makeStorage(bytes) : nullptr;
+  if (!storage)
+    return cudaErrorMemoryAllocation;
+  // A gap follows, and the start has no more alignment than is promised.
+  *address = reserveAddresses(bytes + 2 * alignment) + alignment;
+  memory().allocations[reinterpret_cast<uintptr_t>(*address)] = {gpu, bytes, storage};
+  inUse += bytes;
+  ++machine().liveResources;
+  return cudaSuccess;
+}
+
+Allocation &liveAllocationAt(const ApiCall &call, void *address) {
+  auto [allocation, offset] = memory().find(address);
+  if (!allocation || !allocation->storage || offset != 0)
+    fault(call.name(), " was given ", address, ", which is not the start of a live allocation");
+  return *allocation;
+}
+
+void release(Allocation &allocation) {
+  releaseStorage(allocation);
+  memory().bytesInUse[allocation.gpu] -= allocation.bytes;
+  --machine().liveResources;
+}
+
+/// Host memory that a GPU can reach, which is its own storage.
+std::byte *asMapped(const void *address) {
+  auto *data = static_cast<std::byte *>(const_cast<void *>(address));
+  return machine().settings.sharesHostMemory || memory().pinned.contains(data) ? data : nullptr;
+}
+
 } // namespace
 
 std::byte *storageOf(const char *user, int gpu, const void *address, size_t bytes) {
   auto [allocation, offset] = memory().find(address);
+  if (!allocation && asMapped(address))
+    return asMapped(address);
   if (!allocation)
     fault(user, " was given ", address, ", which is not device memory");
   if (!allocation->storage)
@@ -117,6 +152,8 @@ void *storageOrTrap(int gpu, const void *address) {
   auto [allocation, offset] = memory().find(address);
   if (allocation && allocation->storage && allocation->gpu == gpu)
     return allocation->storage + offset;
+  if (!allocation && asMapped(address))
+    return asMapped(address);
   return address ? memory().trap : nullptr;
 }
 
@@ -128,18 +165,8 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
   ApiCall call(__func__);
   call.forbidDuringRun();
   forbidDuringCapture(call);
-  const int gpu = thisThread().gpu;
-  size_t &inUse = memory().bytesInUse[gpu];
-  bool fits = std::cmp_less_equal(size, machine().settings.bytesPerGpu - inUse);
-  std::byte *storage = fits ? makeStorage(size) : nullptr;
-  if (!storage)
-    return cudaErrorMemoryAllocation;
-  // A gap follows, and the start has no more alignment than is promised.
-  *devPtr = reserveAddresses(size + 2 * alignment) + alignment;
-  memory().allocations[reinterpret_cast<uintptr_t>(*devPtr)] = {gpu, size, storage};
-  inUse += size;
-  ++machine().liveResources;
-  return cudaSuccess;
+  synchronizePeers(call, thisThread().gpu);
+  return allocate(thisThread().gpu, devPtr, size);
 }
 
 cudaError_t cudaFree(void *devPtr) {
@@ -148,13 +175,28 @@ cudaError_t cudaFree(void *devPtr) {
   forbidDuringCapture(call);
   if (!devPtr)
     return cudaSuccess;
-  auto [allocation, offset] = memory().find(devPtr);
-  if (!allocation || !allocation->storage || offset != 0)
-    fault("cudaFree was given ", devPtr, ", which is not the start of a live allocation");
-  synchronizeGpu(call, allocation->gpu);
-  releaseStorage(*allocation);
-  memory().bytesInUse[allocation->gpu] -= allocation->bytes;
-  --machine().liveResources;
+  Allocation &allocation = liveAllocationAt(call, devPtr);
+  synchronizeGpu(call, allocation.gpu);
+  synchronizePeers(call, allocation.gpu);
+  release(allocation);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMallocAsync(void **devPtr, size_t size, cudaStream_t hStream) {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  forbidDuringCapture(call);
+  requireUncaptured(call, hStream);
+  return allocate(hStream->gpu, devPtr, size);
+}
+
+// It waits for nothing, so work on other streams that still uses the memory is caught.
+cudaError_t cudaFreeAsync(void *devPtr, cudaStream_t hStream) {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  forbidDuringCapture(call);
+  requireUncaptured(call, hStream);
+  enqueue(call, hStream, {[&freed = liveAllocationAt(call, devPtr)](int) { release(freed); }});
   return cudaSuccess;
 }
 
@@ -162,6 +204,7 @@ cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned /*flags*/) {
   ApiCall call(__func__);
   call.forbidDuringRun();
   forbidDuringCapture(call);
+  synchronizePeers(call, thisThread().gpu);
   *pHost = std::memset(new std::byte[size], static_cast<int>(freshByte), size);
   memory().pinned[*pHost] = size;
   ++machine().liveResources;
@@ -175,6 +218,7 @@ cudaError_t cudaFreeHost(void *ptr) {
   if (!ptr)
     return cudaSuccess;
   synchronizeGpu(call, thisThread().gpu);
+  synchronizePeers(call, thisThread().gpu);
   if (!memory().pinned.erase(ptr))
     fault("cudaFreeHost was given ", ptr, ", which is not the start of pinned memory");
   delete[] static_cast<std::byte *>(ptr);

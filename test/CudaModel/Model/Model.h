@@ -13,6 +13,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <set>
 
 namespace cudamodel {
 
@@ -20,6 +21,15 @@ inline constexpr int faultExitCode = 70;
 
 struct Settings {
   bool hasDriver = true;
+  /// As `cudaDriverGetVersion` and `ncclGetVersion` give them.
+  int driverVersion = CUDART_VERSION, ncclVersion = NCCL_VERSION_CODE;
+  /// Each rank stands for a process of one node. Then no call waits for another's GPU, but
+  /// `ncclCommDestroy` waits for all ranks.
+  bool ranksAreProcesses = false;
+  /// Whether kernels may use any host memory, so that tensors of other libraries can serve.
+  bool sharesHostMemory = false;
+  /// How long the first use of a link keeps a non-blocking communicator in progress.
+  std::chrono::milliseconds linkSetUp{0};
   /// False stands for GPUs that are too old for it.
   bool acceptsPtx = true;
   /// Whether the legacy default stream may be used. Otherwise that is taken for a forgotten stream.
@@ -70,7 +80,14 @@ KernelTraffic takeKernelTraffic();
 /// Makes the live communicators on a GPU report an asynchronous error, as a broken link would.
 void breakLinks(int gpu, ncclResult_t error);
 
+/// The peers to or from which the live communicators on a GPU have opened a link.
+std::set<int> linkedPeers(int gpu);
+/// What NCCL would hold for those links if they were NVLink's.
+int64_t linkBytes(int gpu);
+
 /// The allocations, streams, graphs, libraries and communicators that have not been released.
 int64_t liveResources();
+/// The same, once it has come down to `wanted` or some seconds have passed.
+int64_t liveResourcesAfterTeardown(int64_t wanted = 0);
 
 } // namespace cudamodel

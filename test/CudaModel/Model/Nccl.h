@@ -16,6 +16,10 @@ struct ncclComm { // NOLINT(readability-identifier-naming): NCCL's handles point
   int rank;
   int gpu;
   bool blocking;
+  int channels = 32;
+  /// Whether those that are split from it share its abort flag, as `ncclConfig_t::splitShare` asks.
+  bool sharesWithParts = false;
+  std::shared_ptr<bool> isAborted = std::make_shared<bool>(false);
 
   /// Destroyed or aborted. The object stays, so that a stale handle is recognized.
   bool ended = false;
@@ -50,6 +54,8 @@ ncclResult_t finishCall(ApiCall &call, ncclComm_t comm, std::function<bool()> co
 
 // For streams.
 
+/// The others that share a live communicator with `gpu`.
+std::set<int> gpusWithPeerAccess(int gpu);
 /// Null if the peer has no transfer outstanding, or has ended.
 cudaStream_t streamOfPeer(const Transfer &transfer);
 /// For a transfer at the head of its stream: moves the data if its partner is at the head of

@@ -53,7 +53,10 @@ void makeParts(const Clique &parent, std::vector<SplitRequest> &requests) {
       part = &registry().cliques.emplace_back();
     auto rank = static_cast<int>(part->members.size());
     part->members.emplace_back();
-    request.part = addMember(*part, rank, parent.members[request.rank]->gpu, request.blocking);
+    const ncclComm &origin = *parent.members[request.rank];
+    request.part = addMember(*part, rank, origin.gpu, request.blocking);
+    if (origin.sharesWithParts)
+      request.part->isAborted = origin.isAborted;
   }
 }
 
@@ -62,6 +65,14 @@ void requireLive(const ApiCall &call, ncclComm_t comm) {
     fault(call.name(), " on a communicator that is null, destroyed or aborted");
   if (comm->groupThread && comm->groupThread != std::this_thread::get_id())
     fault(call.name(), " on a communicator that another thread is using");
+}
+
+void forEachLink(int gpu, const std::function<void(const ncclComm &, int peer)> &visit) {
+  for (const ncclComm &comm : registry().comms)
+    if (comm.gpu == gpu && !comm.ended)
+      for (const auto &[link, captures] : comm.links)
+        if (link.first != comm.rank)
+          visit(comm, link.first);
 }
 
 void end(ncclComm_t comm) {
@@ -73,8 +84,35 @@ void end(ncclComm_t comm) {
 
 void requireIdle(const ApiCall &call, ncclComm_t comm) {
   requireLive(call, comm);
+  if (*comm->isAborted)
+    fault(call.name(), " on a communicator that shares its abort flag with one that was aborted");
   if (comm->completion)
     fault(call.name(), " on a communicator whose last call is still in progress; poll it first");
+}
+
+std::set<int> gpusWithPeerAccess(int gpu) {
+  std::set<int> gpus;
+  for (const ncclComm &comm : registry().comms)
+    if (comm.gpu == gpu && !comm.ended)
+      for (ncclComm_t member : comm.clique->members)
+        if (member && member->gpu != gpu)
+          gpus.insert(member->gpu);
+  return gpus;
+}
+
+std::set<int> linkedPeers(int gpu) {
+  ApiCall call(__func__);
+  std::set<int> peers;
+  forEachLink(gpu, [&](const ncclComm &, int peer) { peers.insert(peer); });
+  return peers;
+}
+
+int64_t linkBytes(int gpu) {
+  ApiCall call(__func__);
+  constexpr int64_t bytesEachWay = int64_t{6} << 20;
+  int64_t bytes = 0;
+  forEachLink(gpu, [&](const ncclComm &comm, int) { bytes += comm.channels * bytesEachWay; });
+  return bytes;
 }
 
 void breakLinks(int gpu, ncclResult_t error) {
@@ -87,6 +125,12 @@ void breakLinks(int gpu, ncclResult_t error) {
 } // namespace cudamodel
 
 using namespace cudamodel;
+
+ncclResult_t ncclGetVersion(int *version) {
+  ApiCall call(__func__);
+  *version = machine().settings.ncclVersion;
+  return ncclSuccess;
+}
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
   ApiCall call(__func__);
@@ -116,6 +160,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
       fault("ranks ", member->rank, " and ", rank, " are both on GPU ", member->gpu);
 
   *comm = addMember(clique, rank, thisThread().gpu, isBlocking(config, true));
+  if (config && config->maxCTAs != NCCL_CONFIG_UNDEF_INT)
+    (*comm)->channels = std::min((*comm)->channels, config->maxCTAs);
+  (*comm)->sharesWithParts = config && config->splitShare == 1;
   return finishCall(call, *comm,
                     [&clique] { return !std::ranges::count(clique.members, nullptr); });
 }
@@ -164,12 +211,17 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   if (!comm->outstanding.empty())
     fault("ncclCommDestroy on a communicator with outstanding transfers");
   end(comm);
+  wakeWaiters();
+  if (machine().settings.ranksAreProcesses)
+    call.waitUntil("the other ranks of the node",
+                   [&] { return std::ranges::all_of(comm->clique->members, &ncclComm::ended); });
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   ApiCall call(__func__);
   requireLive(call, comm);
+  *comm->isAborted = true;
   end(comm);
   wakeWaiters();
   call.waitUntil("the graphs that refer to the communicator to be destroyed",

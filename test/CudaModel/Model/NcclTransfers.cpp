@@ -11,11 +11,14 @@
 namespace cudamodel {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 /// The calls that a thread has made since its outermost `ncclGroupStart`.
 struct Group {
   int depth = 0;
   cudaStream_t stream = nullptr;
   std::vector<Transfer> transfers;
+  bool opensLinks = false;
   /// Communicators that are being made or split.
   std::vector<ncclComm_t> unfinished;
 };
@@ -56,12 +59,17 @@ ncclResult_t launchTransfers(const ApiCall &call, const Group &group) {
   ncclComm_t comm = group.transfers.front().comm;
   comm->groupThread.reset();
   verifyGroup(group.transfers);
-  enqueue(call, group.stream, {nullptr, group.transfers});
+  const bool isSlow = group.opensLinks && !comm->blocking;
+  const auto linked = Clock::now() + machine().settings.linkSetUp * isSlow;
+  auto isLinked = std::make_shared<bool>(linked <= Clock::now());
+  enqueue(call, group.stream, {nullptr, group.transfers, isLinked});
   ++thisThread().launches.groups;
   if (comm->blocking)
     return ncclSuccess;
   group.stream->awaitedNccl = comm;
-  comm->completion = [stream = group.stream, polled = false]() mutable {
+  comm->completion = [stream = group.stream, polled = false, linked, isLinked]() mutable {
+    if (*isLinked = linked <= Clock::now(); !*isLinked)
+      return false;
     if (polled)
       stream->awaitedNccl = nullptr;
     return std::exchange(polled, true);
@@ -104,6 +112,7 @@ ncclResult_t post(ApiCall &call, Transfer transfer, cudaStream_t stream) {
     fault("the link between ranks ", comm->rank, " and ", transfer.peer,
           " is first used under capture; run eagerly once before");
   transfer.capture = stream->capture ? ++link->second : 0;
+  openGroup.opensLinks |= isNew && !isSelfTransfer(transfer);
   comm->groupThread = std::this_thread::get_id();
   openGroup.stream = stream;
   openGroup.transfers.push_back(transfer);
@@ -127,6 +136,23 @@ ncclComm_t peerOf(const Transfer &transfer) {
   return transfer.comm->clique->members[transfer.peer];
 }
 
+bool tryToDeliver(Transfer &transfer) {
+  cudaStream_t theirs = streamOfPeer(transfer);
+  if (!theirs || theirs->queue.empty() || peerOf(transfer)->asyncError != ncclSuccess)
+    return false;
+  if (const Operation &head = theirs->queue.front(); head.awaited && !*head.awaited)
+    return false;
+  // There are no tags: the calls between two ranks match in order.
+  for (Transfer &partner : theirs->queue.front().transfers) {
+    if (!partner.done && partner.comm == peerOf(transfer) && partner.peer == transfer.comm->rank &&
+        partner.isSend != transfer.isSend) {
+      deliver(transfer.isSend ? transfer : partner, transfer.isSend ? partner : transfer);
+      return true;
+    }
+  }
+  return false;
+}
+
 } // namespace
 
 ncclResult_t finishCall(ApiCall &call, ncclComm_t comm, std::function<bool()> completion) {
@@ -143,21 +169,12 @@ cudaStream_t streamOfPeer(const Transfer &transfer) {
 bool tryToFinish(Transfer &transfer) {
   if (transfer.done)
     return false;
+  const ncclComm &comm = *transfer.comm;
+  // Kernels look at the abort flag only while they wait, so a send whose receive is ready arrives.
+  if (comm.asyncError == ncclSuccess && (!comm.ended || transfer.isSend) && tryToDeliver(transfer))
+    return true;
   // An abort or an error ends the kernel, which its stream cannot tell from success.
-  if (transfer.comm->ended || transfer.comm->asyncError != ncclSuccess)
-    return transfer.done = true;
-  cudaStream_t theirs = streamOfPeer(transfer);
-  if (!theirs || theirs->queue.empty() || peerOf(transfer)->asyncError != ncclSuccess)
-    return false;
-  // There are no tags: the calls between two ranks match in order.
-  for (Transfer &partner : theirs->queue.front().transfers) {
-    if (!partner.done && partner.comm == peerOf(transfer) && partner.peer == transfer.comm->rank &&
-        partner.isSend != transfer.isSend) {
-      deliver(transfer.isSend ? transfer : partner, transfer.isSend ? partner : transfer);
-      return true;
-    }
-  }
-  return false;
+  return transfer.done = comm.ended || comm.asyncError != ncclSuccess;
 }
 
 } // namespace cudamodel
@@ -173,6 +190,24 @@ ncclResult_t ncclGroupEnd() {
   ApiCall call(__func__);
   if (openGroup.depth-- == 0)
     fault("ncclGroupEnd without ncclGroupStart");
+  return flush(call);
+}
+
+// As sends from the root, but collectives have their own links, which are not modelled.
+ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, int root, ncclComm_t comm,
+                           cudaStream_t stream) {
+  ApiCall call(__func__);
+  requireIdle(call, comm);
+  if (sendbuff != recvbuff)
+    fault("a broadcast that is not in place is not modelled");
+  const auto links = comm->links;
+  ++openGroup.depth;
+  for (int peer = 0; peer < std::ssize(comm->clique->members); ++peer)
+    if (peer != comm->rank && (peer == root || comm->rank == root))
+      post(call, {comm, /*isSend=*/peer != root, peer, recvbuff, count, datatype}, stream);
+  --openGroup.depth;
+  comm->links = links;
   return flush(call);
 }
 

@@ -3,8 +3,10 @@
 #include "CudaModel/Model/Nccl.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <set>
+#include <string_view>
 
 namespace cudamodel {
 namespace {
@@ -15,8 +17,32 @@ struct Streams {
   std::vector<cudaStream_t> busy;
   /// By GPU. All others are non-blocking, so these are streams like any other.
   std::map<int, CUstream_st> legacy;
+  /// By GPU, the communicator of its latest transfers, and whether they have ended.
+  std::map<int, std::pair<ncclComm_t, std::shared_ptr<bool>>> latestTransfers;
 };
 Streams &streams() { return immortal<Streams>(); }
+
+/// NCCL reads this once, at its first launch.
+bool ordersLaunches() {
+  static const bool isSet = [] {
+    const char *value = std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT");
+    return value && std::string_view(value) == "1";
+  }();
+  return isSet;
+}
+
+void noteRival(int gpu, Operation &operation) {
+  auto crosses = [](const Transfer &transfer) { return transfer.peer != transfer.comm->rank; };
+  if (!std::ranges::any_of(operation.transfers, crosses))
+    return;
+  ordersLaunches();
+  ncclComm_t comm = operation.transfers.front().comm;
+  auto &[latest, ended] = streams().latestTransfers[gpu];
+  if (latest && latest != comm && !latest->ended)
+    operation.rivalEnded = ended;
+  latest = comm;
+  ended = operation.ended = std::make_shared<bool>(false);
+}
 
 /// Runs a stream until it is empty, waits for a peer, or `enough` holds, and says whether anything
 /// happened.
@@ -26,6 +52,13 @@ bool advance(cudaStream_t stream, const bool &enough = false) {
     Operation &head = stream->queue.front();
     if (head.awaited && !*head.awaited)
       break;
+    if (head.rivalEnded && !*head.rivalEnded) {
+      if (ordersLaunches())
+        break;
+      fault("two communicators have kernels on GPU ", stream->gpu,
+            " that nothing orders, so "
+            "ranks may start them in different orders and deadlock");
+    }
     if (head.work)
       head.work(stream->gpu);
     if (!head.transfers.empty() && head.transfers.front().comm->outstanding.front() != stream)
@@ -36,6 +69,8 @@ bool advance(cudaStream_t stream, const bool &enough = false) {
       break;
     for (const Transfer &transfer : head.transfers)
       transfer.comm->outstanding.pop_front();
+    if (head.ended)
+      *head.ended = true;
   }
   if (moved)
     wakeWaiters();
@@ -46,6 +81,9 @@ bool advance(cudaStream_t stream, const bool &enough = false) {
 void findDeadlock(cudaStream_t stream, std::vector<cudaStream_t> &path,
                   std::set<cudaStream_t> &cleared) {
   if (!stream || stream->queue.empty() || cleared.contains(stream))
+    return;
+  // Its links are still opening.
+  if (const Operation &head = stream->queue.front(); head.awaited && !*head.awaited)
     return;
   if (std::ranges::count(path, stream))
     fault("deadlock: GPU ", path.back()->gpu, " waits for GPU ", stream->gpu,
@@ -107,6 +145,7 @@ void enqueue(const ApiCall &call, cudaStream_t stream, Operation operation) {
   }
   for (const Transfer &transfer : operation.transfers)
     transfer.comm->outstanding.push_back(stream);
+  noteRival(stream->gpu, operation);
   if (stream->queue.empty())
     streams().busy.push_back(stream);
   stream->queue.push_back(std::move(operation));
@@ -130,6 +169,12 @@ void synchronizeGpu(ApiCall &call, int gpu) {
   for (cudaStream_t stream : std::vector(streams().busy))
     if (stream->gpu == gpu)
       synchronize(call, stream);
+}
+
+void synchronizePeers(ApiCall &call, int gpu) {
+  if (!machine().settings.ranksAreProcesses)
+    for (int peer : gpusWithPeerAccess(gpu))
+      synchronizeGpu(call, peer);
 }
 
 } // namespace cudamodel
@@ -156,6 +201,14 @@ cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int *device) {
   ApiCall call(__func__);
   requireUncaptured(call, hStream);
   *device = hStream->gpu;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  ApiCall call(__func__);
+  call.forbidDuringRun();
+  forbidDuringCapture(call);
+  synchronizeGpu(call, thisThread().gpu);
   return cudaSuccess;
 }
 

@@ -29,6 +29,12 @@ struct Operation {
   std::vector<Transfer> transfers;
   /// If set, the stream stands still until this is true.
   std::shared_ptr<const bool> awaited;
+  /// For transfers between GPUs: set at their end, and that flag of those that the GPU was given
+  /// before, if they belong to another communicator.
+  std::shared_ptr<bool> ended;
+  std::shared_ptr<const bool> rivalEnded;
+  /// For the end of a launch: what its graph holds.
+  std::vector<std::shared_ptr<void>> userObjects;
 };
 
 } // namespace cudamodel
@@ -40,6 +46,7 @@ struct CUgraph_st {
   std::vector<cudamodel::Operation> operations;
   /// The streams that have entered its capture through an event, and have not been joined.
   int forks = 0;
+  std::vector<std::shared_ptr<void>> userObjects;
 };
 
 struct CUgraphExec_st : CUgraph_st {};
@@ -69,5 +76,7 @@ void synchronize(ApiCall &call, cudaStream_t stream);
 /// Runs the streams as far as they can go, but no further once `reached` holds.
 void runUntil(const bool &reached);
 void synchronizeGpu(ApiCall &call, int gpu);
+/// For calls that may wait for each other GPU of the process that has peer access to this one.
+void synchronizePeers(ApiCall &call, int gpu);
 
 } // namespace cudamodel

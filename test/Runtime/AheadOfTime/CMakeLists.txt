@@ -1,29 +1,21 @@
 # Adds programs that were compiled ahead of time to the conformance suites, which link no MLIR.
 
-set(SHARDROUTE_PREPARED_OBJECTS "" CACHE PATH
-  "For a build without the compiler: a copy of this folder from a build with it")
-if(SHARDROUTE_COMPILER)
-  set(objects ${CMAKE_CURRENT_BINARY_DIR})
-elseif(SHARDROUTE_PREPARED_OBJECTS)
-  set(objects ${SHARDROUTE_PREPARED_OBJECTS})
-else()
+if(NOT SHARDROUTE_COMPILER)
   return()
 endif()
 
 # Links the tests and the objects for `backend` into those of the further targets that exist.
 function(add_ahead_of_time_tests backend)
   set(suite AheadOfTime_${backend})
-  set(folder ${objects}/${backend})
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${backend})
   add_library(${suite} OBJECT AheadOfTimeTest.cpp)
   target_include_directories(${suite} SYSTEM PRIVATE ${folder})
   target_link_libraries(${suite} PRIVATE LookupProgram)
   macro(add_object name program)
-    if(SHARDROUTE_COMPILER)
-      file(MAKE_DIRECTORY ${folder})
-      add_custom_command(OUTPUT ${folder}/${name}.o ${folder}/${name}.h DEPENDS shard-run ${program}
-        COMMAND shard-run ${CMAKE_CURRENT_SOURCE_DIR}/${program} ${ARGN}
-          --emit-object ${folder}/${name}.o)
-    endif()
+    file(MAKE_DIRECTORY ${folder})
+    add_custom_command(OUTPUT ${folder}/${name}.o ${folder}/${name}.h DEPENDS shard-run ${program}
+      COMMAND shard-run ${CMAKE_CURRENT_SOURCE_DIR}/${program} ${ARGN}
+        --emit-object ${folder}/${name}.o)
     target_sources(${suite} PRIVATE ${folder}/${name}.h)
     target_link_libraries(${suite} INTERFACE ${folder}/${name}.o)
   endmacro()
@@ -44,7 +36,7 @@ endfunction()
 
 add_ahead_of_time_tests(mpi conformance-threads conformance-mpi)
 if(SHARDROUTE_CUDA)
-  add_ahead_of_time_tests(cuda conformance-cuda conformance-cuda-processes conformance-cuda-model)
+  add_ahead_of_time_tests(cuda conformance-cuda conformance-cuda-model)
 endif()
 
 use_precompiled_headers_here(TestHeaders)

@@ -1,5 +1,5 @@
 # The conformance suite and the tests that only CUDA has, for real GPUs and for the model alike.
-add_library(CudaSuite OBJECT CaptureTest.cpp)
+add_library(CudaSuite OBJECT CaptureTest.cpp WatchdogTest.cpp)
 target_link_libraries(CudaSuite PUBLIC LookupProgram ShardRouteCUDAHeaders)
 
 add_library(CudaThreadsBackend OBJECT ThreadsBackend.cpp)
@@ -14,9 +14,9 @@ target_link_libraries(conformance-cuda PRIVATE
   ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDA)
 add_test(NAME conformance-cuda COMMAND conformance-cuda)
 
-# Not a ctest: it needs NCCL to do what it does not support. scripts/gpu-check.sh runs it.
-add_executable(conformance-cuda-processes ProcessesBackend.cpp)
-target_link_libraries(conformance-cuda-processes PRIVATE ConformanceSuite CudaSuite ShardRouteCUDA)
+# Not a ctest: it needs NCCL to do what it does not support. The GPU kit runs it.
+add_library(CudaProcessesBackend OBJECT ProcessesBackend.cpp)
+target_link_libraries(CudaProcessesBackend PUBLIC LookupProgram ShardRouteCUDAHeaders)
 
 if(SHARDROUTE_MPI)
   add_library(CudaMpiTest OBJECT MpiWorldTest.cpp)

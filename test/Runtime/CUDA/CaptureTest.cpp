@@ -1,34 +1,10 @@
 // Calls inside the caller's own capture.
 
+#include "Runtime/CUDA/CallersGraph.h"
 #include "Runtime/Conformance/Lookup.h"
-#include "shardroute/CUDA.h"
 
 namespace shardroute::runtime {
 namespace {
-
-/// What `issue` puts on a world's stream.
-class CallersGraph {
-public:
-  CallersGraph(World &world, const std::function<void()> &issue)
-      : stream(valueOf(cudaStreamOf(world))) {
-    EXPECT_EQ(cudaSetDevice(world.device().device_id), cudaSuccess);
-    EXPECT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), cudaSuccess);
-    issue();
-    cudaGraph_t graph = nullptr;
-    EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-    EXPECT_EQ(cudaGraphInstantiate(&executable, graph, 0), cudaSuccess);
-    EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
-  }
-  CallersGraph(const CallersGraph &) = delete;
-  CallersGraph &operator=(const CallersGraph &) = delete;
-  ~CallersGraph() { cudaGraphExecDestroy(executable); }
-
-  void launch() { EXPECT_EQ(cudaGraphLaunch(executable, stream), cudaSuccess); }
-
-private:
-  cudaStream_t stream;
-  cudaGraphExec_t executable = nullptr;
-};
 
 /// Runs `body` with a plan that has run once, whether or not the plan has a graph of its own.
 void onWarmPlans(const std::function<void(World &, Plan &, Lookup &)> &body) {
@@ -89,6 +65,20 @@ TEST(CallersCapture, ReplaysWithNewIndicesAndReportsTheirFaults) {
       graph.launch();
       EXPECT_THAT(world.wait(), failsWith(StatusCode::OutOfRange, "position 99"));
     }
+  });
+}
+
+TEST(CallersCapture, AGraphKeepsWhatItUsesOfAPlanThatIsDropped) {
+  onWarmPlans([](World &world, Plan &plan, Lookup &lookup) {
+    CallersGraph graph(world, [&] { EXPECT_THAT(lookup.run(plan), isOk()); });
+    plan = valueOf(Lookup::compile(world).prepare());
+    Lookup other(world, 5);
+    lookup.load(1);
+    graph.launch();
+    EXPECT_THAT(other.run(plan), isOk());
+    ASSERT_THAT(world.wait(), isOk());
+    lookup.expectResults();
+    other.expectResults();
   });
 }
 

@@ -315,6 +315,32 @@ TEST(Agreement, MessagesOfAnyLengthReachAllRanksOrTheFirst) {
   });
 }
 
+TEST(Agreement, AMessageMayBeFarLongerThanItsPeers) {
+  onRanks(3, [](Rank &rank) {
+    std::vector<std::string> expected = {"", "", "short"};
+    for (char letter : randomValues<char>(300'001, 0, 127))
+      expected[1] += letter;
+    EXPECT_TRUE(valueOf(rank.allGather("test", expected[rank.rank()])) == expected);
+  });
+}
+
+TEST(Agreement, EachMemberOfAGroupGetsItsOwnWord) {
+  onRanks(4, [](Rank &rank) {
+    for (const Shape &axes : {Shape{0}, Shape{1, 0}}) {
+      Rank &group = rank.group({2, 2}, axes);
+      auto word = [&](int from, int to) {
+        return int64_t{(from + to) % 3} * (group.communicator().worldRankOf(from) - 2);
+      };
+      std::vector<int64_t> given, expected;
+      for (int member = 0; member < group.size(); ++member) {
+        given.push_back(word(group.rank(), member));
+        expected.push_back(word(member, group.rank()));
+      }
+      EXPECT_EQ(valueOf(group.tradeWords("test", given)), expected);
+    }
+  });
+}
+
 TEST(Agreement, TheLowestFailingRankSpeaksForAll) {
   onRanks(5, [](Rank &rank) {
     Status mine = rank.rank() >= 2 ? invalidArgument("bad ", rank.rank()) : Status();
