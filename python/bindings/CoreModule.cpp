@@ -1,6 +1,7 @@
 // shardroute._core: the library without MPI and CUDA. The package's Python gives it its manners.
 
 #include "Handles.h"
+#include "shardroute/Runtime/Packages.h"
 
 #include <sys/mman.h>
 
@@ -26,6 +27,12 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   module.attr("version") = SHARDROUTE_VERSION;
   module.def("advise_huge_pages", adviseHugePages);
+  module.def("set_package_folders", [](const nb::list &folders) {
+    std::vector<std::string> paths;
+    for (nb::handle folder : folders)
+      paths.emplace_back(nb::cast<nb::bytes>(folder).c_str());
+    shardroute::runtime::setPackageFolders(std::move(paths));
+  });
   bindWorlds(module);
   bindPlans(module);
   bindPrograms(module);

@@ -36,4 +36,22 @@ auto withoutGil(Work work) {
   }());
 }
 
+/// Does `work` with the GIL. No exception may unwind through generated code.
+template <typename Work>
+Status inPython(StatusCode failure, Work work) {
+  const nb::gil_scoped_acquire held;
+  try {
+    work();
+    return {};
+  } catch (const nb::python_error &error) {
+    if (!error.matches(PyExc_KeyboardInterrupt))
+      return {failure, nb::str(error.value()).c_str()};
+    // It is raised anew once the call has returned.
+    PyErr_SetInterrupt();
+    return {failure, "interrupted"};
+  } catch (const std::exception &error) {
+    return {failure, error.what()};
+  }
+}
+
 } // namespace shardroute::python

@@ -4,6 +4,7 @@
 #include "Errors.h"
 #include "shardroute/Executable.h"
 
+#include <atomic>
 #include <cmath>
 #include <memory>
 #include <mutex>
@@ -15,14 +16,26 @@ namespace shardroute::python {
 struct WorldHandle {
   World world;
   std::shared_ptr<std::mutex> turn = std::make_shared<std::mutex>();
+  /// Whether Python has been told that the world is aborted.
+  std::shared_ptr<std::atomic<bool>> knowsOfAbort = std::make_shared<std::atomic<bool>>();
 
   /// Does `work` in this rank's turn and without the GIL, and raises its failure.
   template <typename Work>
   auto serve(Work work) const {
     return withoutGil([&] {
       const std::scoped_lock lock(*turn);
-      return work();
+      auto outcome = work();
+      if (statusOf(outcome).code() == StatusCode::Aborted)
+        *knowsOfAbort = true;
+      return outcome;
     });
+  }
+
+private:
+  static const Status &statusOf(const Status &status) { return status; }
+  template <typename T>
+  static const Status &statusOf(const Result<T> &result) {
+    return result.status();
   }
 };
 
@@ -73,5 +86,6 @@ void bindWorlds(nb::module_ &module);
 void bindPrograms(nb::module_ &module);
 void bindPlans(nb::module_ &module);
 void bindPictures(nb::module_ &module);
+void bindCudaWorlds(nb::module_ &module);
 
 } // namespace shardroute::python

@@ -1,5 +1,6 @@
 #include "Handles.h"
 #include "Tensors.h"
+#include "shardroute/Runtime/Rank.h"
 
 #include <nanobind/stl/pair.h>
 
@@ -7,7 +8,17 @@ namespace shardroute::python {
 namespace {
 
 using PlanHandle = OnRank<Plan>;
-using ResidualHandle = OnRank<Residual>;
+
+struct ResidualHandle : OnRank<Residual> {
+  /// Any replay of the caller's graph uses it, so it must serve no other call.
+  mutable bool isCaptured = false;
+};
+
+/// For a call that uses the residual, in the rank's turn.
+Residual &use(const ResidualHandle &residual) {
+  residual.isCaptured |= residual.rank().world.impl()->device().isCapturing();
+  return *residual;
+}
 
 /// A rank whose call was refused still waits, since its peers do.
 template <typename Issue>
@@ -32,7 +43,7 @@ void forward(const PlanHandle &plan, const nb::list &inputs, const nb::list &out
              const ResidualHandle *residual, bool waits) {
   Residual none;
   call(plan, inputs, outputs, waits, [&](const auto &read, const auto &written) {
-    return plan->forward(read, written, residual ? **residual : none);
+    return plan->forward(read, written, residual ? use(*residual) : none);
   });
 }
 
@@ -40,12 +51,12 @@ void backward(const PlanHandle &plan, const nb::list &cotangents, const nb::list
               const ResidualHandle *residual, bool waits) {
   const Residual none;
   call(plan, cotangents, gradients, waits, [&](const auto &read, const auto &written) {
-    return plan->backward(residual ? **residual : none, read, written);
+    return plan->backward(residual ? use(*residual) : none, read, written);
   });
 }
 
 ResidualHandle makeResidual(const PlanHandle &plan) {
-  return {plan.rank(), plan.rank().serve([&] { return plan->makeResidual(); })};
+  return {{plan.rank(), plan.rank().serve([&] { return plan->makeResidual(); })}};
 }
 
 std::pair<int64_t, int64_t> traffic(const PlanHandle &plan) {
@@ -60,7 +71,7 @@ double neededCapacityFactor(const PlanHandle &plan) {
 } // namespace
 
 void bindPlans(nb::module_ &module) {
-  const nb::class_<ResidualHandle> residual(module, "Residual");
+  nb::class_<ResidualHandle>(module, "Residual").def_ro("is_captured", &ResidualHandle::isCaptured);
   nb::class_<PlanHandle>(module, "Plan")
       .def("run", run)
       .def("forward", forward, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())

@@ -60,24 +60,6 @@ public:
   }
 
 private:
-  /// No exception may unwind through generated code.
-  template <typename Work>
-  static Status inPython(StatusCode failure, Work work) {
-    const nb::gil_scoped_acquire held;
-    try {
-      work();
-      return {};
-    } catch (const nb::python_error &error) {
-      if (!error.matches(PyExc_KeyboardInterrupt))
-        return {failure, nb::str(error.value()).c_str()};
-      // It is raised anew once the call has returned.
-      PyErr_SetInterrupt();
-      return {failure, "interrupted"};
-    } catch (const std::exception &error) {
-      return {failure, error.what()};
-    }
-  }
-
   static nb::list viewsOf(std::span<const Message> messages) {
     nb::list views;
     for (const Message &message : messages) {

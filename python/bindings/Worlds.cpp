@@ -31,8 +31,10 @@ nb::list allGather(const WorldHandle &self, const nb::bytes &message) {
 bool tryAbort(const WorldHandle &self, const std::string &reason) {
   const nb::gil_scoped_release released;
   const std::unique_lock lock(*self.turn, std::try_to_lock);
-  if (lock)
+  if (lock) {
+    *self.knowsOfAbort = true;
     self.world.impl()->communicator().abort(aborted(reason));
+  }
   return lock.owns_lock();
 }
 

@@ -1,10 +1,11 @@
 """Programs that have been compiled for a world and for shapes."""
 
 import operator
+import os
 import warnings
 from collections.abc import Sequence
 
-from shardroute import _core, _tensors
+from shardroute import _core, _libraries, _tensors
 from shardroute._options import Options, to_native
 from shardroute._picture import Picture
 from shardroute._plan import Plan
@@ -95,6 +96,8 @@ def compile(
             for shape in shapes
         ]
         chosen = to_native(Options() if options is None else options, gradients)
+    # For libdevice and cuBLAS. The user may have changed `sys.path` since the last time.
+    _core.set_package_folders([*map(os.fsencode, _libraries.package_folders())])
     native = _core.compile(world._native, program._native, given, chosen)
     if world.rank == 0 and (text := native.warnings()):
         warnings.warn(text.rstrip(), stacklevel=2)

@@ -25,8 +25,9 @@ class Residual:
         self._spare = spare
 
     def __del__(self) -> None:
-        # Freeing one would wait for the device.
-        self._spare.append(self._native)
+        # Freeing one would wait for the device. A captured one belongs to its graph.
+        if not self._native.is_captured:
+            self._spare.append(self._native)
 
 
 class Plan:
@@ -131,7 +132,10 @@ class Plan:
             with suppress(ValueError):
                 issue([], [])
             raise
-        issue(read, written)
+        else:
+            issue(read, written)
+        finally:
+            self._world._after_call()
         return written
 
     def _bind(

@@ -47,6 +47,12 @@ class World:
     def _before_call(self) -> None:
         """For a world that must follow its framework's current stream."""
 
+    def _after_call(self) -> None:
+        """The same after a call that may have left work on the device."""
+
+    def _is_capturing(self) -> bool:
+        return False
+
     def __repr__(self) -> str:
         return f"<shardroute.World: rank {self.rank} of {self.size}>"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "Manual"))
 
-collect_ignore = ["mpi_ranks", "torch_ranks"]
+collect_ignore = ["cuda_model_ranks", "mpi_ranks", "torch_ranks"]
 
 
 def pytest_addoption(parser):

@@ -13,6 +13,7 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor
+from torch._inductor import utils as inductor_utils
 from torch._library.effects import EffectType
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -158,3 +159,13 @@ for _name, _run, _fake in (
     _op.register_fake(_fake)
     # Ranks have different shapes, and so different graphs. None may drop or reorder a collective.
     _op.register_effect(EffectType.ORDERED)
+
+
+def _is_unsafe_in_cuda_graphs(node: torch.fx.Node) -> bool:
+    """Inductor looks for that tag on a node's target, which for an op with effects is a wrapper."""
+    wrapped = node.args[1] if node.target is torch.ops.higher_order.with_effects else None
+    return getattr(wrapped, "namespace", None) == "shardroute" or _inductor_finds_unsafe(node)
+
+
+_inductor_finds_unsafe = inductor_utils.is_cudagraph_unsafe_fx_node
+vars(inductor_utils)["is_cudagraph_unsafe_fx_node"] = _is_unsafe_in_cuda_graphs

@@ -129,8 +129,15 @@ class Runner:
         finally:
             # A call that is refused counts too, since it does on the peers.
             self._calls += 1
-            if not self.waits and self._calls % CALLS_BETWEEN_LOOKS == 0:
+            if not self.waits:
+                self._after_call()
+
+    def _after_call(self) -> None:
+        try:
+            if self._calls % CALLS_BETWEEN_LOOKS == 0:
                 self.world._native.wait_lagging()
+        finally:
+            self.world._after_call()
 
     def _agree(self, task: Task, request: Request, inputs: list[Tensor], cache: PlanCache) -> Entry:
         """On a plan that all ranks have, or else on a new one."""
@@ -139,6 +146,11 @@ class Runner:
         reports = confer(self.hosts, Report(task.summary, serials, request.shapes))
         serve_all = [e for e in matching if all(e.serial in each.serials for each in reports)]
         if not serve_all:
+            if self.world._is_capturing():
+                raise ValueError(
+                    f"{task.op} has no plan for these shapes, and cannot compile one while a CUDA "
+                    "graph is being captured; make the same call once before the capture"
+                )
             cache.shrink_to(self._max_plans - 1)
         entry = serve_all[0] if serve_all else self._compile(task, request, inputs, reports)
         cache.use(entry)

@@ -2,6 +2,7 @@
 
 import atexit
 import operator
+import sys
 import warnings
 import weakref
 from collections.abc import Hashable
@@ -12,9 +13,10 @@ import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 
-from shardroute import _core, _libraries
+from shardroute import _core
 from shardroute._errors import UnavailableError
 from shardroute._world import World
+from shardroute.torch._cuda import CudaWorld
 from shardroute.torch._meeting import Hosts, refuse
 from shardroute.torch._runner import Runner
 from shardroute.torch._site import Site
@@ -28,16 +30,6 @@ class _Settings:
     timeout: float | None = None
     share_memory: bool = True
     max_plans: int = 64
-
-
-class _CudaWorld(World):
-    def __init__(self, transport: GroupTransport, device: torch.device, timeout: float) -> None:
-        self._backend = _libraries.load("_cuda")
-        self._device = device
-        super().__init__(self._backend.world(transport, device.index, timeout))
-
-    def _before_call(self) -> None:
-        self._backend.use_stream(self._native, torch.cuda.current_stream(self._device).cuda_stream)
 
 
 class Job:
@@ -92,7 +84,7 @@ class Job:
         if device.type == "cuda":
             # A group with only NCCL introduces the ranks on the current device.
             with torch.cuda.device(device):
-                hosts, world = self.hosts(address), _CudaWorld(transport, device, timeout)
+                hosts, world = self.hosts(address), CudaWorld(transport, device, timeout)
             return Runner(world, device, hosts, settings.max_plans)
         raise ValueError(f"the tensors are on {device}, but must be on the CPU or on CUDA")
 
@@ -108,10 +100,19 @@ def current_job() -> Job:
     return _job
 
 
-@atexit.register
 def _end_job() -> None:
     global _job
     _job = None
+
+
+@atexit.register
+def _end_process() -> None:
+    # After an exception, an exchange may be waiting for a peer that will never come.
+    if _job is not None and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+        for runner in _job.runners.values():
+            if not runner.waits:
+                runner.world._native.try_abort(f"the process is ending with {sys.last_value!r}")
+    _end_job()
 
 
 def configure(

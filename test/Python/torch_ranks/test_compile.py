@@ -11,6 +11,9 @@ from layouts import Blocks, Everywhere, On, Zigzag, compare, numbers, rank
 from shardroute import Options
 from shardroute.torch import _custom_ops
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._inductor.graph import GraphLowering
+from torch._inductor.ir import FallbackKernel, MultiOutput
+from torch._inductor.utils import get_first_incompatible_cudagraph_node, is_cudagraph_unsafe_op
 from torch.distributed.tensor import Shard
 from torch.utils.checkpoint import checkpoint
 
@@ -56,6 +59,25 @@ def test_inductor_keeps_a_call_that_one_rank_has_no_use_for():
         lambda t, i: sr.getitem(t, i) if rank() else (sr.getitem(t, i), t + 1)[1], "inductor"
     )
     assert unused(torch.tensor([5.0 + rank()]), torch.tensor([0])).tolist() == [6 - rank()]
+
+
+def test_inductor_would_keep_both_ops_out_of_cuda_graphs(monkeypatch):
+    """Asks what it would ask on a GPU under mode="reduce-overhead", of the graphs that it gets."""
+    verdicts = []
+
+    def judge(graph):
+        ours = [op for op in graph.operations if isinstance(op, (FallbackKernel, MultiOutput))]
+        verdicts.append(bool(ours) and all(map(is_cudagraph_unsafe_op, ours)))
+        verdicts.append(get_first_incompatible_cudagraph_node(graph.module) is not None)
+        return compile_to_module(graph)
+
+    compile_to_module = GraphLowering.compile_to_module
+    monkeypatch.setattr(GraphLowering, "compile_to_module", judge)
+    table = numbers(4, 3).requires_grad_()
+    with torch.compiler.config.patch(force_disable_caches=True):
+        rows = traced(sr.getitem, "inductor")(table, torch.tensor([7, 0]))
+        rows.backward(torch.ones_like(rows))
+    assert verdicts == [True] * 4
 
 
 def test_one_graph_serves_all_sizes():
