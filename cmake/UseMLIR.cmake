@@ -20,7 +20,11 @@ find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 add_library(ShardRouteMLIR INTERFACE)
 target_include_directories(ShardRouteMLIR SYSTEM INTERFACE
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
-target_link_libraries(ShardRouteMLIR INTERFACE ShardRouteHeaders MLIR LLVM)
+target_link_libraries(ShardRouteMLIR INTERFACE ShardRouteHeaders)
+# A wheel takes the archives instead; see Wheel.cmake.
+if(NOT SKBUILD)
+  target_link_libraries(ShardRouteMLIR INTERFACE MLIR LLVM)
+endif()
 # Generated declarations name parameters that they do not use.
 target_compile_options(ShardRouteMLIR INTERFACE -Wno-unused-parameter)
 

@@ -1,6 +1,6 @@
 # Assembles the package in this folder of the build tree, so that it can be imported from there.
 
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(NOT Python_FOUND)
   message(FATAL_ERROR "Python 3.11 or later was not found, or not its headers. On Debian, install "
     "python3-dev; or pass -DSHARDROUTE_PYTHON_PACKAGE=OFF.")
@@ -34,8 +34,19 @@ target_link_libraries(ShardRouteShared
   PUBLIC ShardRouteHeaders)
 target_link_options(ShardRouteShared PRIVATE -Wl,-Bsymbolic-functions)
 
+# For Wheel.cmake.
+add_library(ShardRouteArc4Random OBJECT wheel/Arc4Random.c)
+
+# One copy of the kernels for the module and the tools.
+if(TARGET ShardRouteCUDA)
+  add_library(ShardRouteSharedCUDA SHARED ${CMAKE_CURRENT_BINARY_DIR}/Shared.cpp)
+  target_link_libraries(ShardRouteSharedCUDA PUBLIC ShardRouteShared
+    PRIVATE -Wl,--whole-archive $<TARGET_FILE:ShardRouteCUDA> -Wl,--no-whole-archive ShardRouteCUDA)
+  target_link_options(ShardRouteSharedCUDA PRIVATE -Wl,-Bsymbolic-functions)
+endif()
+
 function(add_python_module name)
-  nanobind_add_module(${name} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN shardroute ${ARGN})
+  nanobind_add_module(${name} STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN shardroute ${ARGN})
   # First in the link, so that nothing of it is taken from an archive again.
   target_link_libraries(${name} PRIVATE ShardRouteShared)
   target_include_directories(${name} SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
@@ -52,6 +63,6 @@ if(TARGET ShardRouteMPI)
   target_link_libraries(_mpi PRIVATE ShardRouteMPI)
 endif()
 if(TARGET ShardRouteCUDA)
-  add_python_module(_cuda bindings/CudaModule.cpp)
-  target_link_libraries(_cuda PRIVATE ShardRouteCUDA)
+  add_python_module(_cuda bindings/CudaModule.cpp bindings/CudaWorlds.cpp)
+  target_link_libraries(_cuda PRIVATE ShardRouteSharedCUDA)
 endif()

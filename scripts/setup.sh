@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a Debian machine lacks. The other scripts call this themselves.
-# usage: scripts/setup.sh [build] [test] [lint]
+# usage: scripts/setup.sh [build] [test] [lint] [wheel] [kit]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -25,13 +25,30 @@ install_packages() {
 
 # Installs scripts/PURPOSE-requirements.txt into a virtual environment.
 install_requirements() {
-  local environment=$1 name=$2-requirements.txt
+  local environment=$1 name=$2-requirements.txt python=${3:-/usr/bin/python3}
   cmp -s "scripts/$name" "$environment/$name" && return 0
   echo "Installing scripts/$name into $environment"
-  /usr/bin/python3 -m venv "$environment"
+  "$python" -m venv "$environment"
   "$environment/bin/pip" install --quiet -r "scripts/$name"
   cp "scripts/$name" "$environment/$name"
 }
+
+# Debian 12 has only Python 3.11, so this links the machine's 3.12 or takes conda-forge's.
+install_python312() {
+  [[ -x $python312 ]] && return 0
+  local found
+  if found=$(python3.12 -c 'import sys; print(sys.executable)' 2>/dev/null); then
+    mkdir -p "$(dirname "$python312")"
+    ln -sf "$found" "$python312"
+  elif command -v micromamba >/dev/null; then
+    echo "Installing Python 3.12 into ${python312%/bin/*}"
+    micromamba create --quiet --yes --prefix "$PWD/${python312%/bin/*}" -c conda-forge python=3.12
+  else
+    echo "This needs python3.12 with its headers on the PATH, or micromamba to install it." >&2
+    exit 1
+  fi
+}
+readonly python312=.venv-python312/bin/python3.12
 
 for purpose in "${@:-build}"; do
   case $purpose in
@@ -50,8 +67,17 @@ for purpose in "${@:-build}"; do
     install_packages clang-format-22 clang-tidy-22 git python3-venv
     install_requirements .venv-lint lint
     ;;
+  wheel)
+    install_packages libzstd-dev
+    install_python312
+    install_requirements .venv-wheel wheel "$python312"
+    ;;
+  kit)
+    install_python312
+    install_requirements .venv-kit kit "$python312"
+    ;;
   *)
-    echo "unknown purpose '$purpose'; choose build, test or lint" >&2
+    echo "unknown purpose '$purpose'; choose build, test, lint, wheel or kit" >&2
     exit 1
     ;;
   esac

@@ -27,7 +27,7 @@ MADE_BY_THE_LIBRARY = {
     *("Executable", "Picture", "Plan", "PlannedIndex", "Residual", "TensorInfo", "Traffic"),
     "World",
 }
-DEVELOPERS_OPTIONS = {"SHARDROUTE_PREPARED_OBJECTS", "SHARDROUTE_SANITIZERS", "SHARDROUTE_WERROR"}
+DEVELOPERS_OPTIONS = {"SHARDROUTE_SANITIZERS", "SHARDROUTE_WERROR"}
 
 
 def texts(folder, *patterns):

@@ -8,14 +8,15 @@ list(JOIN components "," components)
 list(JOIN SHARDROUTE_MPIRUN " " launcher)
 
 function(add_install_test name)
-  add_test(NAME install-${name} COMMAND ${python} -m pytest -q -p no:cacheprovider
-    ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py --build=${PROJECT_BINARY_DIR}
-    --backends=${components} "--mpirun=${launcher}")
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  add_test(NAME install-${name} COMMAND ${python} -m pytest -q -p no:cacheprovider ${ARGN}
+    --build=${PROJECT_BINARY_DIR} --backends=${components} "--mpirun=${launcher}")
 endfunction()
 
-add_install_test(cmake)
-# reuse.py reads what Ninja and CMake have recorded of this build.
-if(SHARDROUTE_PYTHON_PACKAGE AND CMAKE_EXPORT_COMPILE_COMMANDS AND CMAKE_GENERATOR STREQUAL Ninja)
-  add_install_test(pip)
-  set_tests_properties(install-pip PROPERTIES COST 90)
+add_install_test(cmake test_cmake.py)
+if(makes_wheels)
+  add_test(NAME wheels COMMAND ${PROJECT_SOURCE_DIR}/scripts/wheel.sh --no-build)
+  set_tests_properties(wheels PROPERTIES FIXTURES_SETUP wheels COST 400)
+  add_install_test(pip test_pip.py test_wheel.py)
+  set_tests_properties(install-pip PROPERTIES FIXTURES_REQUIRED wheels COST 200)
 endif()

@@ -1,6 +1,9 @@
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+
+pytest_plugins = ["environments"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,3 +25,12 @@ def backends(pytestconfig: pytest.Config) -> set[str]:
 @pytest.fixture(scope="session")
 def mpirun(pytestconfig: pytest.Config) -> list[str]:
     return list(pytestconfig.getoption("mpirun").split())
+
+
+@pytest.fixture(scope="module")
+def outside_the_checkout(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("home"))
+        for name in ("CC", "CXX", "CUDA_HOME", "LD_LIBRARY_PATH", "PYTHONPATH"):
+            patch.delenv(name, raising=False)
+        yield

@@ -3,6 +3,7 @@
 #include "About.h"
 #include "OutOfMemory.h"
 #include "Screening.h"
+#include "Tools.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <mlir/Tools/mlir-lsp-server/MlirLspServerMain.h>
@@ -31,7 +32,7 @@ In Neovim:
 
 } // namespace
 
-int main(int argc, char **argv) {
+int shardroute::tool::lspServerMain(int argc, char **argv) {
   if (shardroute::tool::answerAbout("shard-lsp-server", {argv + 1, argv + argc}, printHelp))
     return 0;
   shardroute::tool::exitWhenOutOfMemory("shard-lsp-server");

@@ -3,6 +3,7 @@
 #include "About.h"
 #include "OutOfMemory.h"
 #include "StagedFile.h"
+#include "Tools.h"
 #include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
@@ -62,7 +63,7 @@ Pipelines:
 } // namespace
 
 // MlirOptMain's own main would refuse a byte-order mark, and delete the output file on failure.
-int main(int argc, char **argv) try {
+int shardroute::tool::optMain(int argc, char **argv) try {
   llvm::InitLLVM session(argc, argv);
   shardroute::tool::exitWhenOutOfMemory("shard-opt");
   std::signal(SIGXFSZ, SIG_IGN); // A write past the size limit should just fail.

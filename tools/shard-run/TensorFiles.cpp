@@ -36,10 +36,12 @@ Result<LocalTensor> reduceTerms(runtime::Rank &rank, const LocalTensor &tensor) 
   SHARDROUTE_TRY_VALUE(total, rank.agree("write", LocalTensor::allocate(rank, tensor.info(),
                                                                         tensor.type(), layout)));
   SHARDROUTE_TRY_VALUE(scratch, rank.agree("write", rank.device().allocate(params.scratchBytes())));
-  runtime::allReduce(group, params, bounds.data(), tensor.data(), total.data(), scratch.get());
-  // Peers cannot see that this rank's device has failed, and would wait for it.
-  rank.communicator().abort(rank.device().status());
-  SHARDROUTE_TRY(rank.communicator().drain());
+  SHARDROUTE_TRY(rank.communicator().setUp([&] {
+    runtime::allReduce(group, params, bounds.data(), tensor.data(), total.data(), scratch.get());
+    // Peers cannot see that this rank's device has failed, and would wait for it.
+    rank.communicator().abort(rank.device().status());
+    return rank.communicator().drain();
+  }));
   return total;
 }
 

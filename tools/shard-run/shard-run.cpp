@@ -6,6 +6,7 @@
 #include "Job.h"
 #include "OutOfMemory.h"
 #include "Recipe.h"
+#include "Tools.h"
 #include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/JIT/Source.h"
 #include "shardroute/Runtime/Errors.h"
@@ -91,9 +92,8 @@ int run(const Options &options, const std::vector<std::string> &words) {
 } // namespace
 } // namespace shardroute::tool
 
-int main(int argc, char **argv) try {
-  using namespace shardroute::tool;
-  shardroute::Result<Options> options = parseOptions({argv + 1, argv + argc});
+int shardroute::tool::runMain(int argc, char **argv) try {
+  Result<Options> options = parseOptions({argv + 1, argv + argc});
   return options.ok() ? run(*options, {argv + 1, argv + argc}) : report(options.status());
 } catch (const std::exception &error) {
   std::cerr << "shard-run: " << error.what() << "\n";

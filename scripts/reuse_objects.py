@@ -5,7 +5,8 @@ An object is taken if its command is the same, apart from warnings as errors, pr
 and where the two trees lie, and if every file that it was made from has the same bytes in both.
 Anything else is compiled. ccache cannot do this, since a precompiled header holds its tree's paths.
 
-usage: REUSE_INDEX=FILE reuse.py COMPILER ARGUMENT...
+usage: reuse_objects.py --build BUILD_DIR PIP ARGUMENT...     runs pip with this launcher
+       REUSE_INDEX=FILE reuse_objects.py COMPILER ARGUMENT...
 """
 
 import filecmp
@@ -16,6 +17,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 
@@ -93,7 +95,25 @@ def find_object(index: Path, command: list[str]) -> str | None:
     return str(made)
 
 
-def main(*arguments: str) -> None:
+def run_pip(build: str, *command: str) -> int:
+    script = Path(__file__).resolve()
+    settings = [f"-DCCACHE={script}", "-DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON"]
+    with tempfile.TemporaryDirectory() as folder:
+        index = Path(folder, "objects.json")
+        write_index(Path(build).resolve(), index)
+        variables = {
+            "CMAKE_ARGS": f"{shlex.join(settings)} {os.environ.get('CMAKE_ARGS', '')}",
+            "PIP_CONSTRAINT": script.with_name("build-requirements.txt").as_uri(),
+            "PIP_BUILD_CONSTRAINT": script.with_name("build-requirements.txt").as_uri(),
+            "REUSE_INDEX": str(index),
+        }
+        status = subprocess.call(command, env=os.environ | variables)
+        if (log := index.with_suffix(".compiled")).exists():
+            print(f"Not in {build}, and so compiled:\n{log.read_text()}", end="")
+    return status
+
+
+def launch_compiler(*arguments: str) -> None:
     command, index = list(arguments), Path(os.environ["REUSE_INDEX"])
     if made := find_object(index, command):
         shutil.copy2(made, output_of(command))
@@ -104,4 +124,6 @@ def main(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1] == "--build":
+        sys.exit(run_pip(*sys.argv[2:]))
+    launch_compiler(*sys.argv[1:])

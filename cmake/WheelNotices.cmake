@@ -1,0 +1,36 @@
+# The notices of the code that a wheel bundles, taken from the copies that it is built from.
+
+set(notices ${PROJECT_BINARY_DIR}/notices)
+file(REMOVE_RECURSE ${notices})
+install(DIRECTORY ${notices}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT Wheel)
+
+# Of a header, only the comment that opens it is taken.
+function(add_notice name file)
+  if(NOT EXISTS "${file}")
+    message(WARNING "The notice of ${name} was not found at '${file}'. Do not pass this wheel on.")
+    return()
+  endif()
+  file(READ ${file} text)
+  if(file MATCHES "\\.(h|cuh)$")
+    string(REGEX REPLACE "\n#.*" "" text "${text}")
+  endif()
+  file(WRITE ${notices}/${name}.txt "${text}")
+endfunction()
+
+add_notice(LLVM-and-MLIR /usr/share/doc/libmlir-22-dev/copyright)
+add_notice(OpenBLAS /usr/share/doc/libopenblas-pthread-dev/copyright)
+add_notice(DLPack /usr/share/doc/libdlpack-dev/copyright)
+add_notice(Apache-2.0 /usr/share/common-licenses/Apache-2.0)
+if(WHEEL_ZSTD MATCHES "\\.a$")
+  add_notice(Zstandard /usr/share/doc/libzstd-dev/copyright)
+endif()
+file(GLOB nanobind_notice ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+add_notice(nanobind "${nanobind_notice}")
+add_notice(robin-map ${nanobind_DIR}/../ext/robin_map/include/tsl/robin_map.h)
+if(TARGET ShardRouteCUDA)
+  find_file(WHEEL_CUB cub/device/device_radix_sort.cuh
+    HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl)
+  find_file(WHEEL_NVTX nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  add_notice(CUB ${WHEEL_CUB})
+  add_notice(NVTX ${WHEEL_NVTX})
+endif()
