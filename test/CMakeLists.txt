@@ -80,6 +80,14 @@ add_test(NAME example-train
   COMMAND example-train ${PROJECT_SOURCE_DIR}/examples/graph_network/network.mlir)
 
 add_subdirectory(Frozen)
+# The scripts that make the wheels take their objects from the default preset's build.
+if(SHARDROUTE_PYTHON_PACKAGE AND CMAKE_EXPORT_COMPILE_COMMANDS AND CMAKE_GENERATOR STREQUAL Ninja
+    AND PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build")
+  set(makes_wheels ON)
+endif()
+if(makes_wheels AND TARGET ShardRouteSharedCUDA)
+  add_subdirectory(GpuKit)
+endif()
 add_subdirectory(Install)
 
 add_test(NAME reference-docs

@@ -1,6 +1,6 @@
 """Makes a triangle mesh, runs corners.mlir on it, checks the results, and shows what moved.
 
-usage: corners.py [SHARD_RUN [RANKS]]
+usage: corners.py [SHARD_RUN [RANKS [FLAG...]]]
 """
 
 import json
@@ -25,7 +25,7 @@ def make_torus(around: int, across: int) -> tuple[NDArray[np.float32], NDArray[n
     return points.astype(np.float32), np.stack(corners, 1).reshape(-1, 3)
 
 
-def main(tool: str = "shard-run", ranks: str = "4") -> None:
+def main(tool: str = "shard-run", ranks: str = "4", *flags: str) -> None:
     points, cells = make_torus(301, 101)
     forces = np.random.default_rng(0).normal(size=(*cells.shape, 3)).astype(np.float32)
     print(f"A torus of {len(points):,} points and {len(cells):,} triangles, on {ranks} ranks\n")
@@ -38,6 +38,7 @@ def main(tool: str = "shard-run", ranks: str = "4") -> None:
             np.save(folder / f"{file}.npy", array)
             command += ["--input", f"{folder}/{file}.npy"]
         command += ["--output", f"{folder}/corners.npy", "--output", f"{folder}/sums.npy"]
+        command += flags
         sys.stdout.flush()
         subprocess.run(command, check=True, cwd=Path(__file__).parent)
         corners, sums = np.load(folder / "corners.npy"), np.load(folder / "sums.npy")

@@ -1,6 +1,7 @@
 """Runs many random programs, and prints a small reproducer for each that fails."""
 
 import argparse
+import math
 import re
 import shlex
 import sys
@@ -63,10 +64,14 @@ def main():
     parser.add_argument("--mpirun", default="", help="a launcher that takes the ranks last")
     parser.add_argument("--split", action="store_true", help="gradients by the Python package")
     parser.add_argument("--no-shrink", action="store_true")
+    parser.add_argument("--most-ranks", type=int, help="leaves out the programs that need more")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     ends = [list(map(int, word.split(":"))) for word in options.seeds]
     seeds = [seed for pair in ends for seed in (range(*pair) if pair[1:] else pair)]
+    if options.most_ranks:
+        meshes = {seed: case_of(Choices(seed), options.backend).mesh for seed in seeds}
+        seeds = [seed for seed in seeds if math.prod(meshes[seed]) <= options.most_ranks]
     launcher = shlex.split(options.mpirun)
     runner = Runner(options.tool.resolve(), options.backend, launcher, None, "auto")
     failed = 0
@@ -75,7 +80,7 @@ def main():
             print(report, flush=True)
             failed += 1
     print(f"{len(seeds) - failed} passed, {failed} failed")
-    return 1 if failed else 0
+    return 1 if failed or not seeds else 0
 
 
 if __name__ == "__main__":
