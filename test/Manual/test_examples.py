@@ -27,14 +27,15 @@ RUN_BY = {
 
 # The pages or the section, how the command or the block starts, and why it does not run here.
 EXCUSES = [
-    ("*", r"scripts/(build|demo|lint|test)\.sh", "builds the checkout, as .ci/run does"),
+    ("*", r"scripts/(build|demo|lint|test|wheel)\.sh", "builds the checkout, as .ci/run does"),
     ("*", r"\S*python3? benchmarks/", "is a benchmark"),
+    ("README.md", r"pip install |torchrun ", "test/Install does so"),
     ("CONTRIBUTING.md#Longer checks", "", "takes too long"),
     ("docs/cuda.md", r"mpirun .* --backend cuda", "the CUDA model has only one process"),
-    ("docs/cuda.md", r"scripts/gpu-check\.sh", "needs a GPU"),
     ("docs/design.md", r"bind ->", "is a drawing"),
     ("docs/dialect.md", r"operation ::=", "is generated from the same text as the parser"),
     ("docs/getting-started.md", r"vim\.lsp", "needs Neovim"),
+    ("docs/gpu-check.md", r"scripts/gpu-check|build-gpu-kit/check", "test/GpuKit does so"),
     ("docs/halos.md", r"rank 0's block", "is a drawing"),
     ("docs/install.md", r"apt install", "changes the machine; its packages are compared"),
     (
