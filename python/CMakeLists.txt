@@ -37,12 +37,16 @@ target_link_options(ShardRouteShared PRIVATE -Wl,-Bsymbolic-functions)
 # For Wheel.cmake.
 add_library(ShardRouteArc4Random OBJECT wheel/Arc4Random.c)
 
-# One copy of the kernels for the module and the tools.
+# A backend's archive is named by its file. Its target would bring the runtime's archive along, and
+# any template that the wheel hides would then pull in a second runtime.
 if(TARGET ShardRouteCUDA)
+  # One copy of the kernels for the module and the tools.
   add_library(ShardRouteSharedCUDA SHARED ${CMAKE_CURRENT_BINARY_DIR}/Shared.cpp)
   target_link_libraries(ShardRouteSharedCUDA PUBLIC ShardRouteShared
-    PRIVATE -Wl,--whole-archive $<TARGET_FILE:ShardRouteCUDA> -Wl,--no-whole-archive ShardRouteCUDA)
-  target_link_options(ShardRouteSharedCUDA PRIVATE -Wl,-Bsymbolic-functions)
+    PRIVATE -Wl,--whole-archive $<TARGET_FILE:ShardRouteCUDA> -Wl,--no-whole-archive
+      CUDA::cudart ${NCCL_LIBRARY} ${CMAKE_DL_LIBS})
+  target_link_options(ShardRouteSharedCUDA PRIVATE -Wl,-Bsymbolic-functions,-z,defs)
+  add_dependencies(ShardRouteSharedCUDA ShardRouteCUDA)
 endif()
 
 function(add_python_module name)
@@ -60,7 +64,8 @@ add_python_module(_core
 target_compile_definitions(_core PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
 if(TARGET ShardRouteMPI)
   add_python_module(_mpi bindings/MpiModule.cpp)
-  target_link_libraries(_mpi PRIVATE ShardRouteMPI)
+  target_link_libraries(_mpi PRIVATE $<TARGET_FILE:ShardRouteMPI> MPI::MPI_CXX)
+  add_dependencies(_mpi ShardRouteMPI)
 endif()
 if(TARGET ShardRouteCUDA)
   add_python_module(_cuda bindings/CudaModule.cpp bindings/CudaWorlds.cpp)

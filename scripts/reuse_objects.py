@@ -109,7 +109,7 @@ def run_pip(build: str, *command: str) -> int:
         }
         status = subprocess.call(command, env=os.environ | variables)
         if (log := index.with_suffix(".compiled")).exists():
-            print(f"Not in {build}, and so compiled:\n{log.read_text()}", end="")
+            print(f"Compiled {len(log.read_text().splitlines())} objects that {build} lacks.")
     return status
 
 

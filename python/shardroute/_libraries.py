@@ -24,7 +24,8 @@ _ADVICE = {
         "Run `pip install nvidia-cuda-runtime-cu12`, or install the system's cuda-cudart-12-*"
     ),
     r"libnccl\.so": (
-        "Run `pip install --upgrade nvidia-nccl-cu13`, or install the system's libnccl2"
+        "PyTorch for CUDA brings it. Without PyTorch, run "
+        "`pip install --upgrade nvidia-nccl-cu13`, or install the system's libnccl2"
     ),
 }
 

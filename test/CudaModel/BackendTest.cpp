@@ -51,7 +51,7 @@ TEST(CudaWorlds, NameALibraryThatIsTooOldAndItsPackage) {
   };
   EXPECT_THAT(refusalOn({.ncclVersion = 22105}),
               failsWith(StatusCode::Unavailable, "needs NCCL 2.26.0 or later, but libnccl.so.2 is "
-                                                 "2.21.5; pip install --upgrade nvidia-nccl-cu"));
+                                                 "2.21.5; upgrade what brought it"));
   EXPECT_THAT(refusalOn({.driverVersion = 11080}),
               failsWith(StatusCode::Unavailable, "libcuda.so.1 serves CUDA 11.8, but must serve"));
 }

@@ -85,7 +85,7 @@ if(TARGET _cuda)
   set(bindings ${PROJECT_SOURCE_DIR}/python/bindings)
   nanobind_add_module(cuda_model NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN shardroute
     PythonModule.cpp ${bindings}/CudaWorlds.cpp)
-  target_include_directories(cuda_model PRIVATE ${bindings})
+  target_include_directories(cuda_model PRIVATE ${bindings} ${backend}/..)
   target_include_directories(cuda_model SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
   target_link_libraries(cuda_model PRIVATE ShardRouteShared ShardRouteCUDAModel)
   # PyTorch loads the real libraries into the process, for all to see.

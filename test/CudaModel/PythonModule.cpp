@@ -1,6 +1,7 @@
 // shardroute._cuda on the model, with the few functions of CUDA that a framework would bring.
 // Memory is the host's, so that CPU tensors can stand for CUDA tensors.
 
+#include "CUDA/Stream.h"
 #include "CudaModel/Model/Model.h"
 #include "Handles.h"
 
@@ -33,12 +34,15 @@ nb::ndarray<nb::array_api> onGpu(nb::handle owner, int gpu) {
 
 void bindMemory(nb::module_ &module) {
   module.def("on_gpu", onGpu, nb::rv_policy::reference);
+  // For the double of PyTorch's allocator, which works under capture.
   module.def("allocate", [](size_t bytes, uintptr_t stream) {
+    const runtime::cuda::OutsideCapture relaxed;
     void *memory = nullptr;
     cudaMallocAsync(&memory, bytes, handleOf<cudaStream_t>(stream));
     return std::bit_cast<uintptr_t>(memory);
   });
   module.def("free", [](uintptr_t memory, uintptr_t stream) {
+    const runtime::cuda::OutsideCapture relaxed;
     cudaFreeAsync(handleOf<void *>(memory), handleOf<cudaStream_t>(stream));
     cudaStreamSynchronize(handleOf<cudaStream_t>(stream));
   });

@@ -10,6 +10,7 @@ import ctypes
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 sys.dont_write_bytecode = True
@@ -64,15 +65,18 @@ def check(options, gpus, scratch):
     os.environ.update(machine.variables())
     options.logs.mkdir(parents=True, exist_ok=True)
     summary = (options.logs / "summary.txt").open("w")
+    deadline = time.monotonic()
 
     def say(line):
         print(line, flush=True)
         print(line, file=summary, flush=True)
 
     def run(name, tasks, seconds, at_once=1):
+        nonlocal deadline
         say(f"== {name}")
+        deadline += seconds * options.patience
         log = options.logs / f"{name}.log"
-        return run_tasks(tasks, seconds * options.patience, at_once, scratch, log, say)
+        return run_tasks(tasks, max(deadline - time.monotonic(), 1), at_once, scratch, log, say)
 
     say(f"On {gpus} GPU(s)." if gpus else "A REHEARSAL on the CPU. It says nothing of any GPU.")
     with summary:

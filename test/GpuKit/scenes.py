@@ -133,6 +133,11 @@ def compiled(job):
         loss.backward()
         sr.check()
         job.expect_lookup(ids, rows, table.grad)
+    if job.device == "cuda":
+        from torch._inductor.cudagraph_trees import get_manager
+
+        manager = get_manager(torch.cuda.current_device(), create_if_none_exists=False)
+        assert manager and any(manager.roots.values()), "no graph was recorded"
 
 
 def bad_position(job):

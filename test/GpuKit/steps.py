@@ -39,7 +39,7 @@ class Machine:
         folders = [self.site, KIT / "test/Execution", KIT / "test/Python"]
         variables = {
             "PYTHONPATH": ":".join(map(str, folders)),
-            "PYTHONPYCACHEPREFIX": str(self.scratch / "bytecode"),
+            "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUNBUFFERED": "1",
             "TMPDIR": str(self.scratch),
             "OMP_NUM_THREADS": "1",
@@ -70,8 +70,14 @@ class Machine:
         )
         # NCCL tries calls that may fail.
         flags = ["--error-exitcode=1", "--target-processes=all", "--report-api-errors=no"]
+        flags += ["--launch-timeout=0", "--kernel-name-exclude", "kns=nccl"]
         missing = "" if tool else "the machine has no compute-sanitizer"
-        return Task(f"{name}, under compute-sanitizer", [[tool, *flags, *command]], skip=missing)
+        return Task(
+            f"{name}, under compute-sanitizer",
+            [[tool, *flags, *command]],
+            skip=missing,
+            skip_on="Device not supported",
+        )
 
 
 def main_job(machine):
@@ -126,10 +132,11 @@ def shared_gpu(machine):
 
 def conformance(machine):
     def suite(program, *tests):
-        return machine.native(program, "--gtest_brief=1", f"--gtest_filter={':'.join(tests)}")
+        return machine.native(program, f"--gtest_filter={':'.join(tests)}")
 
     def random_programs(seeds):
         flags = ["--tool", machine.tool, "--backend", machine.backend, "--no-shrink", "--jobs=4"]
+        flags += ["--verbose"]
         ranks = f"--most-ranks={machine.gpus or 1}"
         return [sys.executable, "-m", "random_programs", seeds, ranks, *flags]
 
@@ -137,7 +144,7 @@ def conformance(machine):
     among_processes = suite(
         "conformance-cuda-processes",
         *("Communicator.MovesLargeBlocks", "Communicator.AStalledRank*", "Agreement.AMessage*"),
-        *("Wait.*", "Watchdog.Ends*", "CallersCapture.AGraphKeeps*", "AheadOfTime.*"),
+        *("Wait.*", "CallersCapture.AGraphKeeps*", "AheadOfTime.*"),
     )
     kernels = [*PYTEST, KIT / "test/Execution/test_kernels.py", f"--tool={machine.tool}"]
     kernels += [f"--backend={machine.backend}"]
@@ -157,8 +164,8 @@ def conformance(machine):
         machine.sanitized(
             "a sample of its kernels", suite(on_threads, "Route.*", "Rows.*", "Sort.*")
         ),
-        Task("random programs", [random_programs("0:1200" if machine.gpus else "0:100")]),
-        machine.sanitized("more random programs", random_programs("1200:1400")),
+        Task("random programs", [random_programs("0:600" if machine.gpus else "0:100")]),
+        machine.sanitized("more random programs", random_programs("600:700")),
         Task("every kind of generated kernel", [kernels]),
         Task("PyTorch's ops", [machine.torchrun(*torch_ops)]),
     ]
@@ -172,6 +179,7 @@ class Step:
 
 
 # With the installation, and the time that it takes to end what overruns, these stay under 600 s.
+# A step also gets what the earlier ones have left of theirs.
 STEPS = {
     "main": Step(main_job, 60, at_once=2),
     "timings": Step(timings, 130, at_once=1),

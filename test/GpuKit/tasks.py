@@ -22,15 +22,18 @@ class Task:
     shows_output: bool = False
     skip: str = ""
     """Why it cannot run here."""
+    skip_on: str = ""
+    """What a tool prints if it cannot run here."""
 
 
 def _end(processes):
-    """Each has a process group of its own. A launcher passes the first signal on to its ranks."""
+    """Each leads a session of its own. torchrun passes the first signal on to its ranks."""
+    sessions = {process.pid for process in processes if process.returncode is None}
     for number in (signal.SIGTERM, signal.SIGKILL):
-        for process in processes:
-            with suppress(ProcessLookupError):
-                if process.poll() is None:
-                    os.killpg(process.pid, number)
+        for member in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with suppress(ProcessLookupError, PermissionError):
+                if os.getsid(member) in sessions:
+                    os.kill(member, number)
         _wait(processes, time.monotonic() + 2)
 
 
@@ -80,6 +83,9 @@ def run_tasks(tasks, seconds, at_once, folder, log, say):
             trouble = _run(task, deadline, folder, output, started)
             output.seek(0)
             text = output.read()
+        if trouble and task.skip_on and task.skip_on in text:
+            say(f"skipped  {task.name}: {task.skip_on}")
+            return True
         verdict = f"FAILED   {task.name}: {trouble}" if trouble else f"passed   {task.name}"
         with lock, log.open("a") as file:
             print(f"== {verdict}\n{text}", file=file)

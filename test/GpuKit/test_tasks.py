@@ -35,7 +35,7 @@ def test_a_failure_shows_its_output_and_stops_nothing(run):
 
 
 def test_a_hang_is_ended_and_leaves_time_for_the_next_task(run, tmp_path):
-    hang = shell("hang", "trap '' TERM; echo $$ >pid; exec sleep 600")
+    hang = shell("hang", "trap '' TERM; timeout 600 sh -c 'echo $$ >pid; exec sleep 600'")
     passed, said, _ = run(hang, shell("next", "true"), seconds=12)
     assert not passed
     assert "FAILED   hang: ran out of time" in said
@@ -50,3 +50,9 @@ def test_a_skip_gives_its_reason_and_is_no_pass(run):
     assert passed
     assert "skipped  absent: no tool" in said
     assert "passed   odd" in said
+
+
+def test_a_tool_that_refuses_the_machine_is_skipped(run):
+    passed, said, _ = run(shell("tool", "echo Not here; exit 1", skip_on="Not here"))
+    assert passed
+    assert said == "skipped  tool: Not here"

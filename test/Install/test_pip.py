@@ -56,6 +56,11 @@ def test_no_file_needs_mlir_or_a_folder_of_this_machine(scripts):
             assert all(folder.startswith("$ORIGIN") for folder in run_path.split(":")), binary
 
 
+def test_there_is_one_copy_of_the_runtime(scripts):
+    holders = [path.name for path in binaries_of(scripts) if b"OpenBLAS" in path.read_bytes()]
+    assert holders == ["libShardRouteShared.so"]
+
+
 def test_mlir_is_hidden(scripts):
     for binary in binaries_of(scripts):
         exported = run("nm", "--dynamic", "--defined-only", binary)

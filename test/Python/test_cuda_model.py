@@ -47,7 +47,7 @@ def play(scene, **variables):
 )
 def test_scene(scene):
     done = play(scene)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
 
 
 def test_without_nccls_order_each_call_runs_alone():
@@ -59,7 +59,7 @@ def test_without_nccls_order_each_call_runs_alone():
 def test_an_import_after_nccl_may_have_run_does_not_trust_its_order():
     script = """
 import os, torch
-torch.cuda.is_initialized = torch.distributed.is_initialized = lambda: True
+torch.distributed.is_initialized = lambda: True
 from shardroute.torch import _cuda
 print(_cuda._nccl_orders_launches, [name for name in os.environ if "LAUNCH_ORDER" in name])
 """

@@ -58,6 +58,7 @@ Result<Buffer> CudaDevice::allocate(int64_t bytes) {
   Result<void *> memory = allocator_->allocate(taken);
   if (memory.status().code() == StatusCode::OutOfMemory && awaitsRelease && !isCapturing()) {
     // The watchdog bounds this.
+    OutsideCapture relaxed;
     stream_->enqueue("cudaStreamSynchronize", cudaStreamSynchronize);
     stream_->doChoresIfIdle();
     memory = allocator_->allocate(taken);
@@ -79,6 +80,7 @@ Status CudaDevice::copyAndWait(void *to, const void *from, int64_t bytes, cudaMe
   if (isCapturing())
     return invalidArgument("a copy from or to the host waits for the stream, but the stream is "
                            "being captured");
+  OutsideCapture relaxed;
   if (bytes > 0)
     stream_->enqueue("cudaMemcpyAsync", [&](cudaStream_t stream) {
       return cudaMemcpyAsync(to, from, bytes, kind, stream);

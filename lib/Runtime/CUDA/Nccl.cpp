@@ -39,8 +39,8 @@ Status verifyNcclVersion() {
   return {StatusCode::Unavailable,
           concat("the CUDA backend needs NCCL ", versionText(oldestVersion),
                  " or later, but libnccl.so.2 is ", versionText(version),
-                 "; pip install --upgrade nvidia-nccl-cu", CUDART_VERSION / 1000,
-                 ", or upgrade the system's libnccl2")};
+                 "; upgrade what brought it: PyTorch, nvidia-nccl-cu", CUDART_VERSION / 1000,
+                 " or the system's libnccl2")};
 }
 
 Result<bool> isReady(ncclComm_t comm) {

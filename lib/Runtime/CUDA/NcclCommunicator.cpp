@@ -121,6 +121,8 @@ Status NcclCommunicator::awaitStream(const char *awaited, Query query) {
   if (stream().isCapturing())
     return aborted("cannot wait for a stream that is being captured");
   OnGpu current(stream().gpu());
+  // A plan may be dropped while another stream is being captured.
+  OutsideCapture relaxed;
   return connection().await(awaited, steps(), query);
 }
 

@@ -66,6 +66,8 @@ void unlessExiting(const std::function<void()> &work) {
 }
 
 void destroyInBackground(std::weak_ptr<const void> graphs, std::function<void()> destroy) {
+  // Made now, since the thread might first ask for it when the process is exiting already.
+  ExitGate::get();
   const bool isInGraph = !graphs.expired();
   std::packaged_task<void()> task([graphs = std::move(graphs), destroy = std::move(destroy)] {
     while (!graphs.expired())

@@ -52,6 +52,7 @@ Result<ncclUniqueId> broadcastId(ncclComm_t comm, int rank, const std::shared_pt
   SHARDROUTE_TRY(checked(
       ncclBroadcast(buffer.get(), buffer.get(), sizeof(news), ncclUint8, 0, comm, stream->handle()),
       "ncclBroadcast"));
+  OutsideCapture relaxed;
   SHARDROUTE_TRY(pollUntil(forSetUp(timeout), "all ranks to make the world", [&] {
     Result<bool> isEnqueued = isReady(comm);
     return isEnqueued.ok() && *isEnqueued ? stream->isDone(cudaStreamQuery(stream->handle()))

@@ -23,7 +23,7 @@ def _ask_for_launch_order() -> bool:
     NCCL reads the variable only once, by its first kernel.
     """
     if _LAUNCH_ORDER not in os.environ:
-        if dist.is_initialized() and torch.cuda.is_initialized():
+        if dist.is_initialized():
             return False
         os.environ[_LAUNCH_ORDER] = "1"
     return os.environ[_LAUNCH_ORDER] == "1"

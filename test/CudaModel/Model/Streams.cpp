@@ -216,6 +216,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   ApiCall call(__func__);
   call.forbidDuringRun();
   requireUncaptured(call, stream);
+  forbidDuringCapture(call);
   requireOrdered(call, stream);
   synchronize(call, stream);
   return cudaSuccess;
@@ -226,6 +227,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   ApiCall call(__func__);
   call.forbidDuringRun();
   requireUncaptured(call, stream);
+  forbidDuringCapture(call);
   requireOrdered(call, stream);
   if (stream->queue.empty())
     return cudaSuccess;

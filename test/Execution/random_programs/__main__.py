@@ -65,6 +65,7 @@ def main():
     parser.add_argument("--split", action="store_true", help="gradients by the Python package")
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument("--most-ranks", type=int, help="leaves out the programs that need more")
+    parser.add_argument("--verbose", action="store_true", help="names each seed that passes")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     ends = [list(map(int, word.split(":"))) for word in options.seeds]
@@ -76,9 +77,11 @@ def main():
     runner = Runner(options.tool.resolve(), options.backend, launcher, None, "auto")
     failed = 0
     with ProcessPoolExecutor(options.jobs) as pool:
-        for report in filter(None, pool.map(partial(try_seed, options, runner), seeds)):
-            print(report, flush=True)
-            failed += 1
+        reports = pool.map(partial(try_seed, options, runner), seeds)
+        for seed, report in zip(seeds, reports, strict=True):
+            if report or options.verbose:
+                print(report or f"seed {seed} passed", flush=True)
+            failed += bool(report)
     print(f"{len(seeds) - failed} passed, {failed} failed")
     return 1 if failed or not seeds else 0
 

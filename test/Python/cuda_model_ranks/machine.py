@@ -66,8 +66,8 @@ _in_flight = []
 
 
 def on_gpu(tensor):
-    _in_flight.append(tensor)
-    return model.on_gpu(tensor.detach(), here.gpu)
+    _in_flight.append(tensor := tensor.detach())
+    return model.on_gpu(tensor, here.gpu)
 
 
 def serve_torch_ops():

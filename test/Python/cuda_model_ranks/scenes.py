@@ -181,14 +181,17 @@ def calls_are_ordered_with_another_communicator():
 def an_exception_ends_a_process_whose_exchange_is_stalled():
     def body(world):
         gather, _ = prepare_gather(world)
-        if world.rank == 0:
-            start_one_rank()
-            runner = machine._runner.Runner(world, torch.device("cuda", 0), None, 1)
-            machine._worlds.current_job().runners["stalled"] = runner
-            gather()
-            raise RuntimeError("the user's own")
+        threads.barrier.wait()
+        if world.rank == 1:
+            time.sleep(3600)
+        start_one_rank()
+        runner = machine._runner.Runner(world, torch.device("cuda", 0), None, 1)
+        machine._worlds.current_job().runners["stalled"] = runner
+        gather()
+        raise RuntimeError("the user's own")
 
-    Threads(2).run(body, timeout=600)
+    threads = Threads(2)
+    threads.run(body, timeout=600)
 
 
 if __name__ == "__main__":

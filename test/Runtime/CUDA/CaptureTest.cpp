@@ -82,6 +82,21 @@ TEST(CallersCapture, AGraphKeepsWhatItUsesOfAPlanThatIsDropped) {
   });
 }
 
+TEST(CallersCapture, OfAnotherStreamSurvivesAPlanThatIsDroppedMeanwhile) {
+  onWorlds(1, [](World &world) {
+    std::optional<Plan> plan = valueOf(Lookup::compile(world).prepare());
+    cudaStream_t other = nullptr;
+    cudaGraph_t graph = nullptr;
+    ASSERT_EQ(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking), cudaSuccess);
+    ASSERT_EQ(cudaStreamBeginCapture(other, cudaStreamCaptureModeThreadLocal), cudaSuccess);
+    plan.reset();
+    ASSERT_EQ(cudaStreamEndCapture(other, &graph), cudaSuccess);
+    cudaGraphDestroy(graph);
+    cudaStreamDestroy(other);
+    EXPECT_THAT(world.wait(), isOk());
+  });
+}
+
 TEST(CallersCapture, AWrongTensorFailsEveryReplayOnEveryRank) {
   onWarmPlans([](World &world, Plan &plan, Lookup &lookup) {
     CallersGraph graph(world, [&] {
