@@ -42,9 +42,10 @@ add_library(ShardRouteArc4Random OBJECT wheel/Arc4Random.c)
 if(TARGET ShardRouteCUDA)
   # One copy of the kernels for the module and the tools.
   add_library(ShardRouteSharedCUDA SHARED ${CMAKE_CURRENT_BINARY_DIR}/Shared.cpp)
-  target_link_libraries(ShardRouteSharedCUDA PUBLIC ShardRouteShared
+  target_link_libraries(ShardRouteSharedCUDA
     PRIVATE -Wl,--whole-archive $<TARGET_FILE:ShardRouteCUDA> -Wl,--no-whole-archive
-      CUDA::cudart ${NCCL_LIBRARY} ${CMAKE_DL_LIBS})
+      CUDA::cudart ${NCCL_LIBRARY} ${CMAKE_DL_LIBS}
+    PUBLIC ShardRouteShared)
   target_link_options(ShardRouteSharedCUDA PRIVATE -Wl,-Bsymbolic-functions,-z,defs)
   add_dependencies(ShardRouteSharedCUDA ShardRouteCUDA)
 endif()
@@ -64,7 +65,7 @@ add_python_module(_core
 target_compile_definitions(_core PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
 if(TARGET ShardRouteMPI)
   add_python_module(_mpi bindings/MpiModule.cpp)
-  target_link_libraries(_mpi PRIVATE $<TARGET_FILE:ShardRouteMPI> MPI::MPI_CXX)
+  target_link_libraries(_mpi PRIVATE $<TARGET_FILE:ShardRouteMPI> ShardRouteShared MPI::MPI_CXX)
   add_dependencies(_mpi ShardRouteMPI)
 endif()
 if(TARGET ShardRouteCUDA)
