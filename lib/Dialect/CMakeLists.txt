@@ -15,6 +15,7 @@ add_tablegen(ShardRouteDialectGen Dialect/Ops.td
 add_compiler_library(ShardRouteDialect
   Attributes.cpp
   BagOps.cpp
+  Bytecode.cpp
   Checks.cpp
   CollectiveOps.cpp
   Dialect.cpp

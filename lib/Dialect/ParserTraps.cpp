@@ -88,8 +88,7 @@ std::optional<ParserTraps::Trap> ParserTraps::add(StringRef token, const Tokens 
     // Its verifier takes the largest number in the list.
     if (following.continueWith({"=", "[", "]"}) ||
         following.continueWith({"=", "array", "<", "i64", ">"}))
-      return Trap{transpose, "linalg.transpose permutes 0 dimensions, but needs at least 1; a "
-                             "tensor of rank 0 is its own transpose"};
+      return Trap{transpose, emptyTransposeMessage};
     transpose = {};
   }
   return std::nullopt;

@@ -10,6 +10,13 @@
 
 namespace shardroute {
 
+/// MLIR parses, walks and prints by recursion. This much fits in the stack of a small thread.
+inline constexpr int64_t maxNesting = 256;
+
+inline constexpr const char *emptyTransposeMessage =
+    "linalg.transpose permutes 0 dimensions, but needs at least 1; a tensor of rank 0 is its own "
+    "transpose";
+
 class ParserTraps {
 public:
   struct Trap {

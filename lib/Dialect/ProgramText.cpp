@@ -18,8 +18,6 @@ namespace shardroute {
 namespace {
 
 constexpr size_t maxProgramBytes = size_t{1} << 30;
-/// MLIR parses, walks and prints by recursion. This much fits in the stack of a small thread.
-constexpr int64_t maxNesting = 256;
 
 std::string tooLarge(const std::string &bytes) {
   return concat("the program has ", bytes, " bytes, but the limit is ", maxProgramBytes);

@@ -162,4 +162,30 @@ std::optional<Layout> statedLayout(Operation *function, DictionaryAttr attribute
   return layout.ok() ? std::optional(*layout) : std::nullopt;
 }
 
+namespace {
+
+void editEach(MutableArrayRef<DictionaryAttr> dictionaries, AttributeEdit edit) {
+  for (auto [number, dictionary] : llvm::enumerate(dictionaries)) {
+    NamedAttrList attributes(dictionary);
+    edit(number, attributes);
+    dictionary = attributes.getDictionary(dictionary.getContext());
+  }
+}
+
+} // namespace
+
+void editArgumentAttributes(func::FuncOp function, AttributeEdit edit) {
+  SmallVector<DictionaryAttr> all;
+  function.getAllArgAttrs(all);
+  editEach(all, edit);
+  function.setAllArgAttrs(all);
+}
+
+void editResultAttributes(func::FuncOp function, AttributeEdit edit) {
+  SmallVector<DictionaryAttr> all;
+  function.getAllResultAttrs(all);
+  editEach(all, edit);
+  function.setAllResultAttrs(all);
+}
+
 } // namespace shardroute

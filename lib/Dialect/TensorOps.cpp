@@ -53,9 +53,12 @@ LogicalResult MeshOp::verify() {
       return emitOpError() << "has several axes named " << name << ", but names must differ";
     if (size == ShapedType::kDynamic)
       continue;
-    if (size < 1 || size > maxRanks / ranks)
+    if (size < 1 || size > maxRanks)
       return emitOpError() << "axis " << name << " has size " << size
-                           << ", but must have from 1 to " << maxRanks / ranks;
+                           << ", but must have from 1 to " << maxRanks;
+    if (size > maxRanks / ranks)
+      return emitOpError() << "has " << ranks * size << " ranks up to axis " << name
+                           << ", but may have " << maxRanks;
     ranks *= size;
   }
   return success();

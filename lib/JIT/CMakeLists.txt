@@ -10,6 +10,7 @@ add_compiler_library(ShardRouteJIT
   Program.cpp
   ProgramDifference.cpp
   Reference.cpp
+  Rounding.cpp
   Schedule.cpp
   Session.cpp)
 target_link_libraries(ShardRouteJIT PUBLIC ShardRouteTransforms)

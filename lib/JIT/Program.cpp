@@ -1,6 +1,8 @@
 #include "Headroom.h"
+#include "Rounding.h"
 #include "Session.h"
 #include "shardroute/Compile.h"
+#include "shardroute/Dialect/Bytecode.h"
 #include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/Dialect/Queries.h"
 #include "shardroute/Runtime/Errors.h"
@@ -8,9 +10,6 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/BLAKE3.h>
-#include <mlir/Dialect/Linalg/IR/Linalg.h>
-#include <mlir/Dialect/Math/IR/Math.h>
-#include <mlir/IR/TypeUtilities.h>
 
 using namespace mlir;
 
@@ -44,15 +43,7 @@ void readSignature(func::FuncOp entry, MeshOp mesh, Source &source) {
   }
   for (auto [number, type] : llvm::enumerate(entry.getResultTypes()))
     source.results.push_back(parameterOf(type, entry.getResultAttrDict(number)));
-  entry.walk([&](Operation *op) {
-    auto structured = dyn_cast<linalg::LinalgOp>(op);
-    if (isa<IndexAddOp, PoolingOpInterface>(op) ||
-        (structured && structured.getNumReductionLoops() > 0) ||
-        isa_and_nonnull<math::MathDialect>(op->getDialect()))
-      source.sumsFloats |= llvm::any_of(op->getResultTypes(), [](Type type) {
-        return isa<FloatType>(getElementTypeOrSelf(type));
-      });
-  });
+  analyzeRounding(entry, source);
 }
 
 } // namespace
@@ -77,6 +68,7 @@ Result<Program> Program::parse(std::string_view text, std::string name, std::str
   source->text = withoutByteOrderMark(text);
   if (std::optional<TextFault> fault = screenProgram(source->text))
     return fault->inProgram(name);
+  SHARDROUTE_TRY(screenBytecode(source->text, name, registerDialects));
   source->name = std::move(name);
   source->entry = entry.starts_with('@') ? entry.substr(1) : std::move(entry);
 

@@ -61,6 +61,15 @@ struct VerifySizePass : PassWrapper<VerifySizePass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(VerifySizePass)
 
   void runOnOperation() override {
+    // The inliner would crash on the regions of one.
+    auto refuseUnknown = [](Operation *op) -> WalkResult {
+      if (op->isRegistered())
+        return WalkResult::advance();
+      return emitError(op->getLoc())
+             << op->getName() << " is not supported: its dialect is unknown";
+    };
+    if (getOperation().walk<WalkOrder::PreOrder>(refuseUnknown).wasInterrupted())
+      return signalPassFailure();
     const CallGraph &graph = getAnalysis<CallGraph>();
     DenseMap<StringAttr, Size> sizes;
     // Callees come first, so each size is within the limits before it is added to another.

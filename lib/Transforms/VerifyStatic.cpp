@@ -27,7 +27,9 @@ StringRef harmOf(OpOperand &use) {
     return "a position";
   bool isElement = isa<tensor::FromElementsOp, tensor::InsertOp, tensor::YieldOp>(user) ||
                    (isa<tensor::SplatOp>(user) && use.getOperandNumber() == 0);
-  return isa<tensor::TensorDialect>(user->getDialect()) && !isElement ? "a size or offset" : "";
+  return isa_and_nonnull<tensor::TensorDialect>(user->getDialect()) && !isElement
+             ? "a size or offset"
+             : "";
 }
 
 LogicalResult verifyIndependentOfData(func::FuncOp function) {

@@ -18,7 +18,7 @@ constexpr StringLiteral wantedStage = "must be as written or as the SPMD pipelin
 /// What only later passes make is internal, and so must not get into programs that users keep.
 bool isOfLateStage(Operation *op) {
   return isa<CallOp, PeerRelayOp>(op) ||
-         (isa<ShardDialect>(op->getDialect()) && op->hasAttr("sequence"));
+         (isa_and_nonnull<ShardDialect>(op->getDialect()) && op->hasAttr("sequence"));
 }
 
 /// For a module or a function.
@@ -30,7 +30,7 @@ bool hasLateAttribute(Operation *op) {
 }
 
 bool isSupported(Operation *op) {
-  return isa<ShardDialect, arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+  return isa_and_nonnull<ShardDialect, arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
          isa<func::ReturnOp, linalg::LinalgOp, linalg::IndexOp, linalg::SoftmaxOp, linalg::YieldOp,
              scf::ForOp, scf::IfOp, scf::YieldOp, tensor::CastOp, tensor::CollapseShapeOp,
              tensor::ConcatOp, tensor::DimOp, tensor::EmptyOp, tensor::ExpandShapeOp,
@@ -83,13 +83,15 @@ LogicalResult verifyOp(Operation *op) {
     parent = parent->getParentOp();
   bool makesTensor = llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
   if (!isa<func::FuncOp>(parent) &&
-      (makesTensor || (isa<ShardDialect>(op->getDialect()) && !isa<ByRankOp>(op))))
+      (makesTensor || (isa_and_nonnull<ShardDialect>(op->getDialect()) && !isa<ByRankOp>(op))))
     return op->emitError() << op->getName() << " works on tensors, but the body of "
                            << parent->getName() << " may only compute scalars";
   return success();
 }
 
 LogicalResult verifyFunction(func::FuncOp function) {
+  if (function.getName().contains('\0'))
+    return function.emitError("the function's name has the character NUL, but no symbol may");
   for (auto [role, types] : {std::pair("argument ", function.getArgumentTypes()),
                              {"result ", function.getResultTypes()}})
     for (auto [number, type] : llvm::enumerate(types))

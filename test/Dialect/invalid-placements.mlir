@@ -21,7 +21,7 @@ shard.mesh @m [x = -1]
 
 // -----
 
-// expected-error @+1 {{axis "y" has size 2048, but must have from 1 to 1024}}
+// expected-error @+1 {{has 2097152 ranks up to axis "y", but may have 1048576}}
 shard.mesh @m [x = 1024, y = 2048]
 
 // -----

@@ -4,6 +4,7 @@
 #include "OutOfMemory.h"
 #include "StagedFile.h"
 #include "Tools.h"
+#include "shardroute/Dialect/Bytecode.h"
 #include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
@@ -86,6 +87,8 @@ int shardroute::tool::optMain(int argc, char **argv) try {
   const std::string name = inputName == "-" ? "<stdin>" : inputName;
   if (std::optional<shardroute::TextFault> fault = shardroute::screenProgram(text))
     return fail(fault->inProgram(name).message());
+  if (const Status screened = screenBytecode(text, name, registerDialects); !screened.ok())
+    return fail(screened.message());
   // The copy is aligned for bytecode.
   std::unique_ptr<llvm::MemoryBuffer> input = llvm::MemoryBuffer::getMemBufferCopy(text, name);
   std::string result;

@@ -37,7 +37,7 @@ Result<std::vector<ArgumentShape>> shapesFor(const Options &options, const jit::
   std::ranges::transform(options.shapes, std::back_inserter(shapes), ArgumentShape::whole);
   for (size_t number = 0; options.shapes.empty() && number < source.arguments.size(); ++number) {
     const jit::Parameter &argument = source.arguments[number];
-    if (!countElements(argument.shape).ok())
+    if (std::ranges::any_of(argument.shape, [](int64_t extent) { return extent < 0; }))
       return invalidArgument("argument ", number, " has type ", argument.typeName(),
                              ", so --emit-object needs a --shape for each argument");
     shapes.push_back(ArgumentShape::whole(argument.shape));

@@ -93,4 +93,9 @@ inline int64_t bitsOf(mlir::TypedAttr scalar) {
   return static_cast<int64_t>(bits.getZExtValue());
 }
 
+/// All at once, since setting one's attributes makes a list of all, which the context then keeps.
+using AttributeEdit = llvm::function_ref<void(unsigned number, mlir::NamedAttrList &)>;
+void editArgumentAttributes(mlir::func::FuncOp function, AttributeEdit edit);
+void editResultAttributes(mlir::func::FuncOp function, AttributeEdit edit);
+
 } // namespace shardroute

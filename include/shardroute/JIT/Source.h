@@ -19,6 +19,9 @@ struct Parameter {
   bool invariant = false;
   bool donated = false;
   bool noGradient = false;
+  /// Whether a result's rounding errors may be as large as those of the arguments, however small it
+  /// is.
+  bool mayCancel = true;
 
   /// As in "tensor<?x3xf32>".
   std::string typeName() const;

@@ -26,6 +26,10 @@ def terms(count):
     return main(attribute=f"affine_map<(i) -> ({' + '.join(['i'] * count)})>")
 
 
+def quotients(count):
+    return main(attribute=f"affine_map<(i)[s] -> (i{' floordiv s' * count})>")
+
+
 def aliases(count):
     chain = "".join(f"#a{level + 1} = [#a{level}]\n" for level in range(count))
     return "#a0 = 0\n" + chain + main(attribute=f"#a{count}")
