@@ -75,15 +75,15 @@ Status Compilation::partition(const Source &source, const Binding &binding) {
 
   auto function = spmd->lookupSymbol<func::FuncOp>(entry);
   BindPassOptions bind{.ranks = binding.ranks};
-  for (auto [number, layout] : llvm::enumerate(binding.layouts)) {
+  editArgumentAttributes(function, [&](unsigned number, NamedAttrList &attributes) {
+    const std::optional<Layout> &layout = binding.layouts[number];
     if (!layout)
-      continue;
+      return;
     bind.shapes.push_back(shapeOption(layout->shape()));
-    if (auto stated = function.getArgAttrOfType<ShardingAttr>(number, attr::sharding))
-      function.setArgAttr(
-          number, attr::sharding,
-          ShardingAttr::get(spmd->getContext(), stated.getMesh(), layout->sharding()));
-  }
+    if (auto stated = dyn_cast_or_null<ShardingAttr>(attributes.get(attr::sharding)))
+      attributes.set(attr::sharding,
+                     ShardingAttr::get(spmd->getContext(), stated.getMesh(), layout->sharding()));
+  });
   const CompileOptions &options = binding.options;
   const LowerIndexOpsPassOptions lower{.strategy = options.strategy,
                                        .accumulator = nameOf(options.accumulator),

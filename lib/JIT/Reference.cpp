@@ -5,7 +5,31 @@
 #include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
+#include <mlir/Dialect/Linalg/IR/Linalg.h>
+#include <mlir/IR/TypeUtilities.h>
+
 namespace shardroute::jit {
+namespace {
+
+/// In f64, so that no overflow or rounding within the compiler's own softmax recurs here.
+void widenSoftmax(mlir::linalg::SoftmaxOp op) {
+  using namespace mlir;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  const Type narrow = op->getResult(0).getType();
+  if (getElementTypeOrSelf(narrow).isF64())
+    return;
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto type = cast<ShapedType>(operand.get().getType());
+    operand.set(arith::ExtFOp::create(builder, type.clone(builder.getF64Type()), operand.get()));
+  }
+  Value shares = op->getResult(0);
+  shares.setType(op.getOutput().getType());
+  builder.setInsertionPointAfter(op);
+  auto narrowed = arith::TruncFOp::create(builder, narrow, shares);
+  shares.replaceAllUsesExcept(narrowed, narrowed);
+}
+
+} // namespace
 
 Result<Executable> compileReference(const World &single, const Program &program, int ranks,
                                     std::span<const Shape> wholeShapes,
@@ -16,8 +40,9 @@ Result<Executable> compileReference(const World &single, const Program &program,
   BindPassOptions bind{.ranks = ranks};
   for (const Shape &shape : wholeShapes)
     bind.shapes.push_back(shapeOption(shape));
+  SHARDROUTE_TRY(session.run(*module, buildIntakePipeline));
+  module->walk(widenSoftmax);
   SHARDROUTE_TRY(session.run(*module, [&](mlir::OpPassManager &manager) {
-    buildIntakePipeline(manager);
     manager.addPass(createBindPass(bind));
     if (options.gradients != Gradients::None)
       manager.addPass(createVjpPass({nameOf(options.accumulator)}));

@@ -1,3 +1,5 @@
+#include "Compute/WidenSums.h"
+#include "ExpandArithmetic.h"
 #include "RefineShapes.h"
 
 #include <mlir/IR/Verifier.h>
@@ -28,10 +30,37 @@ void addMesh(ModuleOp module, int64_t ranks) {
                              module.getBody()->begin());
 }
 
+bool readsElements(OpOperand &use) {
+  if (auto op = dyn_cast<linalg::LinalgOp>(use.getOwner()))
+    return op.payloadUsesValueFromOperand(&use) ||
+           (op.isDpsInit(&use) && !op.getMatchingIndexingMap(&use).isProjectedPermutation());
+  return !isa<tensor::DimOp>(use.getOwner());
+}
+
+bool computesOnElements(OpOperand &use) {
+  Operation *user = use.getOwner();
+  return (isa<linalg::LinalgOp>(user) || user->hasTrait<OpTrait::Elementwise>()) &&
+         readsElements(use);
+}
+
+/// Otherwise a sum into one would start from whatever each rank's workspace held.
+void zeroEmptyTensors(func::FuncOp function, bool (*needsZeros)(OpOperand &)) {
+  function.walk([&](tensor::EmptyOp empty) {
+    const RankedTensorType type = empty.getType();
+    if (llvm::is_contained(type.getShape(), 0) || llvm::none_of(empty->getUses(), needsZeros))
+      return;
+    ImplicitLocOpBuilder builder(empty.getLoc(), empty);
+    Value zero = arith::ConstantOp::create(builder, builder.getZeroAttr(type.getElementType()));
+    auto zeros = linalg::FillOp::create(builder, zero, builder.clone(*empty)->getResult(0));
+    empty.getResult().replaceUsesWithIf(zeros.getResult(0), needsZeros);
+  });
+}
+
 struct BindPass : impl::BindPassBase<BindPass> {
   using Base::Base;
 
   void runOnOperation() override {
+    getOperation().walk([](Operation *op) { dropPromises(op, /*isAsWritten=*/true); });
     if (failed(bindMeshes()) || failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
           return bindShapes(function);
         })))
@@ -54,11 +83,19 @@ struct BindPass : impl::BindPassBase<BindPass> {
   }
 
   LogicalResult bindShapes(func::FuncOp function) {
-    if (perRankMesh(function))
+    // What partitioning has left empty is written before it is read.
+    if (perRankMesh(function)) {
+      zeroEmptyTensors(function, computesOnElements);
+      function.walk(exposeSums);
       return success();
+    }
     FailureOr<std::vector<Shape>> parsed =
         parseShapes(function, shapes, function.getNumArguments());
-    return failed(parsed) ? failure() : refineShapes(function, *parsed);
+    if (failed(parsed) || failed(refineShapes(function, *parsed)))
+      return failure();
+    zeroEmptyTensors(function, readsElements);
+    function.walk(exposeSums);
+    return success();
   }
 };
 

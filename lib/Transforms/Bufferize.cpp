@@ -1,10 +1,14 @@
+#include "AliasSets.h"
 #include "Calls/Calls.h"
 #include "IndexingMaps.h"
 
 #include "shardroute/Runtime/KernelParams.h"
 
 #include <mlir/Dialect/Bufferization/IR/Bufferization.h>
+#include <mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h>
+#include <mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h>
 #include <mlir/Dialect/Bufferization/Transforms/Passes.h>
+#include <mlir/Dialect/Bufferization/Transforms/Transforms.h>
 #include <mlir/Dialect/Linalg/Passes.h>
 #include <mlir/IR/Matchers.h>
 
@@ -113,27 +117,41 @@ bool replaceAllocation(Value buffer, Value output) {
   return true;
 }
 
-/// Results that are fresh allocations are computed in the outputs; others are copied there.
-void turnResultsIntoOutputs(func::FuncOp function) {
+/// Upstream would compare each result with each argument, for the sake of callers. So a call reads
+/// the results in place of the return.
+void hideResults(func::FuncOp function) {
   Operation *exit = returnOf(function);
   ImplicitLocOpBuilder builder(exit->getLoc(), exit);
+  CallOp::create(builder, TypeRange(), "results", exit->getOperands(), Shape(), Shape());
+  exit->setOperands({});
+  function.removeResAttrsAttr();
+  updateFunctionType(function);
+}
+
+/// Results that are fresh allocations are computed in the outputs; others are copied there.
+void turnResultsIntoOutputs(func::FuncOp function) {
+  Operation *hidden = returnOf(function)->getPrevNode();
+  ImplicitLocOpBuilder builder(hidden->getLoc(), hidden);
+  SmallVector<DictionaryAttr> attributes;
+  function.getAllArgAttrs(attributes);
   SmallVector<int64_t> donors;
-  for (OpOperand &result : exit->getOpOperands()) {
-    unsigned number = function.getNumArguments();
-    (void)function.insertArgument(number, contiguousType(result.get()), nullptr, exit->getLoc());
-    Value output = function.getArgument(number), computed = underlyingBuffer(result.get());
+  DenseSet<Value> taken;
+  for (OpOperand &result : hidden->getOpOperands()) {
+    Value output = function.front().addArgument(contiguousType(result.get()), hidden->getLoc());
+    attributes.push_back(builder.getDictionaryAttr({}));
+    Value computed = underlyingBuffer(result.get());
 
     auto argument = dyn_cast<BlockArgument>(computed);
-    bool donated = argument && function.getArgAttr(argument.getArgNumber(), attr::donate) &&
-                   !llvm::is_contained(donors, argument.getArgNumber());
+    const bool donated = argument && attributes[argument.getArgNumber()].contains(attr::donate) &&
+                         taken.insert(argument).second;
     donors.push_back(donated ? int64_t{argument.getArgNumber()} : -1);
 
     if (!replaceAllocation(computed, output))
       memref::CopyOp::create(builder, computed, output);
   }
-  exit->setOperands({});
-  function.removeResAttrsAttr();
+  hidden->erase();
   updateFunctionType(function);
+  function.setAllArgAttrs(attributes);
   function->setAttr(attr::donors, builder.getDenseI64ArrayAttr(donors));
 }
 
@@ -168,6 +186,23 @@ void useRuntimeForMemory(func::FuncOp function) {
   });
 }
 
+LogicalResult turnTensorsIntoBuffers(ModuleOp module) {
+  using namespace bufferization;
+  OneShotBufferizationOptions options;
+  options.allowReturnAllocsFromLoops = true;
+  options.bufferizeFunctionBoundaries = true;
+  options.setFunctionBoundaryTypeConversion(LayoutMapOption::IdentityLayoutMap);
+  BufferizationState state;
+  if (failed(insertTensorCopies(module, options, state)))
+    return failure();
+  // Upstream would remove these one by one, and copy the attributes of all arguments each time.
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    editArgumentAttributes(function, [](unsigned, NamedAttrList &attributes) {
+      attributes.erase(BufferizationDialect::kWritableAttrName);
+    });
+  return bufferizeModuleOp(module, options, state);
+}
+
 struct BufferizePass : impl::BufferizePassBase<BufferizePass> {
   void runOnOperation() override {
     if (failed(forEachFunction(getOperation(), prepareTensors)) || failed(runOneShot()))
@@ -192,31 +227,31 @@ struct BufferizePass : impl::BufferizePassBase<BufferizePass> {
     expandSplatConstants(function);
     function.walk(chooseWholeTensor);
     function.walk(readPartlyWrittenOutputs);
-    // Placements describe tensors, and have served their purpose.
-    function.removeResAttrsAttr();
-    for (unsigned number : llvm::seq(function.getNumArguments())) {
-      function.removeArgAttr(number, attr::sharding);
-      function.removeArgAttr(number, attr::wholeShape);
-      function.setArgAttr(number, bufferization::BufferizationDialect::kWritableAttrName,
-                          BoolAttr::get(function.getContext(),
-                                        function.getArgAttr(number, attr::donate) != nullptr));
-    }
+    hideResults(function);
+    editArgumentAttributes(function, [&](unsigned, NamedAttrList &attributes) {
+      // Placements describe tensors, and have served their purpose.
+      attributes.erase(attr::sharding);
+      attributes.erase(attr::wholeShape);
+      attributes.set(bufferization::BufferizationDialect::kWritableAttrName,
+                     BoolAttr::get(function.getContext(), attributes.get(attr::donate) != nullptr));
+    });
     return success();
   }
 
   LogicalResult runOneShot() {
-    bufferization::OneShotBufferizePassOptions options;
-    options.allowReturnAllocsFromLoops = true;
-    options.bufferizeFunctionBoundaries = true;
-    options.functionBoundaryTypeConversion = bufferization::LayoutMapOption::IdentityLayoutMap;
     OpPassManager steps(ModuleOp::getOperationName());
     steps.addPass(createConvertElementwiseToLinalgPass());
+    if (failed(runPipeline(steps, getOperation())))
+      return failure();
+    getOperation().walk(splitAliasSets);
     // A tile of a result is then computed in its place.
+    steps.clear();
+    steps.addPass(bufferization::createEmptyTensorEliminationPass());
     auto isInsertion = [](tensor::InsertSliceOp) { return WalkResult::interrupt(); };
-    if (getOperation().walk(isInsertion).wasInterrupted())
-      steps.addPass(bufferization::createEmptyTensorEliminationPass());
-    steps.addPass(bufferization::createOneShotBufferizePass(options));
-    return runPipeline(steps, getOperation());
+    if (getOperation().walk(isInsertion).wasInterrupted() &&
+        failed(runPipeline(steps, getOperation())))
+      return failure();
+    return turnTensorsIntoBuffers(getOperation());
   }
 };
 

@@ -3,6 +3,7 @@ add_tablegen(ShardRouteTransformsGen Transforms/Passes.td
   "passes.md -gen-pass-doc")
 
 add_compiler_library(ShardRouteTransforms
+  AliasSets.cpp
   Bind.cpp
   Bufferize.cpp
   Decompositions.cpp

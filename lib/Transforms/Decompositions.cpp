@@ -69,10 +69,16 @@ LogicalResult decomposeSoftmax(linalg::SoftmaxOp op, PatternRewriter &rewriter) 
     return failure();
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   const auto dim = static_cast<int64_t>(op.getDimension());
+  // The sum of many shares would overflow f16.
+  const Type wide = withElements(type, summingType(type.getElementType()));
+  if (wide != type)
+    input = arith::ExtFOp::create(builder, wide, input);
   Value largest = reduceAlong<arith::MaximumFOp>(builder, input, dim, -HUGE_VAL);
   Value powers = math::ExpOp::create(builder, arith::SubFOp::create(builder, input, largest));
   Value shares =
       arith::DivFOp::create(builder, powers, reduceAlong<arith::AddFOp>(builder, powers, dim, 0));
+  if (wide != type)
+    shares = arith::TruncFOp::create(builder, type, shares);
   rewriter.replaceOp(op, builder.createOrFold<tensor::CastOp>(op.getOutput().getType(), shares));
   return success();
 }

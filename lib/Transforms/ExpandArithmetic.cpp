@@ -3,7 +3,9 @@
 #include "Support.h"
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/IR/Matchers.h>
 
 using namespace mlir;
 
@@ -80,18 +82,82 @@ public:
     return make<arith::TruncFOp>(op.getType(), roundToOdd(op.getIn()));
   }
 
-  Value expand(arith::FPToSIOp op) { return throughWord(op); }
-  Value expand(arith::FPToUIOp op) { return throughWord(op); }
+  Value expand(arith::FPToSIOp op) { return saturated(op, /*isSigned=*/true); }
+  Value expand(arith::FPToUIOp op) { return saturated(op, /*isSigned=*/false); }
+  Value expand(arith::ShLIOp op) { return shiftedOut(op); }
+  Value expand(arith::ShRUIOp op) { return shiftedOut(op); }
+
+  Value expand(arith::ShRSIOp op) {
+    if (staysWithinWidth(op))
+      return {};
+    Value most = like(op.getRhs(), widthOf(op) - 1);
+    return make<arith::ShRSIOp>(op.getLhs(), make<arith::MinUIOp>(op.getRhs(), most));
+  }
+
+  Value expand(arith::MaxNumFOp op) { return skippingNaN<arith::MaximumFOp>(op); }
+  Value expand(arith::MinNumFOp op) { return skippingNaN<arith::MinimumFOp>(op); }
 
 private:
-  /// LLVM 22 inverts a conversion to i1 on a GPU.
+  static unsigned widthOf(Value number) {
+    Type element = getElementTypeOrSelf(number);
+    return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
+  }
+
   template <typename Op>
-  Value throughWord(Op op) {
-    if (!getElementTypeOrSelf(op.getType()).isInteger(1))
+  static bool staysWithinWidth(Op shift) {
+    APInt amount;
+    return matchPattern(shift.getRhs(), m_ConstantInt(&amount)) && amount.ult(widthOf(shift));
+  }
+
+  /// A shift by the width or more gives 0, in two steps. LLVM 22 would drop a `select` on a GPU,
+  /// whose shifts look at only 32 bits of the amount.
+  template <typename Op>
+  Value shiftedOut(Op op) {
+    if (staysWithinWidth(op))
       return {};
-    return make<arith::TruncIOp>(
-        op.getType(),
-        make<Op>(withElements(op.getIn().getType(), builder.getI32Type()), op.getIn()));
+    if (widthOf(op) == 1)
+      return make<arith::SelectOp>(op.getRhs(), like(op, 0), op.getLhs());
+    Value amount = make<arith::MinUIOp>(op.getRhs(), like(op, widthOf(op)));
+    Value half = make<arith::ShRUIOp>(amount, like(op, 1));
+    return make<Op>(make<Op>(op.getLhs(), half), make<arith::SubIOp>(amount, half));
+  }
+
+  /// The nearest integer of the type, and 0 for NaN.
+  template <typename Op>
+  Value saturated(Op op, bool isSigned) {
+    Value real = op.getIn();
+    if (widthOf(real) < 32)
+      real = make<arith::ExtFOp>(withElements(real.getType(), builder.getF32Type()), real);
+    auto power = [&](unsigned exponent) {
+      const APFloat one = APFloat::getOne(semanticsOf(real));
+      return like(real, scalbn(one, static_cast<int>(exponent), APFloat::rmNearestTiesToEven));
+    };
+    auto where = [&](CmpFPredicate predicate, Value bound, const APInt &then, Value otherwise) {
+      return make<arith::SelectOp>(make<arith::CmpFOp>(predicate, real, bound), like(op, then),
+                                   otherwise);
+    };
+    const unsigned width = widthOf(op);
+    // Every whole number but 0 is true.
+    if (width == 1)
+      return make<arith::CmpFOp>(CmpFPredicate::OGE, make<math::AbsFOp>(real), power(0));
+    Value end = power(width - isSigned), number = make<Op>(op.getType(), real);
+    if (!isSigned)
+      return where(CmpFPredicate::ULT, power(0), APInt::getZero(width),
+                   where(CmpFPredicate::OGE, end, APInt::getMaxValue(width), number));
+    number = where(CmpFPredicate::OGE, end, APInt::getSignedMaxValue(width), number);
+    number = where(CmpFPredicate::OLE, make<arith::NegFOp>(end), APInt::getSignedMinValue(width),
+                   number);
+    return where(CmpFPredicate::UNO, real, APInt::getZero(width), number);
+  }
+
+  /// LLVM's own may give either zero, and another in a vector than in a scalar.
+  template <typename Strict, typename Op>
+  Value skippingNaN(Op op) {
+    auto unlessNaN = [&](Value x, Value other) {
+      return make<arith::SelectOp>(make<arith::CmpFOp>(CmpFPredicate::UNO, x, x), other, x);
+    };
+    Value left = unlessNaN(op.getLhs(), op.getRhs()), right = unlessNaN(op.getRhs(), op.getLhs());
+    return make<Strict>(left, right);
   }
 
   /// An f32 whose last bit is set if it is inexact, so that rounding it again does no harm.
@@ -134,13 +200,46 @@ private:
 
 } // namespace
 
+void dropPromises(Operation *op, bool isAsWritten) {
+  using arith::FastMathFlags;
+  MLIRContext *context = op->getContext();
+  if (auto real = dyn_cast<arith::ArithFastMathInterface>(op); real && real.getFastMathFlagsAttr())
+    op->setAttr(real.getFastMathAttrName(),
+                arith::FastMathFlagsAttr::get(
+                    context, real.getFastMathFlagsAttr().getValue() &
+                                 (isAsWritten ? FastMathFlags::reassoc : FastMathFlags::none)));
+  // Later ones on addresses are our own, and hold.
+  if (auto whole = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op);
+      whole && (isAsWritten || !getElementTypeOrSelf(op->getResult(0)).isIndex()))
+    op->setAttr(whole.getIntegerOverflowAttrName(),
+                arith::IntegerOverflowFlagsAttr::get(context, arith::IntegerOverflowFlags::none));
+  TypeSwitch<Operation *>(op).Case<arith::DivSIOp, arith::DivUIOp, arith::ShRSIOp, arith::ShRUIOp>(
+      [](auto division) { division.setIsExact(false); });
+}
+
+void loadTruthsAsBytes(Operation *root) {
+  root->walk([](LLVM::LoadOp load) {
+    if (!load.getType().isInteger(1))
+      return;
+    ImplicitLocOpBuilder builder(load.getLoc(), load);
+    Value byte = LLVM::LoadOp::create(builder, builder.getI8Type(), load.getAddr());
+    Value zero = LLVM::ConstantOp::create(builder, builder.getI8IntegerAttr(0));
+    load.replaceAllUsesWith(
+        LLVM::ICmpOp::create(builder, LLVM::ICmpPredicate::ne, byte, zero).getResult());
+    load.erase();
+  });
+}
+
 void expandArithmetic(Operation *root) {
   root->walk([](Operation *op) {
-    Value replacement = TypeSwitch<Operation *, Value>(op)
-                            .Case<math::IsInfOp, math::IsNormalOp, math::ClampFOp, math::IPowIOp,
-                                  math::FPowIOp, arith::TruncFOp, arith::FPToSIOp, arith::FPToUIOp>(
-                                [](auto known) { return Expander(known).expand(known); })
-                            .Default(Value());
+    dropPromises(op, /*isAsWritten=*/false);
+    Value replacement =
+        TypeSwitch<Operation *, Value>(op)
+            .Case<math::IsInfOp, math::IsNormalOp, math::ClampFOp, math::IPowIOp, math::FPowIOp,
+                  arith::TruncFOp, arith::FPToSIOp, arith::FPToUIOp, arith::ShLIOp, arith::ShRUIOp,
+                  arith::ShRSIOp, arith::MaxNumFOp, arith::MinNumFOp>(
+                [](auto known) { return Expander(known).expand(known); })
+            .Default(Value());
     if (!replacement)
       return;
     op->getResult(0).replaceAllUsesWith(replacement);

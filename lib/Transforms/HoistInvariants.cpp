@@ -41,14 +41,18 @@ void hoistInvariants(func::FuncOp function) {
     return !hoisted.contains(function.front().findAncestorOpInBlock(*use.getOwner()));
   };
   auto marked = builder.getDictionaryAttr(builder.getNamedAttr(attr::state, builder.getUnitAttr()));
+  SmallVector<DictionaryAttr> attributes;
+  function.getAllArgAttrs(attributes);
   for (Value invariant : invariance.values) {
     if (isStoredInCode(invariant.getDefiningOp()) || llvm::none_of(invariant.getUses(), stays))
       continue;
     state.push_back(mapping.lookup(invariant));
-    unsigned last = function.getNumArguments();
-    (void)function.insertArgument(last, invariant.getType(), marked, invariant.getLoc());
-    invariant.replaceUsesWithIf(function.getArgument(last), stays);
+    attributes.push_back(marked);
+    invariant.replaceUsesWithIf(
+        function.front().addArgument(invariant.getType(), invariant.getLoc()), stays);
   }
+  updateFunctionType(function);
+  function.setAllArgAttrs(attributes);
   func::ReturnOp::create(builder, state);
   updateFunctionType(preparer);
   for (Operation *op : llvm::reverse(hoisted))

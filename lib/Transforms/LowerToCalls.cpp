@@ -25,7 +25,8 @@ void eraseIfUnused(Value value) {
   llvm::SetVector<Operation *> pending;
   auto note = [&](Value operand) {
     // The dialect's ops are still to be replaced.
-    if (Operation *op = operand.getDefiningOp(); op && !isa<ShardDialect>(op->getDialect()))
+    if (Operation *op = operand.getDefiningOp();
+        op && !isa_and_nonnull<ShardDialect>(op->getDialect()))
       pending.insert(op);
   };
   for (note(value); !pending.empty();) {
@@ -132,7 +133,7 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
     SmallVector<std::pair<Operation *, Call>, 0> calls;
     SmallVector<Operation *> ops;
     auto collect = [&](Operation *op) -> WalkResult {
-      if (!isa<ShardDialect>(op->getDialect()) || isa<CallOp>(op))
+      if (!isa_and_nonnull<ShardDialect>(op->getDialect()) || isa<CallOp>(op))
         return WalkResult::advance();
       ops.push_back(op);
       return verifyLowerable(op, target.device);

@@ -60,13 +60,21 @@ private:
     Block &body = function.front();
     auto buffers = llvm::to_vector(body.getArguments());
     builder.setLoc(function.getLoc());
-    builder.setInsertionPointToStart(&body);
+    DenseMap<Value, Operation *> firstUsers;
+    for (Operation &op : body)
+      op.walk([&](Operation *user) {
+        for (Value operand :
+             llvm::make_filter_range(user->getOperands(), llvm::IsaPred<BlockArgument>))
+          firstUsers.try_emplace(operand, &op);
+      });
     body.addArgument(pointer, function.getLoc());
     Value list = body.addArgument(pointer, function.getLoc());
     int32_t next = 0;
     for (BlockArgument buffer : buffers) {
       if (function.getArgAttr(buffer.getArgNumber(), attr::invariant) && buffer.use_empty())
         continue;
+      // Thousands of loads in a row would take LLVM quadratic time.
+      builder.setInsertionPoint(firstUsers.lookup_or(buffer, body.getTerminator()));
       Value place = LLVM::GEPOp::create(builder, pointer, pointer, list, LLVM::GEPArg(next++));
       buffer.replaceAllUsesWith(bufferAt(LLVM::LoadOp::create(builder, pointer, place),
                                          cast<MemRefType>(buffer.getType())));
@@ -99,7 +107,7 @@ private:
     if (global)
       return global;
     OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(module.getBody());
+    builder.setInsertionPointToEnd(module.getBody()); // Searches for functions stop before these.
     return global = LLVM::GlobalOp::create(
                builder, LLVM::LLVMArrayType::get(builder.getI64Type(), params.size()),
                /*isConstant=*/true, LLVM::Linkage::Private,
@@ -131,7 +139,8 @@ private:
     }
     FailureOr<LLVM::LLVMFuncOp> callee = LLVM::lookupOrCreateFn(
         builder, module, ("shardroute_rt_" + call.getCallee()).str(),
-        SmallVector<Type>(operands.size(), pointer), builder.getType<LLVM::LLVMVoidType>());
+        SmallVector<Type>(operands.size(), pointer), builder.getType<LLVM::LLVMVoidType>(),
+        /*isVarArg=*/false, /*isReserved=*/false, &symbols);
     if (failed(callee))
       return failure();
     LLVM::CallOp::create(builder, *callee, operands);
@@ -144,6 +153,7 @@ private:
   LLVMTypeConverter types;
   Type pointer;
   DenseMap<Attribute, LLVM::GlobalOp> constants;
+  SymbolTableCollection symbols;
 };
 
 /// But for the functions that LLVM computes exactly, and for whole vectors at once.
@@ -252,6 +262,7 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
     expandConversionsAndDivisions(module);
     if (failed(runPipeline(steps, module)))
       return signalPassFailure();
+    loadTruthsAsBytes(module);
     if (withBrainFloats)
       holdBrainFloatsAsIntegers(module);
   }

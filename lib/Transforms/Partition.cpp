@@ -28,6 +28,10 @@ public:
     builder.createBlock(&function.getBody(), function.getBody().end());
     for (BlockArgument argument : whole.getArguments())
       partitionArgument(argument);
+    editArgumentAttributes(function, [&](unsigned number, NamedAttrList &attributes) {
+      const Value argument = whole.getArgument(number);
+      attributes = placed(function.getArgAttrDict(number), argument, madeOf(argument));
+    });
     partitionBody(whole);
     partitionReturn(whole.getTerminator());
     whole.erase();
@@ -115,10 +119,10 @@ private:
   }
 
   /// The attributes that tell a caller which part of which tensor a local type stands for.
-  DictionaryAttr placed(DictionaryAttr attributes, Value whole, ShardingAttr sharding) {
+  NamedAttrList placed(DictionaryAttr attributes, Value whole, ShardingAttr sharding) {
     NamedAttrList list = withSharding(attributes, sharding);
     list.set(attr::wholeShape, builder.getDenseI64ArrayAttr(typeOf(whole).getShape()));
-    return list.getDictionary(builder.getContext());
+    return list;
   }
 
   static StringRef reasonFor(DictionaryAttr attributes, StringRef unstated) {
@@ -133,8 +137,6 @@ private:
     explanation.placed(argument.getLoc(), "argument " + Twine(number), argument.getType(),
                        madeOf(argument), reasonFor(function.getArgAttrDict(number), "by default"));
     define(argument, builder.getBlock()->addArgument(localType(argument), argument.getLoc()));
-    function.setArgAttrs(number,
-                         placed(function.getArgAttrDict(number), argument, madeOf(argument)));
   }
 
   void partitionReturn(Operation *op) {
@@ -145,8 +147,11 @@ private:
       results.push_back(localValue(value, sharding));
       explanation.placed(op->getLoc(), "result " + Twine(number), value.getType(), sharding,
                          reasonFor(function.getResultAttrDict(number), "from the arguments"));
-      function.setResultAttrs(number, placed(function.getResultAttrDict(number), value, sharding));
     }
+    editResultAttributes(function, [&](unsigned number, NamedAttrList &attributes) {
+      attributes = placed(function.getResultAttrDict(number), op->getOperand(number),
+                          propagation.resultSharding(number));
+    });
     func::ReturnOp::create(builder, results);
   }
 

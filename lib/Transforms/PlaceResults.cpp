@@ -18,10 +18,10 @@ LogicalResult placeResults(func::FuncOp function) {
   Grid grid(*mesh);
   MoveCosts costs(grid);
   const Propagation propagation(grid, costs, *copy);
-  for (unsigned number : llvm::seq(function.getNumResults()))
-    function.setResultAttrs(
-        number, withSharding(function.getResultAttrDict(number), propagation.resultSharding(number))
-                    .getDictionary(function.getContext()));
+  editResultAttributes(function, [&](unsigned number, NamedAttrList &attributes) {
+    attributes =
+        withSharding(function.getResultAttrDict(number), propagation.resultSharding(number));
+  });
   return success();
 }
 

@@ -16,7 +16,7 @@ namespace {
 /// Leaves only the rank's own group in each table that lists them all.
 void narrowTables(Operation *op, int64_t rank) {
   auto axis = op->getAttrOfType<AxisAttr>("axis");
-  if (!axis || !isa<ShardDialect>(op->getDialect()))
+  if (!axis || !isa_and_nonnull<ShardDialect>(op->getDialect()))
     return;
   const AxisInfo info = *resolveAxis(op, axis);
   MeshOp mesh = lookupMesh(op, axis.getMesh());

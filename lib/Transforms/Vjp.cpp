@@ -31,15 +31,15 @@ DictionaryAttr adjointAttributes(MeshOp mesh, ShardingAttr primal, unsigned numb
 }
 
 LogicalResult differentiate(func::FuncOp function, MeshOp mesh, bool widensF32) {
-  // To a second derivative, these are arguments and results like any other.
   SmallVector<Value> sources;
   for (BlockArgument argument : function.getArguments()) {
-    function.removeArgAttr(argument.getArgNumber(), attr::adjointOf);
     if (holdsFloats(argument) && !function.getArgAttr(argument.getArgNumber(), attr::noGradient))
       sources.push_back(argument);
   }
-  for (unsigned number : llvm::seq(function.getNumResults()))
-    function.removeResultAttr(number, StringAttr::get(function.getContext(), attr::adjointOf));
+  // To a second derivative, these are arguments and results like any other.
+  auto unmark = [](unsigned, NamedAttrList &attributes) { attributes.erase(attr::adjointOf); };
+  editArgumentAttributes(function, unmark);
+  editResultAttributes(function, unmark);
 
   Operation *exit = returnOf(function);
   ImplicitLocOpBuilder builder(exit->getLoc(), exit);

@@ -44,10 +44,10 @@ def _pooled(mode, rows, contents):
 
 
 def _spread(mode, sums, contents, addends, rows=None):
-    """Adds each bag's addend to the rows that it names. For `max`, to the greatest of `rows`."""
+    """Adds each bag's addend to the rows that it names. For `max`, to the first greatest."""
     for (_, ids, shares), addend in zip(contents, addends, strict=True):
         if mode == "max" and len(ids):
-            shares = rows[ids] == rows[ids].max(0)
+            shares = np.arange(len(ids))[:, None] == rows[ids].argmax(0)
         np.add.at(sums, ids, addend * shares / (1 if mode == "sum" else shares.sum(0)))
     return sums
 

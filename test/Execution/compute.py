@@ -1,6 +1,7 @@
 """Ops of `arith`, `math`, `tensor` and `linalg` for a Program, each beside its numpy twin."""
 
 import json
+from functools import partial
 
 import numpy as np
 from harness import Program, type_of
@@ -16,12 +17,22 @@ def _quotient(a, b):
     return a / b if is_float(a) else (a - np.fmod(a, b)) // b
 
 
+def saturated(array, dtype):
+    """Floats as the nearest integers of the type toward zero, and NaN as 0."""
+    limits = np.iinfo(dtype)
+    numbers = np.nan_to_num(np.asarray(array, float), posinf=1e30, neginf=-1e30)
+    whole = [min(max(int(number), limits.min), limits.max) for number in numbers.flat]
+    return np.array(whole, dtype).reshape(numbers.shape)
+
+
 # The ops for floats, integers and i1, then the twin and its pullback.
 COMBINERS = {
     "add": ("addf", "addi", "ori", np.add, lambda g, a, b: (g, g)),
     "sub": ("subf", "subi", None, np.subtract, lambda g, a, b: (g, -g)),
     "mul": ("mulf", "muli", "andi", np.multiply, lambda g, a, b: (g * b, g * a)),
     "div": ("divf", "divsi", None, _quotient, lambda g, a, b: (g / b, -g * a / b**2)),
+    "shl": (None, "shli", None, np.left_shift, None),
+    "shr": (None, "shrsi", None, np.right_shift, None),
     "max": ("maximumf", "maxsi", "ori", np.maximum, _larger),
     "min": ("minimumf", "minsi", "andi", np.minimum, lambda g, a, b: _larger(g, -a, -b)),
 }
@@ -137,7 +148,8 @@ class ComputeProgram(Program):
             **{"fi": "fptosi", "if": "sitofp", "bf": "uitofp", "bi": "extui"},
         }[before.kind + after.kind]
         text = f"arith.{op} {name} : {self.type(name)} to $T"
-        return self.apply(text, np.copy, name, dtype=dtype)
+        function = partial(saturated, dtype=dtype) if op == "fptosi" else np.copy
+        return self.apply(text, function, name, dtype=dtype)
 
     def _position(self, name):
         """Converts the index %at to %number, of the type of `name`'s elements."""
@@ -183,6 +195,19 @@ class ComputeProgram(Program):
             start,
             dtype=array.dtype,
             pullback=lambda *operands: reduced_back(how, dims, self.varies(start), *operands),
+        )
+
+    def subtract_along(self, name, dim, start):
+        """A sum that is not written as one."""
+        loops = [f"d{n}" for n in range(self.values[name].ndim)]
+        body = f"%r = {self._combiner('sub', name)} %out, %a0 : {self.element(name)}"
+        return self.apply(
+            self.generic(loops, [loops, loops[:dim] + loops[dim + 1 :]], [name], start, body),
+            lambda array, first: reduced("add", (dim,), -array, first),
+            name,
+            start,
+            dtype=self.values[name].dtype,
+            pullback=lambda g, array, _: (np.broadcast_to(-np.expand_dims(g, dim), array.shape), g),
         )
 
     def contract(self, formula, a, b, start=None, named=None):

@@ -37,7 +37,7 @@ class Twin:
     """Takes the cotangent and the operands to the gradients of the first so many of them."""
 
     def value(self, values):
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             return np.asarray(self.function(*map(values.get, self.operands)), self.dtype)
 
     def gradients(self, values, cotangent):

@@ -307,13 +307,13 @@ def test_gradients(runner, ranks):
     check_gradients(runner, pooled_model, [(9, 2), (7, 4), (12,), (7, 2)], ranks)
 
 
-def test_ties_for_a_maximum_share_its_gradient(runner):
+def test_the_first_tie_for_a_maximum_takes_its_gradient(runner):
     program = BagProgram()
     table = program.argument(np.array([[0], [-3], [0], [-1]], np.float32), ROWS)
     index = program.argument(np.array([[0, 1, 2, 9], [3, 3, 9, 1]]), ROWS)
     program.result(program.bag("max", table, Bags(index, ignore=9)))
     cotangent, gradient = (
         np.array([[6], [8]], np.float32),
-        np.array([[3], [0], [3], [8]], np.float32),
+        np.array([[6], [0], [0], [8]], np.float32),
     )
     runner.expect(program, [*program.inputs, cotangent], [*program.wanted, gradient], 2, "--vjp")

@@ -62,6 +62,14 @@ def gradients(x, w, windows, cotangent, fill=0):
     return of_padded[(slice(None), *inner)], of_w
 
 
+def _to_the_first(how, start_ties, cotangent, taps, start):
+    """The first tap that ties takes all. Only with `start_ties` is the start before them."""
+    best = reduced(how, (0,), taps, start)
+    ties = taps == best
+    start_wins = (start == best) if start_ties else ~ties.any(0)
+    return ties * (ties.cumsum(0) == 1) * ~start_wins * cotangent, start_wins * cotangent
+
+
 class WindowProgram(ComputeProgram):
     def pad_for(self, x, windows, fill=0):
         low, high = [0, *(w.low for w in windows)], [0, *(w.high for w in windows)]
@@ -94,7 +102,10 @@ class WindowProgram(ComputeProgram):
             return np.stack([padded[..., read] for read in reads])
 
         def pullback(g, array, first):
-            of_taps, of_first = reduced_back(how, (0,), self.varies(start), g, taps(array), first)
+            if how == "add":
+                of_taps, of_first = reduced_back(how, (0,), True, g, taps(array), first)
+            else:
+                of_taps, of_first = _to_the_first(how, self.varies(start), g, taps(array), first)
             return *moved_back(taps, of_taps, array), of_first
 
         padded = self.pad_for(x, [Window(1), window], fill)

@@ -45,10 +45,20 @@ func.func @the_smaller_operand_moves(%a: tensor<300x6xf32> {shard.sharding = #ro
 // CHECK: linalg.reduce
 // CHECK: shard.all_reduce sum %{{.*}} on @m[x] : tensor<f32>
 func.func @a_sum_waits_until_it_is_smallest(%a: tensor<90xf32> {shard.sharding = #pending}, %b: tensor<90xf32> {shard.sharding = #pending}, %scale: tensor<90xf32>) -> tensor<f32> {
-  %scaled = arith.mulf %a, %scale : tensor<90xf32>
+  %scaled = arith.mulf %a, %scale fastmath<reassoc> : tensor<90xf32>
   %both = arith.addf %scaled, %b : tensor<90xf32>
   %zero = arith.constant dense<0.0> : tensor<f32>
   %r = linalg.reduce { arith.addf } ins(%both : tensor<90xf32>) outs(%zero : tensor<f32>) dimensions = [0]
+  return %r : tensor<f32>
+}
+
+// CHECK-LABEL: func @a_sum_ends_before_it_is_scaled(
+// CHECK: shard.all_reduce sum %arg0 on @m[x] : tensor<90xf32>
+// CHECK: arith.divf
+func.func @a_sum_ends_before_it_is_scaled(%a: tensor<90xf32> {shard.sharding = #pending}, %scale: tensor<90xf32>) -> tensor<f32> {
+  %scaled = arith.divf %a, %scale : tensor<90xf32>
+  %zero = arith.constant dense<0.0> : tensor<f32>
+  %r = linalg.reduce { arith.addf } ins(%scaled : tensor<90xf32>) outs(%zero : tensor<f32>) dimensions = [0]
   return %r : tensor<f32>
 }
 

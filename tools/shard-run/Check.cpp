@@ -70,6 +70,14 @@ long double toleranceOf(ElementType type) {
                                     : 2e-2;
 }
 
+/// The distance between the type's smallest numbers.
+long double finestStepOf(ElementType type) {
+  return type == ElementType::F64   ? 0x1p-1074
+         : type == ElementType::F32 ? 0x1p-149
+         : type == ElementType::F16 ? 0x1p-24
+                                    : 0x1p-133;
+}
+
 long double largestFinite(const WholeTensor &tensor) {
   long double largest = 0;
   for (int64_t i = 0, count = product(tensor.shape); i < count; ++i)
@@ -87,7 +95,7 @@ Result<double> compare(const WholeTensor &got, const WholeTensor &want, long dou
       continue;
     long double error = std::abs(got.at(i) - want.at(i));
     bool bothNaN = std::isnan(got.at(i)) && std::isnan(want.at(i));
-    bool close = bothNaN || error <= toleranceOf(want.type) * scale;
+    bool close = bothNaN || error <= toleranceOf(want.type) * scale + finestStepOf(want.type);
     if (!reordersSums || !isFloat(want.type) || !close)
       return invalidArgument(std::setprecision(19), "has ", got.at(i), " at ",
                              listToString(unflatten(i, want.shape)),
@@ -126,7 +134,7 @@ Status runReference(const Program &program, int ranks, const CompileOptions &opt
 }
 
 Result<std::string> judge(const Program &program, int ranks, const CompileOptions &options,
-                          bool reordersSums, std::vector<WholeTensor> &arguments,
+                          bool hasTerms, std::vector<WholeTensor> &arguments,
                           const std::vector<WholeTensor> &results) {
   std::vector<WholeTensor> wanted;
   wanted.reserve(results.size());
@@ -134,14 +142,18 @@ Result<std::string> judge(const Program &program, int ranks, const CompileOption
     wanted.push_back({result.type, result.shape, std::string(result.bytes.size(), '\0')});
   SHARDROUTE_TRY(runReference(program, ranks, options, arguments, wanted));
 
+  const bool reordersSums =
+      program.impl().sumsFloats || options.gradients != Gradients::None || hasTerms;
   std::optional<double> worst;
   for (size_t number = 0; number < results.size(); ++number) {
     if (results[number].bytes == wanted[number].bytes)
       continue;
     // Sums that cancel are small, but their rounding errors are as large as their terms'.
+    const std::vector<jit::Parameter> &declared = program.impl().results;
+    const bool mayCancel = hasTerms || number >= declared.size() || declared[number].mayCancel;
     long double scale = largestFinite(wanted[number]);
     for (const WholeTensor &argument : arguments)
-      if (argument.type == wanted[number].type)
+      if (mayCancel && argument.type == wanted[number].type)
         scale = std::max(scale, largestFinite(argument));
     Result<double> error = compare(results[number], wanted[number], scale, reordersSums);
     SHARDROUTE_TRY(withContext(concat("check failed: result ", number), error.status()));
@@ -165,10 +177,9 @@ Result<std::string> checkAgainstUnsharded(runtime::Rank &rank, const Program &pr
   SHARDROUTE_TRY_VALUE(wholeArguments, assembleAll(rank, arguments));
   SHARDROUTE_TRY_VALUE(wholeResults, assembleAll(rank, results));
   auto isPartial = [](const LocalTensor &tensor) { return tensor.layout()->isPartial(); };
-  bool reordersSums = program.impl().sumsFloats || options.gradients != Gradients::None ||
-                      std::ranges::any_of(arguments, isPartial) ||
-                      std::ranges::any_of(results, isPartial);
-  return rank.agree("check", rank.rank() == 0 ? judge(program, rank.size(), options, reordersSums,
+  const bool hasTerms =
+      std::ranges::any_of(arguments, isPartial) || std::ranges::any_of(results, isPartial);
+  return rank.agree("check", rank.rank() == 0 ? judge(program, rank.size(), options, hasTerms,
                                                       wholeArguments, wholeResults)
                                               : std::string());
 }

@@ -42,7 +42,8 @@ def BindPass : Shard_Pass<"bind"> {
     other types from them. A program without a mesh gets one. Per-rank functions keep their `?`
     until `shard-specialize`.
 
-    Leaves static meshes, and static types in every function on whole tensors.
+    Leaves static meshes, and static types in every function on whole tensors. A `tensor.empty` that
+    is read becomes zeros, and `overflow`, `exact` and all of `fastmath` but `reassoc` are dropped.
   }];
   let options = [
     Option<"ranks", "ranks", "int64_t", "0", "The number of ranks; 0 takes it from the mesh">,
@@ -220,6 +221,9 @@ def LowerToCallsPass : Shard_Pass<"lower-to-calls"> {
 def WidenSumsPass : Shard_Pass<"widen-sums"> {
   let summary = "Makes `linalg` sums of f16 and bf16 add in f32";
   let description = [{
+    A sum is any chain of `addf`, `subf` and `fma` on an accumulator, and becomes one `addf`. Its
+    products of f16 or bf16 are made in f32.
+
     Leaves sums that are narrowed once, at their end.
   }];
   let options = [
@@ -382,7 +386,8 @@ def PlaceOnDevicePass : Shard_Pass<"place-on-device",
 def LowerToLLVMPass : Shard_Pass<"lower-to-llvm", ["::mlir::LLVM::LLVMDialect"]> {
   let summary = "Lowers functions on buffers to the LLVM dialect";
   let description = [{
-    Needs planned functions.
+    Needs planned functions. Gives shifts and conversions that MLIR leaves undefined
+    [one value](compute.md#accuracy), and drops `fastmath`, `overflow` and `exact`.
 
     Leaves, for each function `@f`, `void shardroute_entry_f(void *context, void *const *buffers)`,
     where `buffers` has a pointer for each argument that is not invariant.

@@ -1,3 +1,4 @@
+#include "AliasSets.h"
 #include "Calls/Calls.h"
 
 #include <mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h>
@@ -21,14 +22,22 @@ struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
   }
 
   bool bufferizesToMemoryWrite(Operation *op, OpOperand &operand, const AnalysisState &) const {
-    return updateOf(op, operand) != nullptr;
+    return updateOf(op, operand) && cast<CallOp>(op).getCallee() != shareCallee;
   }
 
   AliasingValueList getAliasingValues(Operation *op, OpOperand &operand,
                                       const AnalysisState &) const {
-    if (Value result = updateOf(op, operand))
+    if (Value result = updateOf(op, operand); result && !onlyPassesOn(cast<CallOp>(op)))
       return {{result, BufferRelation::Equivalent}};
     return {};
+  }
+
+  FailureOr<BufferLikeType> getBufferType(Operation *op, Value result,
+                                          const BufferizationOptions &options,
+                                          const BufferizationState &state,
+                                          SmallVector<Value> &pending) const {
+    const int64_t written = cast<CallOp>(op).getWrites()[cast<OpResult>(result).getResultNumber()];
+    return bufferization::getBufferType(op->getOperand(written), options, state, pending);
   }
 
   /// The runtime takes contiguous memory, so strided views pass through copies.
@@ -40,6 +49,10 @@ struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
       FailureOr<Value> view = getBuffer(rewriter, operand, options, state);
       if (failed(view))
         return failure();
+      if (onlyPassesOn(call)) {
+        replaceOpWithBufferizedValues(rewriter, op, *view);
+        return success();
+      }
       views.push_back(*view);
       contiguous.push_back(*view);
       if (auto type = cast<MemRefType>(view->getType()); !type.getLayout().isIdentity()) {

@@ -64,8 +64,8 @@ Value FlatBuffer::load(Value offset, int64_t stride, int64_t lanes) const {
     value = vectorOf(builder, llvm::map_to_vector(llvm::seq(lanes), loadLane));
   if (!holdsBits)
     return value;
-  return arith::TruncIOp::create(builder, withElements(value.getType(), builder.getI1Type()),
-                                 value);
+  Value zero = arith::ConstantOp::create(builder, builder.getZeroAttr(value.getType()));
+  return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, value, zero);
 }
 
 void FlatBuffer::store(Value value, Value offset, int64_t stride, int64_t lanes) const {

@@ -1,3 +1,4 @@
+#include "AliasSets.h"
 #include "Compute/Structured.h"
 
 using namespace mlir;
@@ -9,20 +10,10 @@ namespace shardroute {
 
 namespace {
 
-/// Bufferization compares all reads of a buffer with all writes, for each op that updates it.
-constexpr int64_t maxOverwrites = 32;
-
-bool writes(OpOperand &use) {
-  if (auto call = dyn_cast<CallOp>(use.getOwner()))
-    return llvm::is_contained(call.getWrites(), use.getOperandNumber());
-  auto op = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
-  return op && op.isDpsInit(&use);
-}
-
 /// Filling again is cheaper than the copy with which bufferization would keep a shared fill intact.
 void refillForWriters(linalg::FillOp fill) {
   for (OpOperand &use : llvm::make_early_inc_range(fill->getUses())) {
-    if (!writes(use))
+    if (!isWritten(use))
       continue;
     ImplicitLocOpBuilder builder(fill.getLoc(), use.getOwner());
     Value empty = emptyTensor(builder, use.get().getType());
@@ -45,13 +36,12 @@ bool isLastUse(OpOperand &last) {
          llvm::all_of(last.get().getUses(), [&](OpOperand &use) {
            Operation *user = use.getOwner();
            return &use == &last ||
-                  (isa<linalg::LinalgOp, CallOp>(user) && !writes(use) &&
+                  (isa<linalg::LinalgOp, CallOp>(user) && !isWritten(use) &&
                    user->getBlock() == op->getBlock() && user->isBeforeInBlock(op));
          });
 }
 
-/// `overwrites` counts those that have led to each tensor.
-void overwriteAnInput(linalg::GenericOp op, DenseMap<Value, int64_t> &overwrites) {
+void overwriteAnInput(linalg::GenericOp op) {
   if (op->getNumResults() != 1 || op.getNumReductionLoops() > 0)
     return;
   OpOperand *init = op.getDpsInitOperand(0);
@@ -63,14 +53,11 @@ void overwriteAnInput(linalg::GenericOp op, DenseMap<Value, int64_t> &overwrites
     Value tensor = input->get();
     // What is donated or carried by a loop comes first, since the result is likely wanted there.
     if (tensor.getType() == init->get().getType() && (!chosen || !isa<BlockArgument>(chosen)) &&
-        op.getMatchingIndexingMap(input).isIdentity() && isOwned(tensor) &&
-        overwrites.lookup(tensor) < maxOverwrites && isLastUse(*input))
+        op.getMatchingIndexingMap(input).isIdentity() && isOwned(tensor) && isLastUse(*input))
       chosen = tensor;
   }
-  if (!chosen)
-    return;
-  init->set(chosen);
-  overwrites.try_emplace(op->getResult(0), overwrites.lookup(chosen) + 1);
+  if (chosen)
+    init->set(chosen);
 }
 
 struct ReuseTensorsPass : impl::ReuseTensorsPassBase<ReuseTensorsPass> {
@@ -79,8 +66,7 @@ struct ReuseTensorsPass : impl::ReuseTensorsPassBase<ReuseTensorsPass> {
       SmallVector<linalg::FillOp> fills;
       function.walk([&](linalg::FillOp fill) { fills.push_back(fill); });
       llvm::for_each(fills, refillForWriters);
-      DenseMap<Value, int64_t> overwrites;
-      function.walk([&](linalg::GenericOp op) { overwriteAnInput(op, overwrites); });
+      function.walk(overwriteAnInput);
       eraseDeadOps(function);
     }
   }

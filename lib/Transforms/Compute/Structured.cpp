@@ -10,11 +10,12 @@ namespace shardroute {
 Operation *combinerOf(linalg::LinalgOp op, unsigned number) {
   Value output = op.getRegionOutputArgs()[number];
   Operation *combiner = op.getBlock()->getTerminator()->getOperand(number).getDefiningOp();
+  // Not a product of floats, which could overflow in one grouping and not in another.
   bool associates =
-      isa_and_nonnull<arith::AddFOp, arith::MulFOp, arith::MaximumFOp, arith::MinimumFOp,
-                      arith::MaxNumFOp, arith::MinNumFOp, arith::AddIOp, arith::MulIOp,
-                      arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::MaxSIOp, arith::MinSIOp,
-                      arith::MaxUIOp, arith::MinUIOp>(combiner);
+      isa_and_nonnull<arith::AddFOp, arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
+                      arith::MinNumFOp, arith::AddIOp, arith::MulIOp, arith::AndIOp, arith::OrIOp,
+                      arith::XOrIOp, arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp,
+                      arith::MinUIOp>(combiner);
   return associates && combiner->hasOneUse() && output.hasOneUse() &&
                  *output.user_begin() == combiner && output.getType().isIntOrFloat()
              ? combiner

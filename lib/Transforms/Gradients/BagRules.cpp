@@ -47,19 +47,27 @@ public:
                                                nullptr, op.getOffsets(), nullptr, nullptr)};
   }
 
-  /// The adjoint of that.
-  Term sumByBag(Term rows) const {
+  /// Of each bag's numbers, which are not negative.
+  Term largestByBag(Term rows) const {
     if (!op.getOffsets())
-      return sumAlong(rows, 1);
+      return reduceAlong<arith::MaximumFOp>(rows, 1);
     return {builder, withInferredTypes(EmbeddingBagOp::create(
-                         builder, Value(rows).getType(), PoolingKind::Sum, rows, ownNumbers(),
+                         builder, Value(rows).getType(), PoolingKind::Max, rows, ownNumbers(),
                          nullptr, op.getOffsets(), nullptr, nullptr))};
+  }
+
+  /// Counts down to 1 along each bag, in floats, since only those can be pooled.
+  Term countdown() const {
+    const int64_t length = index.getShape().back();
+    Type element = length <= (1 << 24) ? builder.getF32Type() : builder.getF64Type();
+    const Term numbers = Term(builder, ownNumbers()).convert<arith::SIToFPOp>(element);
+    return static_cast<double>(length) - numbers;
   }
 
   Term inEachColumn(Term entries) const {
     return broadcast(entries, withRows(entries.elementType()), index.getRank());
   }
-  Term sumOfColumns(Term rows) const { return sumAlong(rows, index.getRank()); }
+  Term sumOfColumns(Term rows) const { return reduceAlong<arith::AddFOp>(rows, index.getRank()); }
 
 private:
   RankedTensorType withRows(Type element) const {
@@ -73,28 +81,31 @@ private:
     return {builder, linalg::BroadcastOp::create(builder, input, empty, dim)->getResult(0)};
   }
 
-  Term sumAlong(Value input, int64_t dim) const {
+  template <typename Combiner>
+  Term reduceAlong(Value input, int64_t dim) const {
     Type type = RankedTensorType(
         RankedTensorType::Builder(cast<RankedTensorType>(input.getType())).dropDim(dim));
     auto body = [](OpBuilder &nested, Location loc, ValueRange scalars) {
-      Value sum = arith::AddFOp::create(nested, loc, scalars[0], scalars[1]);
-      linalg::YieldOp::create(nested, loc, sum);
+      Value next = Combiner::create(nested, loc, scalars[0], scalars[1]);
+      linalg::YieldOp::create(nested, loc, next);
     };
     return {builder,
             linalg::ReduceOp::create(builder, input, constantOf(builder, type, 0), dim, body)
                 .getResult(0)};
   }
 
-  /// An index of the same shape in which each entry names itself.
+  /// An index of the same shape, with each entry's place along its last dimension.
   Value ownNumbers() const {
     Value empty = tensor::EmptyOp::create(builder, index.getShape(), builder.getI64Type());
-    auto body = [](OpBuilder &nested, Location loc, ValueRange) {
-      Value number = arith::IndexCastOp::create(nested, loc, nested.getI64Type(),
-                                                linalg::IndexOp::create(nested, loc, 0));
+    auto body = [&](OpBuilder &nested, Location loc, ValueRange) {
+      Value number =
+          arith::IndexCastOp::create(nested, loc, nested.getI64Type(),
+                                     linalg::IndexOp::create(nested, loc, index.getRank() - 1));
       linalg::YieldOp::create(nested, loc, number);
     };
     return linalg::GenericOp::create(builder, empty.getType(), ValueRange(), empty,
-                                     builder.getDimIdentityMap(), utils::IteratorType::parallel,
+                                     builder.getMultiDimIdentityMap(index.getRank()),
+                                     SmallVector(index.getRank(), utils::IteratorType::parallel),
                                      body)
         .getResult(0);
   }
@@ -118,17 +129,17 @@ void pullBackWeights(PoolingOpInterface op, Value table, Value bags, Pullback &p
                zeroUnless(entries.counts(), entries.sumOfColumns(products)).as(element));
 }
 
-/// Entries that tie get equal shares, as in any other maximum.
+/// Of the entries that tie, or are NaN, the first takes all.
 void pullBackMax(EmbeddingBagOp op, Pullback &pullback) {
   const Entries entries(op, pullback.builder);
   const Term largest(pullback.builder, op), cotangent(pullback.builder, pullback.cotangentOf(op));
-  Type element = largest.elementType(), wide = summingType(element);
-  const Term wins = equal(entries.rowsOf(op.getTable()), entries.spread(largest))
-                        .apply<arith::AndIOp>(entries.inEachColumn(entries.counts()));
-  const Term ties = entries.sumByBag(wins.convert<arith::UIToFPOp>(wide));
-  const Term share = (cotangent.as(wide) / ties.apply<arith::MaximumFOp>(ties.like(1))).as(element);
+  const Term rows = entries.rowsOf(op.getTable());
+  const Term ties = both(either(equal(rows, entries.spread(largest)), isNaN(rows)),
+                         entries.inEachColumn(entries.counts()));
+  const Term precedence = zeroUnless(ties, entries.inEachColumn(entries.countdown()));
+  const Term wins = both(ties, equal(precedence, entries.spread(entries.largestByBag(precedence))));
   pullback.replace(op.getTable(), entries.addTo(pullback.cotangentOrZeros(op.getTable()),
-                                                zeroUnless(wins, entries.spread(share))));
+                                                zeroUnless(wins, entries.spread(cotangent))));
 }
 
 void pullBackBag(EmbeddingBagOp op, Pullback &pullback) {

@@ -42,11 +42,13 @@ void add(RuleTable &rules, Terms (*formula)(const At &)) {
 
 Term rsqrt(Term a) { return a.apply<math::RsqrtOp>(); }
 Term isZero(Term a) { return equal(a, a.like(0)); }
-Term isNaN(Term a) { return a.compare(arith::CmpFPredicate::UNO, a); }
-Term either(Term a, Term b) { return a.apply<arith::OrIOp>(b); }
+/// Whether `a` is NaN and `b` is not.
+Term isOnlyNaN(Term a, Term b) { return both(isNaN(a), equal(b, b)); }
 Term gauss(Term a) { return (-(a * a)).apply<math::ExpOp>() * (2 * inv_sqrtpi); }
-/// `a` times the sign of `b`.
-Term signedLike(Term a, Term b) { return zeroIf(isZero(b), select(less(b, b.like(0)), -a, a)); }
+/// `a` times the sign of `b`, which for NaN is 0.
+Term signedLike(Term a, Term b) {
+  return zeroIf(either(isZero(b), isNaN(b)), select(less(b, b.like(0)), -a, a));
+}
 
 /// Of two operands that tie, each gets half.
 Terms toWinner(const At &at, Term firstLoses, Term secondLoses) {
@@ -76,11 +78,11 @@ void addArithRules(RuleTable &rules) {
   add<MinimumFOp>(rules,
                   [](const At &at) { return toWinner(at, less(at.x1, at.x), less(at.x, at.x1)); });
   add<MaxNumFOp>(rules, [](const At &at) {
-    return toWinner(at, either(less(at.x, at.x1), isNaN(at.x)),
+    return toWinner(at, either(less(at.x, at.x1), isOnlyNaN(at.x, at.x1)),
                     either(less(at.x1, at.x), isNaN(at.x1)));
   });
   add<MinNumFOp>(rules, [](const At &at) {
-    return toWinner(at, either(less(at.x1, at.x), isNaN(at.x)),
+    return toWinner(at, either(less(at.x1, at.x), isOnlyNaN(at.x, at.x1)),
                     either(less(at.x, at.x1), isNaN(at.x1)));
   });
 }
@@ -98,7 +100,8 @@ void addPowerRules(RuleTable &rules) {
   add<RsqrtOp>(rules, [](const At &at) -> Terms { return {at.g * at.y * at.y * at.y * -0.5}; });
   add<CbrtOp>(rules, [](const At &at) -> Terms { return {at.g / (at.y * at.y * 3)}; });
   add<PowFOp>(rules, [](const At &at) -> Terms {
-    const Term logarithm = zeroIf(isZero(at.x), at.x.apply<LogOp>());
+    const Term isFlat = both(isZero(at.x), at.x1.compare(arith::CmpFPredicate::OGE, at.x1.like(0)));
+    const Term logarithm = zeroIf(isFlat, at.x.apply<LogOp>());
     return {zeroIf(isZero(at.x1), at.g * at.x1 * at.x.apply<PowFOp>(at.x1 - 1)),
             at.g * at.y * logarithm};
   });
@@ -126,7 +129,7 @@ void addAngleRules(RuleTable &rules) {
   add<AcoshOp>(rules, [](const At &at) -> Terms { return {at.g * rsqrt(at.x * at.x - 1)}; });
   add<AtanhOp>(rules, [](const At &at) -> Terms { return {at.g / (1 - at.x * at.x)}; });
   add<Atan2Op>(rules, [](const At &at) -> Terms {
-    const Term scaled = at.g / (at.x * at.x + at.x1 * at.x1);
+    const Term square = at.x * at.x + at.x1 * at.x1, scaled = zeroIf(isZero(square), at.g / square);
     return {scaled * at.x1, -(scaled * at.x)};
   });
 }
@@ -139,7 +142,8 @@ void addPiecewiseRules(RuleTable &rules) {
                   [](const At &at) -> Terms { return {signedLike(signedLike(at.g, at.x), at.y)}; });
   add<ClampFOp>(rules, [](const At &at) -> Terms {
     const Term below = less(at.x, at.x1), above = less(at.x2, at.x);
-    return {zeroIf(either(below, above), at.g), zeroUnless(below, at.g), zeroUnless(above, at.g)};
+    return {zeroIf(either(either(below, above), isNaN(at.x)), at.g), zeroUnless(below, at.g),
+            zeroUnless(above, at.g)};
   });
   add<CeilOp, FloorOp, RoundOp, RoundEvenOp, TruncOp>(rules, [](const At &) { return Terms(); });
 }

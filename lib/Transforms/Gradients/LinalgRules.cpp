@@ -1,6 +1,7 @@
 // The adjoint of a structured op has one op for each operand, over the same loops. It
 // differentiates the scalar body, and sums over the loops that the operand is broadcast along.
 
+#include "Compute/Structured.h"
 #include "Gradients/LoopNest.h"
 #include "Gradients/Pullback.h"
 
@@ -23,7 +24,21 @@ struct Output {
   Value scalar;
   /// For a maximum or minimum, the share of each element that ties for it.
   Value cotangent;
+  /// For that of a pool, the precedence of the element that takes it all.
+  Value winner;
 };
+
+/// Whether a window slides over an input.
+bool isPool(linalg::LinalgOp op) {
+  SmallVector<unsigned> taps;
+  op.getReductionDims(taps);
+  auto slides = [&](AffineExpr position) {
+    return !isa<AffineDimExpr>(position) &&
+           llvm::any_of(taps, [&](unsigned tap) { return position.isFunctionOfDim(tap); });
+  };
+  return llvm::any_of(op.getIndexingMapsArray(),
+                      [&](AffineMap map) { return llvm::any_of(map.getResults(), slides); });
+}
 
 bool isConstantFill(Value tensor) {
   auto fill = tensor.getDefiningOp<linalg::FillOp>();
@@ -134,7 +149,7 @@ private:
       } else if (Value rival = rivalOf(accumulator, yielded)) {
         output.kind = Output::Kind::Extremum;
         output.scalar = rival;
-        shareAmongTies(output);
+        isPool(op) ? giveToFirst(output) : shareAmongTies(output);
       } else {
         return op.emitError() << op->getName() << " has a reduction without a gradient rule; it "
                               << "must be a sum, or one arith op for a maximum or minimum";
@@ -148,7 +163,51 @@ private:
     return equal(nest.read(output.result, output.map), {nest.builder, nest.copyOf(output.scalar)});
   }
 
-  /// As in `torch.amax`, elements that tie get equal shares. A constant init is not among them.
+  Term wins(LoopNest &nest, const Output &output) {
+    if (!output.winner)
+      return either(ties(nest, output), isNaN(nest.read(output.result, output.map)));
+    return {nest.builder,
+            arith::CmpIOp::create(nest.builder, arith::CmpIPredicate::eq, precedence(nest, output),
+                                  nest.read(output.winner, output.map))};
+  }
+
+  /// Zero for a loser. As in PyTorch's pools, it is highest for the first tie, or the last NaN.
+  Term precedence(LoopNest &nest, const Output &output) {
+    AffineExpr step = builder.getAffineConstantExpr(0);
+    int64_t steps = 1;
+    for (auto [loop, extent] : llvm::enumerate(op.getStaticLoopRanges())) {
+      if (output.map.isFunctionOfDim(loop))
+        continue;
+      step = step * extent + builder.getAffineDimExpr(loop);
+      steps *= extent;
+    }
+    auto number = [&](AffineExpr count) {
+      return Term(nest.builder, valueInBody(nest.builder, op.getNumLoops(), count))
+          .convert<arith::IndexCastOp>(builder.getI64Type());
+    };
+    const Term element(nest.builder, nest.copyOf(output.scalar));
+    const Term poisons = both(isNaN(element), isNaN(nest.read(output.result, output.map)));
+    const Term early = zeroUnless(ties(nest, output), number(steps - step));
+    return select(poisons, number(step + 1), early);
+  }
+
+  /// An init that is no constant comes before the window.
+  void giveToFirst(Output &output) {
+    const auto type = cast<ShapedType>(output.result.getType()).clone(builder.getI64Type());
+    LoopNest nest(op);
+    Value mine = precedence(nest, output);
+    const Term highest(builder, std::move(nest).largest(builder, mine, output.map, type));
+    const Term init(builder, output.init), result(builder, output.result);
+    Term initWins(builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, highest,
+                                                 highest.like(0)));
+    if (!isConstantFill(output.init))
+      initWins = either(initWins, equal(init, result));
+    output.winner = select(initWins, highest.like(-1), highest);
+    pullback.add(output.init, zeroUnless(initWins, {builder, output.cotangent}));
+  }
+
+  /// As in `torch.amax`, elements that tie get equal shares, and all get NaN from a result that is
+  /// NaN. A constant init is not among them.
   void shareAmongTies(Output &output) {
     Type i64 = builder.getI64Type();
     const Term result(builder, output.result), cotangent(builder, output.cotangent);
@@ -160,10 +219,10 @@ private:
     if (!isConstantFill(output.init))
       count = count.apply<arith::AddIOp>(initTies.convert<arith::ExtUIOp>(i64));
     Type wide = summingType(result.elementType());
-    const Term share =
-        (cotangent.as(wide) / count.convert<arith::SIToFPOp>(wide)).as(result.elementType());
+    const Term even = cotangent.as(wide) / count.convert<arith::SIToFPOp>(wide);
+    const Term share = select(isNaN(result), result, even.as(result.elementType()));
     output.cotangent = share;
-    pullback.add(output.init, zeroUnless(initTies, share));
+    pullback.add(output.init, zeroUnless(either(initTies, isNaN(result)), share));
   }
 
   LogicalResult pullBackTo(Value primal, AffineMap map, bool isCaptured) {
@@ -176,7 +235,7 @@ private:
     for (const Output &output : outputs) {
       Term cotangent = nest.read(output.cotangent, output.map);
       if (output.kind == Output::Kind::Extremum)
-        cotangent = zeroUnless(ties(nest, output), cotangent);
+        cotangent = zeroUnless(wins(nest, output), cotangent);
       scalars.add(nest.copyOf(output.scalar), cotangent);
     }
     if (failed(scalars.run()))

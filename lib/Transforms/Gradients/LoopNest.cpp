@@ -81,6 +81,11 @@ Value LoopNest::sum(ImplicitLocOpBuilder &outside, Value term, AffineMap map, Ty
              : placeAtConstants(outside, sums, map, cast<RankedTensorType>(type));
 }
 
+Value LoopNest::largest(ImplicitLocOpBuilder &outside, Value term, AffineMap map, Type type) && {
+  takesLargest = true;
+  return std::move(*this).sum(outside, term, map, type);
+}
+
 Value LoopNest::sumInto(ImplicitLocOpBuilder &outside, Value term, AffineMap map,
                         RankedTensorType type) {
   const bool reduces = !map.isPermutation();
@@ -93,7 +98,9 @@ Value LoopNest::sumInto(ImplicitLocOpBuilder &outside, Value term, AffineMap map
     term = widened(term, summingType(term.getType()));
   const RankedTensorType wide = type.clone(term.getType());
   Value accumulator = body->addArgument(term.getType(), builder.getLoc());
-  if (reduces && holdsFloats(term))
+  if (reduces && takesLargest)
+    term = arith::MaxSIOp::create(builder, accumulator, term);
+  else if (reduces && holdsFloats(term))
     term = arith::AddFOp::create(builder, accumulator, term);
   else if (reduces)
     term = arith::AddIOp::create(builder, accumulator, term);
@@ -118,6 +125,8 @@ Value LoopNest::widened(Value term, Type wide) {
   if (auto narrowed = term.getDefiningOp<arith::TruncFOp>();
       narrowed && narrowed.getIn().getType() == wide)
     return narrowed.getIn();
+  if (auto negation = term.getDefiningOp<arith::NegFOp>(); negation && wide != term.getType())
+    return -Term(builder, widened(negation.getOperand(), wide));
   if (auto product = term.getDefiningOp<arith::MulFOp>(); product && wide != term.getType())
     return Term(builder, product.getLhs()).as(wide) * Term(builder, product.getRhs()).as(wide);
   return Term(builder, term).as(wide);

@@ -27,6 +27,10 @@ public:
   mlir::Value sum(mlir::ImplicitLocOpBuilder &outside, mlir::Value term, mlir::AffineMap map,
                   mlir::Type type) &&;
 
+  /// Likewise the largest of integers that are not negative.
+  mlir::Value largest(mlir::ImplicitLocOpBuilder &outside, mlir::Value term, mlir::AffineMap map,
+                      mlir::Type type) &&;
+
   /// Whether the op's maps are linear, and a window with a stride has one forward loop within it.
   static bool canWriteWindows(mlir::linalg::LinalgOp op, const WindowedInput &input);
   /// Likewise, for the source of a windowed input of the op.
@@ -49,6 +53,7 @@ private:
   llvm::SmallVector<mlir::Value> inputs;
   llvm::SmallVector<mlir::AffineMap> maps;
   mlir::IRMapping copies;
+  bool takesLargest = false;
   llvm::SmallVector<mlir::Operation *> copied;
 };
 

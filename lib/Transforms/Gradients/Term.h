@@ -56,6 +56,9 @@ inline Term operator*(Term a, double b) { return a * a.like(b); }
 
 inline Term equal(Term a, Term b) { return a.compare(mlir::arith::CmpFPredicate::OEQ, b); }
 inline Term less(Term a, Term b) { return a.compare(mlir::arith::CmpFPredicate::OLT, b); }
+inline Term isNaN(Term a) { return a.compare(mlir::arith::CmpFPredicate::UNO, a); }
+inline Term either(Term a, Term b) { return a.apply<mlir::arith::OrIOp>(b); }
+inline Term both(Term a, Term b) { return a.apply<mlir::arith::AndIOp>(b); }
 inline Term select(Term condition, Term a, Term b) {
   return condition.apply<mlir::arith::SelectOp>(a, b);
 }

@@ -65,6 +65,7 @@ LogicalResult lowerToNVVM(gpu::GPUModuleOp kernels) {
   SmallVector<UnrealizedConversionCastOp> casts;
   kernels.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
   reconcileUnrealizedCasts(casts);
+  loadTruthsAsBytes(kernels);
   return success();
 }
 

@@ -1,6 +1,7 @@
 #include "Sharding/Linearity.h"
 
-#include <mlir/Dialect/Math/IR/Math.h>
+#include "Compute/WidenSums.h"
+
 #include <mlir/IR/Matchers.h>
 #include <mlir/IR/TypeUtilities.h>
 
@@ -26,6 +27,12 @@ std::optional<Reduction> combinedBy(Operation *op) {
   return std::nullopt;
 }
 
+bool mayReassociate(Operation *op) {
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  const arith::FastMathFlagsAttr flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;
+  return flags && bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::reassoc);
+}
+
 bool isFilledWithNumber(Value tensor) {
   auto fill = tensor.getDefiningOp<linalg::FillOp>();
   FloatAttr scalar;
@@ -45,11 +52,15 @@ bool Linearity::keepsSum(Operation *op) const {
   Type element = getElementTypeOrSelf(op->getResult(0));
   if (isNarrowFloat(element) || element.isInteger(1))
     return false;
-  if (isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, arith::AddIOp, arith::SubIOp>(op))
+  if (isa<arith::AddFOp, arith::SubFOp, arith::AddIOp, arith::SubIOp>(op))
     return llvm::all_of(op->getOperands(), [&](Value term) { return fitsAmongTerms(term); });
+  // Scaled terms may overflow where their sum would not, and an empty rank's 0 / 0 is NaN. Negated
+  // ones that cancel give the other zero.
+  if (isa<FloatType>(element) && !mayReassociate(op))
+    return false;
   if (isa<arith::MulFOp, arith::MulIOp>(op))
     return holdsTerms(op->getOperand(0)) != holdsTerms(op->getOperand(1));
-  return isa<arith::DivFOp>(op) && !holdsTerms(op->getOperand(1));
+  return isa<arith::NegFOp>(op) || (isa<arith::DivFOp>(op) && !holdsTerms(op->getOperand(1)));
 }
 
 void Linearity::visit(Operation *op) {
@@ -71,14 +82,15 @@ void Linearity::visit(Operation *op) {
 }
 
 std::optional<Reduction> reductionOf(linalg::LinalgOp op, unsigned result) {
+  if (!stepsOfSum(op, result).empty())
+    return Reduction::Sum;
   BlockArgument running = op.getRegionOutputArgs()[result];
   Value next = op.getBlock()->getTerminator()->getOperand(result);
   Operation *combiner = next.getDefiningOp();
   if (!running.hasOneUse() || *running.user_begin() != combiner || !next.hasOneUse())
     return std::nullopt;
-  if (isa<arith::SubFOp, arith::SubIOp>(combiner)
-          ? combiner->getOperand(0) == running && !running.getType().isInteger(1)
-          : isa<math::FmaOp>(combiner) && combiner->getOperand(2) == running)
+  if (isa<arith::SubIOp>(combiner) && combiner->getOperand(0) == running &&
+      !running.getType().isInteger(1))
     return Reduction::Sum;
   // These skip a NaN, which wins in a collective. From a number they never give one.
   if (isa<arith::MaxNumFOp, arith::MinNumFOp>(combiner) &&

@@ -3,6 +3,7 @@
 
 #include "Strategies/Bags.h"
 
+#include "Sharding/Linearity.h"
 #include "shardroute/Dialect/Routes.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -55,6 +56,10 @@ private:
   bool isMax() { return op.getPooling() == PoolingKind::Max; }
   bool isMean() { return op.getPooling() == PoolingKind::Mean; }
   bool widen() { return access.widenF32() && !isMax(); }
+  /// Rows of f16 or bf16 that are scaled must not be rounded before they are summed.
+  bool addsInWideTable() {
+    return access.addends && (isMean() || op.getWeights()) && isNarrowFloat(access.table.getType());
+  }
   bool ranksBringOwnBags() const { return !access.requests.empty(); }
 
   Cost costAtOwners() {
@@ -92,7 +97,12 @@ private:
     const Load load(access);
     const double listBytes = inPlace ? 0 : load.positions * load.rowBytes;
     const Cost owners = costAtOwners();
-    const Cost askers = choice.cost() + Cost{.bytesCopied = listBytes, .workspace = listBytes};
+    Cost askers = choice.cost() + Cost{.bytesCopied = listBytes, .workspace = listBytes};
+    if (addsInWideTable()) {
+      const double wideBytes =
+          2 * load.rowBytes * static_cast<double>(std::ranges::max(access.rows));
+      askers = askers + askers + Cost{.bytesCopied = 2 * wideBytes, .workspace = wideBytes};
+    }
     way = !wishes.forced && !wishes.fallback && isBetter(owners, askers, wishes.workspaceLimit)
               ? Way::Owners
           : inPlace ? Way::InPlace
@@ -206,9 +216,25 @@ private:
     Value addends =
         scale(sizes, {access.addends, {0, 2}},
               isMean() ? Operand{entries().getCounts(), {0}} : Operand{bags.weights, {0, 1}});
-    return withRowSize(build<RoutedAddOp>(
-        builder, access.table, bags.index, addends, access.axis, 0, access.rows,
-        builder.getDenseI64ArrayAttr(access.requests), /*wrap=*/false, bags.ignore));
+    Value table = access.table;
+    if (addsInWideTable())
+      table =
+          arith::ExtFOp::create(builder, access.table.getType().clone(builder.getF32Type()), table);
+    Value sums = withRowSize(build<RoutedAddOp>(
+        builder, cast<TypedValue<RankedTensorType>>(table), bags.index, addends, access.axis, 0,
+        access.rows, builder.getDenseI64ArrayAttr(access.requests), /*wrap=*/false, bags.ignore));
+    return addsInWideTable() ? narrowedIntoTable(sums) : sums;
+  }
+
+  Value narrowedIntoTable(Value sums) {
+    auto body = [](OpBuilder &nested, Location loc, ValueRange scalars) {
+      Value narrow = arith::TruncFOp::create(nested, loc, scalars[1].getType(), scalars[0]);
+      linalg::YieldOp::create(nested, loc, narrow);
+    };
+    return linalg::GenericOp::create(builder, access.table.getType(), sums, Value(access.table),
+                                     SmallVector(2, builder.getMultiDimIdentityMap(2)),
+                                     SmallVector(2, utils::IteratorType::parallel), body)
+        .getResult(0);
   }
 
   Value withRowSize(Value routed) {
@@ -223,10 +249,13 @@ private:
     SmallVector<unsigned, 2> dims;
   };
 
-  /// `rows` in the table's type: times float `factors`, or divided by integer ones, if it has any.
+  /// `rows` in the type that they are added to: times float `factors`, or divided by integer ones,
+  /// if it has any.
   Value scale(ArrayRef<OpFoldResult> sizes, const Operand &rows, const Operand &factors) {
     Type element = access.table.getType().getElementType();
     Type wide = summingType(element, widen());
+    if (addsInWideTable())
+      element = wide;
     SmallVector<Value> inputs;
     SmallVector<AffineMap> maps;
     for (const Operand &operand : {rows, factors}) {

@@ -56,6 +56,11 @@ def try_seed(options, runner, seed):
     return f"seed {seed}, in {runner.folder}: {shlex.join(words)}\n{case.program()}{failure}\n"
 
 
+def is_wanted(case, options):
+    fits = math.prod(case.mesh) <= (options.most_ranks or math.inf)
+    return fits and (case.has_specials or not options.specials)
+
+
 def main():
     parser = argparse.ArgumentParser("random_programs", description=__doc__)
     parser.add_argument("seeds", nargs="+", help="each a number, or FIRST:END")
@@ -65,14 +70,18 @@ def main():
     parser.add_argument("--split", action="store_true", help="gradients by the Python package")
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument("--most-ranks", type=int, help="leaves out the programs that need more")
+    parser.add_argument(
+        "--specials", action="store_true", help="only programs with NaN or infinity"
+    )
     parser.add_argument("--verbose", action="store_true", help="names each seed that passes")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     ends = [list(map(int, word.split(":"))) for word in options.seeds]
     seeds = [seed for pair in ends for seed in (range(*pair) if pair[1:] else pair)]
-    if options.most_ranks:
-        meshes = {seed: case_of(Choices(seed), options.backend).mesh for seed in seeds}
-        seeds = [seed for seed in seeds if math.prod(meshes[seed]) <= options.most_ranks]
+    if options.most_ranks or options.specials:
+        seeds = [
+            seed for seed in seeds if is_wanted(case_of(Choices(seed), options.backend), options)
+        ]
     launcher = shlex.split(options.mpirun)
     runner = Runner(options.tool.resolve(), options.backend, launcher, None, "auto")
     failed = 0

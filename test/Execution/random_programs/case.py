@@ -36,6 +36,8 @@ class Case:
     """Only with gradients."""
     halves_are_bf16: bool = False
     """numpy lacks bf16, so f16 stands for it here."""
+    has_specials: bool = False
+    """Whether any value has NaN or an infinity."""
 
     def flags(self):
         words = [f"--{key.replace('_', '-')}={value}" for key, value in self.options.items()]
@@ -59,9 +61,10 @@ class Case:
         else:
             got = np.asarray(widened(got), np.float16) if got.dtype == BF16 else got
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), what
-            close = got == wanted
+            close = (got == wanted) | ((got != got) & (wanted != wanted))
             if self.tolerances[number]:
-                close |= abs(got.astype(float) - wanted) <= self.tolerances[number]
+                with np.errstate(invalid="ignore"):
+                    close |= abs(got.astype(float) - wanted) <= self.tolerances[number]
             assert close.all(), f"{what} is\n{got}\nbut must be\n{wanted}"
 
     def check(self, runner):

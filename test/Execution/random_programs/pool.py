@@ -1,6 +1,7 @@
 """The values that a random program has so far, and new arguments for it.
 
-Elements are small whole numbers, so that every order of a sum gives the same value.
+Elements are small whole numbers, so that every order of a sum gives the same value. That holds
+for NaN, the infinities and -0.0 too, which some programs without gradients have among them.
 """
 
 import math
@@ -35,6 +36,10 @@ def require(condition):
         raise Unfit
 
 
+def largest_finite(array):
+    return float(abs(array.astype(float)).max(initial=0, where=np.isfinite(array)))
+
+
 class AnyProgram(ControlFlowProgram, WindowProgram, PoolingProgram):
     pass
 
@@ -46,6 +51,7 @@ class Pool:
         open_axis = choices.below(2 * len(self.mesh)) - len(self.mesh)
         self.program = AnyProgram(["?" if n == open_axis else s for n, s in enumerate(self.mesh)])
         self.gradients = choices.chance(0.4)
+        self.has_specials = not self.gradients and choices.chance(0.5)
         self.halves_are_bf16 = choices.chance(0.3)
         self.most_elements, self.extents = choices.among(*[SMALL] * 44, *[LARGE] * 5, HUGE)
         self.tensors, self.indices = [], []
@@ -59,7 +65,7 @@ class Pool:
         if is_float(array):
             halves = 2**8 if self.halves_are_bf16 else 2**11
             limit = halves if array.dtype == np.float16 else 2**16
-            require(np.all(abs(array.astype(float)) * factor <= limit))
+            require(largest_finite(array) * factor <= limit)
 
     def extent(self):
         return self.choices.among(*self.extents)
@@ -100,7 +106,13 @@ class Pool:
 
     def numbers(self, shape, dtype):
         require(math.prod(shape) <= 8 * self.most_elements)
-        return self.choices.integers(*((0, 2) if dtype == np.bool_ else (-3, 4)), shape, dtype)
+        array = self.choices.integers(*((0, 2) if dtype == np.bool_ else (-3, 4)), shape, dtype)
+        if self.has_specials and is_float(array):
+            # Where they are rare, some long sums stay finite.
+            kinds = self.choices.integers(0, self.choices.among(8, 30, 300), shape, int)
+            for kind, special in enumerate([np.nan, np.inf, -np.inf, -0.0]):
+                array[kinds == kind] = special
+        return array
 
     def tensor(self, shape, like):
         """A new argument, an earlier value or a constant, with the elements of the value `like`."""
@@ -112,7 +124,7 @@ class Pool:
         if choices.chance(0.2):
             return self.program.full(like, shape, choices.below(3))
         array = self.numbers(*wanted)
-        if choices.chance(0.1) and 0 < array.size < 50:
+        if choices.chance(0.1) and 0 < array.size < 50 and np.isfinite(array).all():
             return self.program.constant(array)
         return self.argument(array)
 

@@ -8,7 +8,7 @@ from bags import Bags
 from tape import is_float
 from windows import Window
 
-from random_programs.pool import FLOATS, INTEGERS, Pool, Unfit, require
+from random_programs.pool import FLOATS, INTEGERS, Pool, Unfit, largest_finite, require
 
 CONTRACTIONS = {
     1: [("k,k->", "dot"), ("k,kj->j", "vecmat"), ("i,j->ij", None)],
@@ -36,6 +36,7 @@ class Steps(Pool):
         steps += [self.transpose, self.broadcast, self.collapse, self.expand, self.reshape]
         steps += [self.slice, self.insert, self.pad, self.concat, self.elements]
         steps += [self.bag_add, self.pool, self.stencil, self.round_trip, self.new_index]
+        steps += [self.shift, self.subtract]
         if not self.gradients and self.depth < 2:
             steps += [self.loop] * 2 + [self.branch] * (6 if self.counters else 1)
         steps += [self.curve] * (self.depth == 0)
@@ -53,7 +54,7 @@ class Steps(Pool):
         return self[x].dtype != bool
 
     def require_exact_products(self, a, b):
-        self.require_exact(self[a], abs(self[b].astype(float)).max(initial=0))
+        self.require_exact(self[a], largest_finite(self[b]))
 
     # Elementwise
 
@@ -69,9 +70,15 @@ class Steps(Pool):
 
     def divide(self, x):
         require(self.is_number(x))
-        divisors = self.argument(self.choices.integers(1, 4, self[x].shape, self[x].dtype))
+        least = 0 if self.has_specials else 1
+        divisors = self.argument(self.choices.integers(least, 4, self[x].shape, self[x].dtype))
         made = self.program.combine("div", x, divisors)
         return self.rounded(made) if is_float(self[x]) else made
+
+    def shift(self, x):
+        require(self[x].dtype.kind == "i")
+        amounts = self.choices.integers(-1, 10 * self[x].itemsize, self[x].shape, self[x].dtype)
+        return self.program.combine(self.choices.among("shl", "shr"), x, self.argument(amounts))
 
     def curve(self, x):
         require(is_float(self[x]) and self[x].size)
@@ -94,8 +101,8 @@ class Steps(Pool):
     def convert(self, x, dtype=None):
         dtype = np.dtype(dtype or self.choices.among(*FLOATS, *INTEGERS))
         require(dtype not in (self[x].dtype, bool))
-        if is_float(self[x]) and dtype.kind == "i":
-            require(dtype.itemsize >= 4 or (not self.counters and np.all(abs(self[x]) < 2**7)))
+        # One that overflows would pass for a special value.
+        require(dtype != np.float16 or largest_finite(self[x]) < 2**15)
         return self.program.convert(x, dtype)
 
     def positions(self, x):
@@ -117,6 +124,11 @@ class Steps(Pool):
         )
         start = self.tensor(np.delete(self[x].shape, dims).tolist(), x)
         return self.program.reduce(how, x, dims, start)
+
+    def subtract(self, x):
+        require(self.is_number(x))
+        start = self.tensor(np.delete(self[x].shape, dim := self.dim(x)).tolist(), x)
+        return self.program.subtract_along(x, dim, start)
 
     def contract(self, x):
         require(self[x].ndim in CONTRACTIONS and self.is_number(x))

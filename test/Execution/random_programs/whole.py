@@ -9,7 +9,7 @@ from layouts import split
 from tape import gradients_of, is_float
 
 from random_programs.case import Case, Split
-from random_programs.pool import Unfit
+from random_programs.pool import Unfit, largest_finite
 from random_programs.steps import Steps
 
 
@@ -60,7 +60,7 @@ def _tolerance(steps, arrays, dtypes):
     """A few roundings of the largest number, in the narrowest type."""
     halves = 2**-7 if steps.halves_are_bf16 else 2**-10
     unit = max(halves if dtype == np.float16 else np.finfo(dtype).eps for dtype in dtypes)
-    largest = max(float(abs(array).max(initial=1)) for array in arrays)
+    largest = max(1, *map(largest_finite, arrays))
     return largest * (4 * unit + 2**-14 * (unit > 2**-30) + 2**-40)
 
 
@@ -103,6 +103,7 @@ def whole_case(choices, backend):
                 p.arguments[name] = stated, [mark for mark in marks if mark != "shard.donate"]
     case = Case(str(p), steps.mesh, p.inputs[:], wanted, tolerances, options)
     case.halves_are_bf16 = steps.halves_are_bf16 and "f16" in case.text
+    case.has_specials = any(is_float(x) and not np.isfinite(x).all() for x in p.values.values())
     if steps.gradients:
         _add_gradients(steps, case)
     return case

@@ -21,6 +21,27 @@ struct Number {
   }
 };
 
+/// Whether `a` comes before `b`, where -0.0 comes before 0.0.
+template <typename Value>
+bool liesBelow(Value a, Value b) {
+  if constexpr (std::is_floating_point_v<Value>)
+    return (a < b) | ((a == b) & (__builtin_signbit(a) != 0) & !__builtin_signbit(b));
+  return a < b;
+}
+
+// A NaN wins both.
+// NOLINTBEGIN(misc-redundant-expression)
+template <typename Value>
+Value larger(Value a, Value b) {
+  return liesBelow(a, b) || b != b ? b : a;
+}
+
+template <typename Value>
+Value smaller(Value a, Value b) {
+  return liesBelow(b, a) || b != b ? b : a;
+}
+// NOLINTEND(misc-redundant-expression)
+
 struct Boolean : Number<uint8_t, uint8_t> {
   static Wide add(Wide a, Wide b) { return a | b; }
 };

@@ -167,7 +167,7 @@ private:
 
   static Wide fold(Wide total, Wide value, Wide weight) {
     if constexpr (Kind == Fold::Max)
-      return (value > total) | __builtin_isnan(value) ? value : total;
+      return larger(total, value);
     else
       return total + (Kind == Fold::Sum ? value : weight * value);
   }

@@ -23,13 +23,6 @@ void reduceWith(const ReduceParams &params, const void *terms, void *result, Com
   }
 }
 
-template <typename Value>
-bool isNaN([[maybe_unused]] Value value) {
-  if constexpr (std::is_floating_point_v<Value>)
-    return __builtin_isnan(value);
-  return false;
-}
-
 } // namespace
 
 void reduce(const ReduceParams &params, const void *terms, void *result) {
@@ -40,11 +33,9 @@ void reduce(const ReduceParams &params, const void *terms, void *result) {
       return reduceWith<Math>(params, terms, result,
                               [](Wide a, Wide b) { return Math::add(a, b); });
     case Reduction::Max:
-      return reduceWith<Math>(params, terms, result,
-                              [](Wide a, Wide b) { return b > a || isNaN(b) ? b : a; });
+      return reduceWith<Math>(params, terms, result, [](Wide a, Wide b) { return larger(a, b); });
     case Reduction::Min:
-      return reduceWith<Math>(params, terms, result,
-                              [](Wide a, Wide b) { return b < a || isNaN(b) ? b : a; });
+      return reduceWith<Math>(params, terms, result, [](Wide a, Wide b) { return smaller(a, b); });
     }
   });
 }

@@ -6,6 +6,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -24,6 +25,27 @@ struct Number {
       return a + b;
   }
 };
+
+/// Whether `a` comes before `b`, where -0.0 comes before 0.0.
+template <typename Value>
+__device__ bool liesBelow(Value a, Value b) {
+  if constexpr (std::is_floating_point_v<Value>)
+    return a < b || (a == b && std::signbit(a) && !std::signbit(b));
+  return a < b;
+}
+
+// A NaN wins both.
+// NOLINTBEGIN(misc-redundant-expression)
+template <typename Value>
+__device__ Value larger(Value a, Value b) {
+  return liesBelow(a, b) || b != b ? b : a;
+}
+
+template <typename Value>
+__device__ Value smaller(Value a, Value b) {
+  return liesBelow(b, a) || b != b ? b : a;
+}
+// NOLINTEND(misc-redundant-expression)
 
 struct Boolean : Number<uint8_t> {
   __device__ static Wide add(Wide a, Wide b) { return a | b; }

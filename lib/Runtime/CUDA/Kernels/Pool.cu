@@ -16,12 +16,10 @@ __device__ typename Math::Wide scaled(typename Math::Wide packet,
   return packet;
 }
 
-/// A NaN wins.
 template <typename Math>
-__device__ typename Math::Wide larger(typename Math::Wide a, typename Math::Wide b) {
+__device__ typename Math::Wide largerLanes(typename Math::Wide a, typename Math::Wide b) {
   for (int lane = 0; lane < Math::lanes; ++lane)
-    if (b.lanes[lane] > a.lanes[lane] || b.lanes[lane] != b.lanes[lane])
-      a.lanes[lane] = b.lanes[lane];
+    a.lanes[lane] = larger(a.lanes[lane], b.lanes[lane]);
   return a;
 }
 
@@ -52,7 +50,7 @@ __global__ void poolBags(PoolParams params, Space work,
     auto term = Math::widen(table[(params.gathered ? entry : row) * work.columns + at.column]);
     if (params.weighted)
       term = scaled<Math>(term, static_cast<Number>(weights[entry]));
-    total = isMax ? larger<Math>(total, term) : Math::add(total, term);
+    total = isMax ? largerLanes<Math>(total, term) : Math::add(total, term);
   }
   if (params.pooling == Pooling::Mean && asked > 0)
     for (int lane = 0; lane < Math::lanes; ++lane)

@@ -9,8 +9,7 @@ template <typename Scalar, typename Wide>
 __device__ Wide combine(Reduction reduction, Wide a, Wide b) {
   if (reduction == Reduction::Sum)
     return Scalar::add(a, b);
-  const bool isNaN = b != b; // NOLINT(misc-redundant-expression)
-  return isNaN || (reduction == Reduction::Max ? b > a : b < a) ? b : a;
+  return reduction == Reduction::Max ? larger(a, b) : smaller(a, b);
 }
 
 template <typename Math>
