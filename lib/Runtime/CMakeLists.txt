@@ -27,6 +27,7 @@ add_library(ShardRouteRuntime STATIC
   Executable.cpp
   Frame.cpp
   HostMessages.cpp
+  Interrupts.cpp
   Layout.cpp
   Packages.cpp
   Part.cpp

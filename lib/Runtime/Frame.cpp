@@ -3,6 +3,7 @@
 #include "TensorChecks.h"
 #include "shardroute/Runtime/Errors.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace shardroute::runtime {
@@ -62,6 +63,7 @@ Frame::Frame(const RankProgram &program, Phase phase, const FixedMemory &fixed)
   if (phase == Phase::Forward)
     addResidual();
   buffers_.push_back(fixed.workspace);
+  extents_.resize(inputs_.size() + outputs_.size());
 }
 
 Status Frame::checkCounts(size_t inputs, size_t outputs) const {
@@ -81,6 +83,33 @@ Status Frame::checkCounts(size_t inputs, size_t outputs) const {
 bool Frame::overlap(const Port &a, const Port &b) const {
   return runtime::overlap(buffers_[a.place], byteSize(*a.info), buffers_[b.place],
                           byteSize(*b.info));
+}
+
+bool Frame::mayOverlap() {
+  auto last = extents_.begin();
+  auto add = [&](const Port &port, bool isWritten) {
+    const auto begin = reinterpret_cast<uintptr_t>(buffers_[port.place]);
+    if (const int64_t bytes = byteSize(*port.info); bytes > 0)
+      *last++ = {begin, begin + bytes, isWritten};
+  };
+  for (const Port &input : inputs_)
+    add(input, input.info->donated);
+  for (const Port &output : outputs_) {
+    const auto number = static_cast<size_t>(output.info->donor);
+    const auto donor = std::ranges::lower_bound(inputs_, number, {}, &Port::number);
+    if (donor == inputs_.end() || donor->number != number ||
+        buffers_[donor->place] != buffers_[output.place])
+      add(output, true);
+  }
+  std::ranges::sort(extents_.begin(), last, {}, &Extent::begin);
+  uintptr_t usedUpTo = 0, writtenUpTo = 0;
+  for (const Extent &extent : std::span(extents_.begin(), last)) {
+    if (extent.begin < (extent.isWritten ? usedUpTo : writtenUpTo))
+      return true;
+    usedUpTo = std::max(usedUpTo, extent.end);
+    writtenUpTo = extent.isWritten ? extent.end : writtenUpTo;
+  }
+  return false;
 }
 
 Status Frame::checkOverlaps() const {
@@ -118,7 +147,7 @@ Status Frame::bind(std::span<const DLTensor> inputs, std::span<const DLTensor> o
   };
   SHARDROUTE_TRY(bindAll("argument", inputs_, inputs.data(), 0));
   SHARDROUTE_TRY(bindAll("result", outputs_, outputs.data(), program_.arguments.size()));
-  return checkOverlaps();
+  return mayOverlap() ? checkOverlaps() : Status();
 }
 
 void Frame::bindResidual(std::byte *residual) {

@@ -58,7 +58,15 @@ private:
     size_t number, place;
   };
 
+  /// The memory of a port.
+  struct Extent {
+    uintptr_t begin, end;
+    bool isWritten;
+  };
+
   Status checkCounts(size_t inputs, size_t outputs) const;
+  /// Sorts, where `checkOverlaps` compares every pair in order to name one.
+  bool mayOverlap();
   Status checkOverlaps() const;
   bool overlap(const Port &a, const Port &b) const;
   void copy(Device &device, std::span<const Port> ports, const Frame &from) const;
@@ -69,6 +77,8 @@ private:
   std::vector<Port> inputs_, outputs_;
   size_t residualPlace_ = 0;
   std::vector<void *> buffers_;
+  /// Room for those of all ports, since a call may not allocate.
+  std::vector<Extent> extents_;
 };
 
 } // namespace shardroute::runtime

@@ -16,11 +16,6 @@ constexpr int64_t wordBytes = sizeof(int64_t);
 
 std::atomic<int64_t> plansMade = 0;
 
-void addToDigest(uint64_t &digest, int64_t word) {
-  constexpr uint64_t largePrime = 0x100000001b3;
-  digest = digest * largePrime + word;
-}
-
 /// Code that was compiled ahead of time meets its world only here.
 Status verifyWorldSuits(Rank &rank, const Code &code, int64_t memoryBytes) {
   SHARDROUTE_TRY(verifyWithinLimit(code, memoryBytes));
@@ -270,7 +265,7 @@ Status PreparedProgram::issueCall(Function &function, Status refusal, Tensors in
       memory->graphs.addCapture(device);
   }
   std::byte *residual = memory ? memory->buffer.get() : nullptr;
-  addToDigest(rank_->callsMade(), numberInWorld_);
+  rank_->noteCall(2 * numberInWorld_ + (function.phase == Phase::Backward));
   kept_.isBackward = function.phase == Phase::Backward;
   if (refusal.ok())
     refusal = function.bound.bind(inputs, outputs, device.location());
@@ -359,7 +354,7 @@ Status PreparedProgram::backward(const ResidualMemory *residual, Tensors cotange
   if (residual->isOfStandIn)
     refusal = invalidArgument("backward got the residual of a forward that was refused, but needs "
                               "that of one that ran");
-  addToDigest(rank_->callsMade(), residual->forward);
+  rank_->noteResidual(residual->forward);
   return issueCall(functions_.back(), refusal, cotangents, gradients, residual);
 }
 

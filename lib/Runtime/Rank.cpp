@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <iomanip>
 #include <utility>
@@ -21,6 +22,11 @@ constexpr int64_t faultsBytes = sizeof(RouteFaults);
 /// It moves through the first three sites: as the first since the reports were last gathered, as
 /// that of the snapshot, and as that of the reports which are being judged.
 constexpr int64_t pendingRefusal = 0, snapshotRefusal = 1, judgedRefusal = 2;
+
+void addToDigest(uint32_t &digest, int64_t word) {
+  constexpr uint32_t largePrime = 0x1000193;
+  digest = digest * largePrime + static_cast<uint32_t>(word);
+}
 
 } // namespace
 
@@ -155,16 +161,15 @@ Status Rank::describe(const Fault &fault) const {
                  wouldWrap ? "; this op does not count from the end" : "");
 }
 
-Status Rank::compareCalls() const {
-  auto differs = [&](const Report &report) {
-    return report.callsMade != reports_.front().callsMade;
-  };
-  auto other = std::ranges::find_if(reports_, differs);
-  if (other == reports_.end())
-    return {};
-  return invalidArgument("ranks 0 and ", other - reports_.begin(),
-                         " called different plans, or gave backward the residuals of different "
-                         "forward calls, but all must make the same calls in the same order");
+void Rank::noteCall(int64_t call) { addToDigest(digests_.calls, call); }
+
+void Rank::noteResidual(int64_t forward) { addToDigest(digests_.residuals, forward); }
+
+int64_t Rank::firstToDiffer(uint32_t Digests::*digest) const {
+  const auto other = std::ranges::find_if(reports_, [&](const Report &report) {
+    return report.digests.*digest != reports_.front().digests.*digest;
+  });
+  return other == reports_.end() ? 0 : other - reports_.begin();
 }
 
 void Rank::relay(const char *name, const std::byte *mine, int64_t bytes, std::byte *all) {
@@ -183,10 +188,9 @@ void Rank::relay(const char *name, const std::byte *mine, int64_t bytes, std::by
 
 const std::byte *Rank::gatherReports(const char *name) {
   keptForGraphs_.dropUnused();
-  constexpr int64_t reportBytes = sizeof(Report), digestBytes = sizeof(callsMade_);
-  if (const uint64_t digest = std::exchange(callsMade_, 0))
-    device_->fill({1, digestBytes, static_cast<int64_t>(digest)},
-                  statusWords_.get() + offsetof(Report, callsMade));
+  constexpr int64_t reportBytes = sizeof(Report), digestBytes = sizeof(Digests);
+  if (const auto bits = std::bit_cast<int64_t>(std::exchange(digests_, {})))
+    device_->fill({1, digestBytes, bits}, statusWords_.get() + offsetof(Report, digests));
   std::byte *gathered = statusWords_.get() + reportBytes;
   relay(name, statusWords_.get(), reportBytes, gathered);
   device_->fill({reportBytes, 1, 0}, statusWord());
@@ -205,6 +209,14 @@ Status Rank::takeSnapshot() {
 }
 
 Status Rank::judgeReports() {
+  if (const int64_t other = firstToDiffer(&Digests::calls)) {
+    const Status apart =
+        invalidArgument("ranks 0 and ", other,
+                        " called different plans, or one has "
+                        "skipped a call, but all must make the same calls in the same order");
+    communicator_->abort(aborted(apart.message()));
+    return apart;
+  }
   auto earliest = std::ranges::min_element(reports_, {}, [&](const Report &report) {
     const Fault &fault = report.fault;
     // Of buckets that overflow together, the fullest tells what would serve them all.
@@ -213,8 +225,13 @@ Status Rank::judgeReports() {
     return std::tuple(fault.site == 0, fault.checksPassed, fault.site > 0,
                       fault.positions ? -share : 0);
   });
-  if (earliest->fault.site == 0)
-    return compareCalls();
+  if (earliest->fault.site == 0) {
+    const int64_t other = firstToDiffer(&Digests::residuals);
+    return other == 0 ? Status()
+                      : invalidArgument("ranks 0 and ", other,
+                                        " gave backward the residuals of different "
+                                        "forward calls, but all must give those of the same");
+  }
   // Only the rank that met the fault can turn its site into words.
   return agree("wait",
                earliest - reports_.begin() == rank() ? describe(earliest->fault) : Status());
@@ -253,12 +270,12 @@ Status Rank::withFaultsAside(const std::function<Status()> &work) {
   Fault pending{};
   SHARDROUTE_TRY(device_->download(&pending, statusWord(), sizeof(pending)));
   device_->fill({sizeof(pending), 1, 0}, statusWord());
-  const uint64_t pendingCalls = std::exchange(callsMade_, 0);
+  const Digests pendingDigests = std::exchange(digests_, {});
   const bool hadSnapshot = std::exchange(hasSnapshot_, false);
   Site refusal = std::exchange(sites_[pendingRefusal], {});
   Status outcome = work();
   sites_[pendingRefusal] = std::move(refusal);
-  callsMade_ = pendingCalls;
+  digests_ = pendingDigests;
   hasSnapshot_ = hadSnapshot;
   SHARDROUTE_TRY(health());
   SHARDROUTE_TRY(device_->upload(statusWord(), &pending, sizeof(pending)));

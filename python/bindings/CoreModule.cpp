@@ -1,6 +1,7 @@
 // shardroute._core: the library without MPI and CUDA. The package's Python gives it its manners.
 
 #include "Handles.h"
+#include "shardroute/Runtime/Interrupts.h"
 #include "shardroute/Runtime/Packages.h"
 
 #include <sys/mman.h>
@@ -18,6 +19,19 @@ void adviseHugePages(uintptr_t address, uintptr_t bytes) {
     madvise(std::bit_cast<void *>(begin), end - begin, MADV_HUGEPAGE);
 }
 
+/// Runs Python's signal handlers. What one raises comes out of the call that it has ended.
+shardroute::Status handleSignals() {
+  using namespace shardroute::python;
+  if (!PyGILState_GetThisThreadState())
+    return {};
+  const GilHeld held;
+  const nb::error_scope pending;
+  if (PyErr_CheckSignals() == 0)
+    return {};
+  raiseLater(nb::python_error().value());
+  return {shardroute::StatusCode::Aborted, "interrupted"};
+}
+
 } // namespace
 
 // NOLINTNEXTLINE(misc-use-anonymous-namespace, performance-unnecessary-value-param): the macro's.
@@ -25,6 +39,7 @@ NB_MODULE(_core, module) {
   using namespace shardroute::python;
   // A program may well end with worlds alive.
   nb::set_leak_warnings(false);
+  shardroute::runtime::setInterruptCheck(handleSignals);
   module.attr("version") = SHARDROUTE_VERSION;
   module.def("advise_huge_pages", adviseHugePages);
   module.def("set_package_folders", [](const nb::list &folders) {

@@ -22,7 +22,7 @@ public:
   }
 
   static void end() {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     const std::scoped_lock lock(mutex());
     isEnding = true;
   }
@@ -63,7 +63,7 @@ private:
   /// This thread has the rank's turn, which a plan that the collector frees would wait for.
   template <typename Work>
   static Status call(Work work) {
-    const nb::gil_scoped_acquire held;
+    const GilHeld held;
     const bool wasCollecting = PyGC_Disable() != 0;
     const nb::error_scope pending;
     Status outcome = inPython(StatusCode::OutOfMemory, work);
@@ -104,8 +104,8 @@ struct AbortNotice {
 /// The end of a world waits for a thread that gives memory back, and so needs the GIL.
 World endingWithoutGil(const World &world) {
   return World({world.impl().get(), [owner = world.impl()](runtime::Rank *) mutable {
-                  const nb::gil_scoped_acquire held;
-                  const nb::gil_scoped_release released;
+                  const GilHeld held;
+                  const GilReleased released;
                   owner.reset();
                 }});
 }
@@ -122,7 +122,8 @@ WorldHandle cudaWorld(nb::object transport, int gpu, double timeout, nb::object 
 }
 
 void useStream(const WorldHandle &rank, uintptr_t stream) {
-  rank.serve([&] { return runtime::useCudaStream(rank.world, std::bit_cast<void *>(stream)); });
+  rank.serveLocally(
+      [&] { return runtime::useCudaStream(rank.world, std::bit_cast<void *>(stream)); });
 }
 
 } // namespace

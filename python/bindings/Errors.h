@@ -1,6 +1,7 @@
 // Failed statuses as Python's exceptions.
 #pragma once
 
+#include "Gil.h"
 #include "shardroute/Status.h"
 
 #include <nanobind/nanobind.h>
@@ -31,23 +32,33 @@ T check(Result<T> result) {
 template <typename Work>
 auto withoutGil(Work work) {
   return check([&] {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     return work();
   }());
+}
+
+/// In the main thread, once the call that is under way has returned. Needs the GIL.
+inline void raiseLater(nb::handle exception) {
+  auto raise = [](void *pointer) {
+    const nb::object taken = nb::steal(static_cast<PyObject *>(pointer));
+    PyErr_SetObject(taken.type().ptr(), taken.ptr());
+    return -1;
+  };
+  if (Py_AddPendingCall(raise, exception.inc_ref().ptr()) != 0)
+    exception.dec_ref();
 }
 
 /// Does `work` with the GIL. No exception may unwind through generated code.
 template <typename Work>
 Status inPython(StatusCode failure, Work work) {
-  const nb::gil_scoped_acquire held;
+  const GilHeld held;
   try {
     work();
     return {};
   } catch (const nb::python_error &error) {
-    if (!error.matches(PyExc_KeyboardInterrupt))
+    if (error.matches(PyExc_Exception))
       return {failure, nb::str(error.value()).c_str()};
-    // It is raised anew once the call has returned.
-    PyErr_SetInterrupt();
+    raiseLater(error.value());
     return {failure, "interrupted"};
   } catch (const std::exception &error) {
     return {failure, error.what()};

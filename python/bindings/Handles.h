@@ -3,6 +3,7 @@
 
 #include "Errors.h"
 #include "shardroute/Executable.h"
+#include "shardroute/Runtime/Rank.h"
 
 #include <atomic>
 #include <cmath>
@@ -14,24 +15,61 @@ namespace shardroute::python {
 
 /// A rank serves one thread at a time, and without the GIL nothing else would see to that.
 struct WorldHandle {
+  struct Callers {
+    std::atomic<int> count = 0;
+    std::atomic<bool> haveCrossed = false;
+  };
+
   World world;
   std::shared_ptr<std::mutex> turn = std::make_shared<std::mutex>();
   /// Whether Python has been told that the world is aborted.
   std::shared_ptr<std::atomic<bool>> knowsOfAbort = std::make_shared<std::atomic<bool>>();
+  /// The threads that are in a collective call.
+  std::shared_ptr<Callers> callers = std::make_shared<Callers>();
 
   /// Does `work` in this rank's turn and without the GIL, and raises its failure.
   template <typename Work>
+  auto serveLocally(Work work) const {
+    return withoutGil([&] { return inTurn(work); });
+  }
+
+  /// The same for collective work. Two threads could take their turns in another order on a peer,
+  /// and so be given each other's rows.
+  template <typename Work>
   auto serve(Work work) const {
-    return withoutGil([&] {
-      const std::scoped_lock lock(*turn);
-      auto outcome = work();
-      if (statusOf(outcome).code() == StatusCode::Aborted)
-        *knowsOfAbort = true;
-      return outcome;
+    using Outcome = decltype(work());
+    auto unlessCrossed = [&]() -> Outcome {
+      if (!callers->haveCrossed)
+        if (Outcome outcome = work(); !callers->haveCrossed)
+          return outcome;
+      world.impl()->communicator().abort(crossing());
+      return crossing();
+    };
+    return withoutGil([&]() -> Outcome {
+      const std::unique_ptr<Callers, void (*)(Callers *)> leaves(
+          callers.get(), [](Callers *all) { --all->count; });
+      if (callers->count++ == 0 || world.size() == 1)
+        return inTurn(unlessCrossed);
+      callers->haveCrossed = true;
+      return crossing();
     });
   }
 
 private:
+  template <typename Work>
+  auto inTurn(Work work) const {
+    const std::scoped_lock lock(*turn);
+    auto outcome = work();
+    if (!statusOf(outcome).ok() && !world.impl()->communicator().status().ok())
+      *knowsOfAbort = true;
+    return outcome;
+  }
+
+  static Status crossing() {
+    return {StatusCode::Aborted,
+            "two threads have called this world at once, but each needs a world of its own"};
+  }
+
   static const Status &statusOf(const Status &status) { return status; }
   template <typename T>
   static const Status &statusOf(const Result<T> &result) {
@@ -58,7 +96,7 @@ public:
     // may be waiting for this very thread.
     if (!value_ || rank_.world.device().device_type == kDLCPU)
       return;
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     const std::scoped_lock lock(*rank_.turn);
     value_.reset();
   }

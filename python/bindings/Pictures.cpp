@@ -15,7 +15,7 @@ public:
   explicit Recording(WorldHandle handle) : handle(std::move(handle)) {}
 
   void start() {
-    handle.serve([&] {
+    handle.serveLocally([&] {
       if (rank().communicator().log())
         return invalidArgument("this world's traffic is being drawn already, but blocks of ",
                                "draw_traffic cannot nest");
@@ -25,7 +25,7 @@ public:
   }
 
   void stop() {
-    handle.serve([&] {
+    handle.serveLocally([&] {
       if (rank().communicator().log() == &log)
         rank().communicator().logTo(nullptr);
       return Status();
@@ -66,7 +66,7 @@ void bindPictures(nb::module_ &module) {
       .def("start", &Recording::start)
       .def("stop", &Recording::stop)
       .def("draw", &Recording::draw, nb::arg().none());
-  module.def("draw", drawExecutable, nb::call_guard<nb::gil_scoped_release>());
+  module.def("draw", drawExecutable, nb::call_guard<GilReleased>());
 }
 
 } // namespace shardroute::python

@@ -56,16 +56,16 @@ void backward(const PlanHandle &plan, const nb::list &cotangents, const nb::list
 }
 
 ResidualHandle makeResidual(const PlanHandle &plan) {
-  return {{plan.rank(), plan.rank().serve([&] { return plan->makeResidual(); })}};
+  return {{plan.rank(), plan.rank().serveLocally([&] { return plan->makeResidual(); })}};
 }
 
 std::pair<int64_t, int64_t> traffic(const PlanHandle &plan) {
-  const Traffic latest = plan.rank().serve([&] { return Result<Traffic>(plan->traffic()); });
+  const Traffic latest = plan.rank().serveLocally([&] { return Result<Traffic>(plan->traffic()); });
   return {latest.collectives, latest.bytesSent};
 }
 
 double neededCapacityFactor(const PlanHandle &plan) {
-  return plan.rank().serve([&] { return plan->bucketUse(); }).factor;
+  return plan.rank().serveLocally([&] { return plan->bucketUse(); }).factor;
 }
 
 } // namespace

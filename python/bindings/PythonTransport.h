@@ -19,7 +19,7 @@ public:
   PythonTransport &operator=(const PythonTransport &) = delete;
 
   ~PythonTransport() override {
-    const nb::gil_scoped_acquire held;
+    const GilHeld held;
     transport_.reset();
   }
 
@@ -50,13 +50,6 @@ public:
 
   Status finish(std::chrono::milliseconds timeout) override {
     return inPython(StatusCode::Aborted, [&] { transport_.attr("finish")(timeout.count()); });
-  }
-
-  Status checkInterrupts() override {
-    return inPython(StatusCode::Aborted, [] {
-      if (PyErr_CheckSignals() != 0)
-        throw nb::python_error();
-    });
   }
 
 private:

@@ -28,8 +28,16 @@ nb::list allGather(const WorldHandle &self, const nb::bytes &message) {
   return all;
 }
 
+/// For a call that never got to the library. Unless all ranks skip it, the next `wait` says so.
+void skipCall(const WorldHandle &self) {
+  self.serveLocally([&] {
+    self.world.impl()->noteCall(-1);
+    return Status();
+  });
+}
+
 bool tryAbort(const WorldHandle &self, const std::string &reason) {
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   const std::unique_lock lock(*self.turn, std::try_to_lock);
   if (lock) {
     *self.knowsOfAbort = true;
@@ -62,6 +70,7 @@ void bindWorlds(nb::module_ &module) {
       .def("wait", [](WorldHandle &self) { self.serve([&] { return self.world.wait(); }); })
       .def("wait_lagging",
            [](WorldHandle &self) { self.serve([&] { return self.world.impl()->waitLagging(); }); })
+      .def("skip_call", skipCall)
       .def("all_equal", allEqual)
       .def("all_gather", allGather)
       .def("try_abort", tryAbort);

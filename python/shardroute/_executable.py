@@ -56,6 +56,7 @@ class Executable:
             whole = _tensors.readable(whole) if self._world.rank == root else None
             if out is None and info.present:
                 out = _tensors.empty(info.shape, info.dtype, self._world._native.is_cpu)
+            _tensors.output(out, "out")
         self._native.distribute(argument, root, whole, out)
         return out
 
@@ -70,6 +71,7 @@ class Executable:
                 out = None
             elif out is None:
                 out = _tensors.empty(info.whole_shape, info.dtype, self._world._native.is_cpu)
+            _tensors.output(out, "out")
         self._native.assemble(result, root, part, out)
         return out
 

@@ -100,7 +100,7 @@ def _prefer_nvidia_packages() -> None:
             except OSError:
                 # If it is needed, the import says what is wrong.
                 with suppress(OSError):
-                    ctypes.CDLL(path)
+                    ctypes.CDLL(str(path))
 
 
 def _missing_library(error: ImportError) -> str | None:
@@ -116,7 +116,7 @@ def _import(module: str, tried: tuple[str, ...] = ()) -> ModuleType:
         if not library or library in tried or not (path := find_off_path(library)):
             raise
     with suppress(OSError):
-        ctypes.CDLL(path)
+        ctypes.CDLL(str(path))
     return _import(module, (*tried, library))
 
 

@@ -59,6 +59,12 @@ class Plan:
         }
         self._outputs = [info for info in results if not in_backward(info)]
         self._gradients = [info for info in results if in_backward(info)]
+        places = {number: place for place, number in enumerate(self._inputs)}
+        self._in_place = [
+            (result, places[info.donor])
+            for result, info in enumerate(self._outputs)
+            if info.donor is not None
+        ]
         self._spare_residuals: list[_core.Residual] = []
 
     def run(
@@ -68,6 +74,7 @@ class Plan:
         return self._call(
             lambda: self._bind(inputs, out),
             lambda read, written: self._native.run(read, written, bool(wait)),
+            inputs if out is None else (),
         )
 
     def forward(
@@ -84,7 +91,7 @@ class Plan:
             residual = residuals[0]._native if residuals else None
             self._native.forward(read, written, residual, bool(wait))
 
-        return self._call(bind, issue), residuals[0]
+        return self._call(bind, issue, inputs if out is None else ()), residuals[0]
 
     def backward(
         self,
@@ -123,7 +130,9 @@ class Plan:
         self,
         bind: Callable[[], tuple[list[Array], list[Array]]],
         issue: Callable[[list[Array], list[Array]], None],
+        donors: Sequence[Array] = (),
     ) -> list[Array]:
+        """`donors` are the caller's inputs, if results take the places of the donated ones."""
         self._world._before_call()
         try:
             read, written = bind()
@@ -133,7 +142,12 @@ class Plan:
                 issue([], [])
             raise
         else:
-            issue(read, written)
+            try:
+                issue(read, written)
+            finally:
+                # A call that fails has made its good updates too.
+                for result, input in self._in_place if donors else ():
+                    written[result] = _tensors.updated(donors[input], written[result])
         finally:
             self._world._after_call()
         return written
@@ -148,8 +162,9 @@ class Plan:
             )
         read = {}
         for (number, info), array in zip(self._inputs.items(), inputs, strict=True):
-            array = _tensors.readable(array)
-            read[number] = _tensors.writable(array) if info.donated else array
+            read[number] = (_tensors.donated if info.donated else _tensors.readable)(array)
+            if info.donated and read[number] is not array and out is None:
+                _tensors.require_apart(array, inputs)
         if out is not None:
             return list(read.values()), _tensors.outputs(out)
         return list(read.values()), [

@@ -18,8 +18,10 @@ class Program:
                 f"a program is str or bytes, but got {type(text).__name__}; "
                 "Program.load reads a file"
             )
+        # A file's name need not be UTF-8.
+        name = name.encode(errors="backslashreplace").decode()
         self._native = _core.parse(text.encode() if isinstance(text, str) else text, name, entry)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, entry: str = "") -> "Program":
-        return cls(Path(path).read_bytes(), name=os.fspath(path), entry=entry)
+        return cls(Path(path).read_bytes(), name=os.fsdecode(path), entry=entry)

@@ -1,5 +1,6 @@
 """What a rank holds of a tensor, and numpy arrays to hold it in."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -67,14 +68,29 @@ def from_native(fields: "tuple[Any, ...]") -> TensorInfo:
 
 
 def readable(array: Array) -> Array:
-    """The array itself, or a copy if it is numpy's and the library could not read it in place."""
+    """The array itself, or a copy if the library could not read it in place."""
+    _require_plain(array)
     if isinstance(array, np.ndarray | np.generic):
         native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
         return np.require(array, native, ["C", "A", "E"])
-    if array is not None and not hasattr(array, "__dlpack__"):
-        raise TypeError(
-            f"a tensor must offer DLPack, as numpy's do, but got {type(array).__name__}"
-        )
+    return array.resolve_neg() if _is_torchs(array) else array
+
+
+def output(array: Array, role: str) -> Array:
+    """An array that the library is about to write."""
+    _require_plain(array)
+    if isinstance(array, np.ndarray):
+        if not array.flags.writeable:
+            raise ValueError(f"{role} is read-only, but must be writable")
+        if not array.dtype.isnative:
+            raise ValueError(f"{role} has {array.dtype}, but must have this machine's byte order")
+    elif _is_torchs(array):
+        if array.is_neg():
+            raise ValueError(f"{role} is a negated view, but must hold its own values")
+        # So that autograd notices if it has saved the old values.
+        sys.modules["torch"].autograd.graph.increment_version(array)
+    elif isinstance(array, np.generic) or type(array).__module__.startswith("jax"):
+        raise TypeError(f"{role} is an immutable {type(array).__name__}, but must be writable")
     return array
 
 
@@ -82,22 +98,67 @@ def outputs(arrays: Sequence[Array]) -> list[Array]:
     """The caller's `out`."""
     if not isinstance(arrays, Sequence):
         raise TypeError(f"out must list an array for each result, but got {type(arrays).__name__}")
-    for number, array in enumerate(arrays):
-        if isinstance(array, np.ndarray) and not array.flags.writeable:
-            raise ValueError(f"out[{number}] is read-only, but must be writable")
-    return list(arrays)
+    return [output(array, f"out[{number}]") for number, array in enumerate(arrays)]
 
 
-def writable(array: Array) -> Array:
-    """For a donated argument."""
-    if isinstance(array, np.ndarray):
-        return np.require(array, requirements="W")
+def donated(array: Array) -> Array:
+    """The array itself, or a copy if it is numpy's and the library could not update it in place."""
+    if isinstance(array, np.ndarray | np.generic):
+        return np.require(readable(array), requirements="W")
+    _require_plain(array)
     if array is not None and not hasattr(array, "data_ptr"):
         raise TypeError(
             "a donated argument must be an array of numpy or PyTorch, which may be written, "
             f"but got {type(array).__name__}"
         )
-    return array
+    return output(array, "a donated argument")
+
+
+def updated(given: Array, used: Array) -> Array:
+    """A donated array after the call, which `used` has stood in for."""
+    if used is given or not isinstance(given, np.ndarray) or not given.flags.writeable:
+        return used
+    if not np.may_share_memory(given, used):
+        given[...] = used
+    return given
+
+
+def require_memory(tensor: Array) -> None:
+    """For PyTorch's. The library refuses a null pointer, but an offset hides that."""
+    if tensor.storage_offset() and tensor.numel():
+        storage = tensor.untyped_storage()
+        if storage.device.type == "meta" or not storage.nbytes():
+            raise ValueError("a tensor is a view of no memory, but must hold its elements")
+
+
+def require_apart(copied: Array, others: Sequence[Array]) -> None:
+    """For a donated array that the library sees only a copy of."""
+    if sum(isinstance(each, np.ndarray) and np.shares_memory(copied, each) for each in others) > 1:
+        raise ValueError("a donated argument overlaps another tensor, but must not")
+
+
+def _is_torchs(array: Array) -> bool:
+    return hasattr(array, "resolve_neg")
+
+
+def _require_plain(array: Array) -> None:
+    """That its memory holds its elements, and nothing else gives them meaning."""
+    if isinstance(array, np.ndarray | np.generic):
+        if array.dtype.kind not in "biufc":
+            raise TypeError(f"a tensor has {array.dtype}, but must have bool, integers or floats")
+        if type(array) is not np.ndarray and np.ma.is_masked(array):
+            raise TypeError("a tensor has masked elements, but must have none; use its filled()")
+    elif _is_torchs(array):
+        if hasattr(array, "to_local") or array.is_meta or "strided" not in str(array.layout):
+            raise TypeError(
+                f"a tensor is a {type(array).__name__} on {array.device} with {array.layout}, but "
+                "must be dense, and hold this rank's elements itself"
+            )
+        require_memory(array)
+    elif array is not None and not hasattr(array, "__dlpack__"):
+        raise TypeError(
+            f"a tensor must offer DLPack, as numpy's do, but got {type(array).__name__}"
+        )
 
 
 def empty(shape: tuple[int, ...], dtype: str, is_cpu: bool) -> Array:

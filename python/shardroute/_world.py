@@ -63,7 +63,7 @@ def all_or_none(world: World) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        world._native.all_gather(f"{type(error).__name__}: {error}".encode())
+        world._native.all_gather(f"{type(error).__name__}: {error}".encode(errors="replace"))
         raise
     for rank, failure in enumerate(world._native.all_gather(b"")):
         if failure:

@@ -186,8 +186,7 @@ void expectWrongResidualsRefused(World &world, const std::string &strategy) {
   // Preparing another plan leaves the failure to `wait`.
   const Trainer another(world, strategy);
   EXPECT_THAT(world.wait(),
-              failsWith(invalid, "ranks 0 and 1 called different plans, or gave backward the "
-                                 "residuals of different forward calls"));
+              failsWith(invalid, "ranks 0 and 1 gave backward the residuals of different forward"));
   trainer.expectBackward(world, batch, first);
 }
 

@@ -42,6 +42,7 @@ def play(scene, **variables):
         "an_allocator_that_is_out_of_memory_leaves_the_world_usable",
         "a_stall_is_raised_in_a_loop_that_only_replays",
         "a_stall_that_a_call_raises_is_raised_once",
+        "an_interrupt_ends_a_wait",
         "calls_are_ordered_with_another_communicator",
     ],
 )

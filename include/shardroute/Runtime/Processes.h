@@ -39,9 +39,6 @@ public:
   /// Waits for all that was started. A failure names the peer. Afterwards, failed or not, no
   /// message's memory is touched again.
   virtual Status finish(std::chrono::milliseconds timeout) = 0;
-
-  /// Asked now and then during a long wait in shared memory. A failure aborts the world.
-  virtual Status checkInterrupts() { return {}; }
 };
 
 /// Collective. Two ranks that can map each other's memory exchange through it, unless either has

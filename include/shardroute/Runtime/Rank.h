@@ -54,9 +54,10 @@ public:
   /// Makes the next `wait` fail with `failure` on every rank, unless an earlier fault wins. It is
   /// ordered on the stream, so a graph that captures it fails each time it is launched.
   void deferFailure(const Status &failure);
-  /// A digest of the plans that were called since the last `wait`, and of the residuals that
-  /// `backward` has taken. `wait` fails unless all ranks have the same.
-  uint64_t &callsMade() { return callsMade_; }
+  /// The next `wait` fails unless all ranks have noted the same. If their calls differ, one may
+  /// have skipped some, and would go on to meet its peers' earlier steps. So that aborts the world.
+  void noteCall(int64_t call);
+  void noteResidual(int64_t forward);
   /// Collective, and for the world only; see `World::wait`. Allocates nothing unless there is a
   /// fault.
   Status wait();
@@ -94,10 +95,15 @@ private:
     int ranks;
   };
 
+  /// Of what was noted since the last `wait`.
+  struct Digests {
+    uint32_t calls, residuals;
+  };
+
   /// What a rank tells the others in `wait`.
   struct Report {
     Fault fault;
-    uint64_t callsMade;
+    Digests digests;
   };
 
   /// Without a `world`, this is one.
@@ -110,7 +116,8 @@ private:
   }
   Status refuseCapture(const char *name) const;
   Status describe(const Fault &fault) const;
-  Status compareCalls() const;
+  /// The first rank whose report differs from rank 0's in that digest, or 0.
+  int64_t firstToDiffer(uint32_t Digests::*digest) const;
   /// Issues the all-gather of the reports, clears this rank's, and says where they will lie.
   const std::byte *gatherReports(const char *name);
   /// Moves the snapshot into `reports_`. Without one, those tell of no fault.
@@ -162,7 +169,7 @@ private:
   std::vector<Report> reports_;
   std::unique_ptr<Readback> snapshot_;
   bool hasSnapshot_ = false;
-  uint64_t callsMade_ = 0;
+  Digests digests_{};
   /// A site's handle is its place in `sites_` plus one.
   std::vector<Site> sites_;
   std::map<std::pair<std::string, int>, int64_t> siteHandles_;

@@ -3,6 +3,7 @@
 
 #include "Spin.h"
 #include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/Interrupts.h"
 
 #include <algorithm>
 #include <chrono>
@@ -32,6 +33,8 @@ Status pollUntil(Timeout timeout, const char *awaited, Poll poll) {
     Clock::duration waited = Clock::now() - start;
     if (waited > timeout)
       return timedOut(timeout, awaited);
+    if (waited > 50ms)
+      SHARDROUTE_TRY(checkInterrupts());
     // Sleep only once oversleeping is small beside the wait so far.
     if (waited > 5ms)
       std::this_thread::sleep_for(50us);

@@ -3,6 +3,7 @@
 
 #include "Spin.h"
 #include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/Interrupts.h"
 
 #include <mpi.h>
 
@@ -37,9 +38,11 @@ public:
     if (waited > timeout)
       return aborted("timed out after ", timeout.count(), " ms of waiting for ", awaited...);
     // MPI moves data only while it is polled, so sleep only once a peer is clearly late.
-    if (waited > 50ms)
+    if (waited > 50ms) {
       std::this_thread::sleep_for(50us);
-    else if (waited > 50us)
+      return checkInterrupts();
+    }
+    if (waited > 50us)
       std::this_thread::yield();
     return {};
   }

@@ -2,6 +2,7 @@
 
 #include "Spin.h"
 #include "shardroute/Runtime/Errors.h"
+#include "shardroute/Runtime/Interrupts.h"
 
 #include <algorithm>
 #include <atomic>
@@ -250,7 +251,7 @@ Status Mailboxes::drive(std::span<const Partner> partners, Advance advance) {
         break;
       SHARDROUTE_TRY(presence);
       if (inquires)
-        SHARDROUTE_TRY(checkInterrupts_());
+        SHARDROUTE_TRY(checkInterrupts());
       if (waited > timeout_)
         return aborted("timed out after ", timeout_.count(), " ms of waiting for rank ",
                        pending_.front().rank);

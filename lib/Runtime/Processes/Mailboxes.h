@@ -35,8 +35,6 @@ public:
 
   /// Pairs mailbox `mine` of this rank with mailbox `theirs` of a neighbour.
   void connect(int rank, int mine, MailboxAddress address, int theirs);
-  /// `check` is asked whenever a wait inquires after its partners, and its failure ends that wait.
-  void interruptBy(std::function<Status()> check) { checkInterrupts_ = std::move(check); }
   bool reaches(int rank) const { return links_[rank].in != nullptr; }
 
   /// These three make one step. The first does not wait.
@@ -80,7 +78,6 @@ private:
   std::shared_ptr<const Windows> windows_;
   MailboxAddress address_;
   std::chrono::milliseconds timeout_;
-  std::function<Status()> checkInterrupts_ = [] { return Status(); };
   Notice *notice_ = nullptr;
   /// By rank of the world.
   std::vector<Link> links_;

@@ -132,7 +132,6 @@ Result<World> makeProcessWorld(std::shared_ptr<Transport> transport, const World
         withContext("some ranks share no memory, and need messages",
                     founders.agree(strangers ? transport->carriesMessages() : Status())));
 
-  neighbours.mailboxes->interruptBy([transport] { return transport->checkInterrupts(); });
   auto carriers = std::make_shared<Carriers>(Carriers{
       std::move(neighbours.mailboxes), Courier(std::move(transport), strangers, options.timeout)});
   const bool shares = neighbours.areEveryone && neighbours.windows->own;

@@ -157,6 +157,8 @@ std::shared_ptr<Arena> Arena::create(int ranks) {
 Arena::Arena(ArenaTicket ticket, ArenaMapping mapping)
     : ticket_(ticket), mapping_(std::move(mapping)) {
   new (base()) Header{ticket.token, false};
+  blocks_ = {{0, pageBytes()}, {ticket.bytes, ticket.bytes}};
+  gaps_.emplace(ticket.bytes - pageBytes(), pageBytes());
 }
 
 Arena::~Arena() { close(ticket_.descriptor); }
@@ -203,17 +205,18 @@ Result<int64_t> Arena::allocateForGood(int64_t bytes) {
 
 std::optional<int64_t> Arena::reserve(int64_t bytes) {
   const int64_t alignment = bytes >= hugePage ? hugePage : pageBytes();
-  int64_t offset = roundUp(sizeof(Header), alignment);
   std::scoped_lock lock(mutex_);
-  for (auto [start, end] : blocks_) {
-    if (offset + bytes <= start)
-      break;
-    offset = roundUp(end, alignment);
+  for (auto gap = gaps_.lower_bound({bytes, 0}); gap != gaps_.end(); ++gap) {
+    const auto [length, start] = *gap;
+    const int64_t offset = roundUp(start, alignment), end = offset + bytes;
+    if (end > start + length)
+      continue;
+    blocks_.emplace(offset, end);
+    gaps_.erase(gap);
+    gaps_.insert({{offset - start, start}, {start + length - end, end}});
+    return offset;
   }
-  if (offset + bytes > ticket_.bytes)
-    return std::nullopt;
-  blocks_.emplace(offset, offset + bytes);
-  return offset;
+  return std::nullopt;
 }
 
 int Arena::back(int64_t offset, int64_t bytes) {
@@ -240,7 +243,13 @@ void Arena::release(int64_t offset, int64_t bytes) {
   if (mapping_.isWithdrawn())
     return;
   std::scoped_lock lock(mutex_);
-  blocks_.erase(offset);
+  const auto block = blocks_.find(offset);
+  const int64_t from = std::prev(block)->second, end = block->second, to = std::next(block)->first;
+  gaps_.erase({to - end, end});
+  auto joined = gaps_.extract({offset - from, from});
+  joined.value().first = to - from;
+  gaps_.insert(std::move(joined));
+  blocks_.erase(block);
 }
 
 } // namespace shardroute::runtime

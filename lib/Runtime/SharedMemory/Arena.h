@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 
 namespace shardroute::runtime {
@@ -85,9 +86,12 @@ private:
   ArenaTicket ticket_;
   ArenaMapping mapping_;
   std::mutex mutex_;
-  /// The end of each block in use, by its start. What is free is the gaps, so neighbours coalesce
-  /// by themselves, and freeing allocates nothing.
+  /// The end of each block in use, by its start. The header is the first, and an empty one the
+  /// last.
   std::map<int64_t, int64_t> blocks_;
+  /// The length and the start of the gap behind each block but the last. Even an empty gap is
+  /// here, so that freeing allocates nothing.
+  std::set<std::pair<int64_t, int64_t>> gaps_;
 };
 
 } // namespace shardroute::runtime

@@ -76,7 +76,7 @@ def serve_torch_ops():
     def connect(job, address, device):
         transport = _worlds.GroupTransport(address)
         world = _cuda.CudaWorld(transport, torch.device("cuda", here.gpu), 60)
-        runner = _runner.Runner(world, device, transport, job._settings.max_plans)
+        runner = _runner.Runner(world, device, _worlds.Meeting(transport), job._settings.max_plans)
         runner.waits = False
         return runner
 

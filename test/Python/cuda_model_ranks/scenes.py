@@ -4,7 +4,10 @@ usage: scenes.py SCENE
 """
 
 import gc
+import os
+import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -156,6 +159,16 @@ def a_stall_that_a_call_raises_is_raised_once():
             time.sleep(0.3)
 
     Threads(2).run(body, timeout=0.5)
+
+
+def an_interrupt_ends_a_wait():
+    def body(world):
+        if world.rank == 0:
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            with pytest.raises(KeyboardInterrupt):
+                world.wait()
+
+    Threads(2).run(body)
 
 
 def calls_are_ordered_with_another_communicator():

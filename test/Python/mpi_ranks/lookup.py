@@ -1,5 +1,9 @@
 """Runs on each rank under mpirun."""
 
+import os
+import signal
+import threading
+
 import numpy as np
 import pytest
 import shardroute
@@ -23,6 +27,13 @@ for communicator in (MPI.COMM_WORLD, halves):
 
 with pytest.raises(TypeError, match="needs an mpi4py intracommunicator"):
     shardroute.mpi_world(MPI.COMM_NULL)
+
+# Last, since the world that it aborts stays open.
+world = shardroute.mpi_world(MPI.COMM_WORLD, timeout=60, share_memory=False)
+if world.rank == 0:
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        world.wait()
 
 if (ranks := MPI.COMM_WORLD.reduce(1)) is not None:
     print(f"{ranks} ranks passed")

@@ -52,17 +52,15 @@ TEST_P(Plans, TakeTensorsThatMoveOnOneRankOnly) {
   });
 }
 
-TEST(TwoPlans, ThatRanksMixUpFailTheWait) {
+// One rank may have skipped a call, and its later ones would then meet its peers' earlier ones.
+TEST(TwoPlans, ThatRanksMixUpFailTheWorldForGood) {
   onWorlds(3, [](World &world) {
     std::array plans = {valueOf(Lookup::compile(world).prepare()),
                         valueOf(Lookup::compile(world).prepare())};
     Lookup lookup(world, 0);
     EXPECT_THAT(lookup.run(plans[world.rank() == 2]), isOk());
     EXPECT_THAT(world.wait().message(), testing::HasSubstr("ranks 0 and 2 called different plans"));
-    lookup.load(1);
-    EXPECT_THAT(lookup.run(plans[1]), isOk());
-    ASSERT_THAT(world.wait(), isOk());
-    lookup.expectResults();
+    EXPECT_THAT(lookup.run(plans[1]), failsWith(StatusCode::Aborted, "called different plans"));
   });
 }
 
