@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a Debian machine lacks. The other scripts call this themselves.
-# usage: scripts/setup.sh [build] [test] [lint] [wheel] [kit]
+# usage: scripts/setup.sh [build] [test] [lint] [wheel] [kit] [oldest]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -76,8 +76,11 @@ for purpose in "${@:-build}"; do
     install_python312
     install_requirements .venv-kit kit "$python312"
     ;;
+  oldest)
+    install_requirements .venv-oldest oldest
+    ;;
   *)
-    echo "unknown purpose '$purpose'; choose build, test, lint, wheel or kit" >&2
+    echo "unknown purpose '$purpose'; choose build, test, lint, wheel, kit or oldest" >&2
     exit 1
     ;;
   esac

@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/setup.sh test wheel kit
+scripts/setup.sh test wheel kit oldest
 (($#)) || set -- default asan tsan
 for preset in "$@"; do
   scripts/build.sh "$preset"

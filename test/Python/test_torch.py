@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,14 @@ def test_three_ranks():
     run_on_ranks(3, *OPS, "faults", "caching", "intercept", "autograd", "pictures")
 
 
+def test_three_ranks_beside_pytorchs_tools_and_out_of_step():
+    run_on_ranks(3, "tools", "out_of_step")
+
+
+def test_a_graph_is_traced_again_for_a_new_world(tmp_path):
+    assert torchrun(3, HERE / "torch_ranks/restart.py", tmp_path).count("restarted") == 3
+
+
 def test_leaks_alone(request):
     if not request.config.getoption("--large"):
         pytest.skip("needs --large; test_one_rank makes a few hundred calls anyway")
@@ -73,6 +82,16 @@ def test_two_ranks_under_torch_compile(tmp_path):
         TORCHINDUCTOR_VEC_ISA_OK="0",
         ATEN_CPU_CAPABILITY="default",
     )
+
+
+def test_a_sample_for_the_oldest_pytorch():
+    if not version("torch").startswith("2.10."):
+        pytest.skip("the other tests have all of this")
+    frozen = sorted(HERE.parent.glob("Frozen/*/torch_*.py"))
+    run_on_ranks(
+        2, "intercept", "compile", flags=[*frozen, "-k", "not test_compile or plan_is_traced"]
+    )
+    run_on_ranks(4, "hosts", flags=["-k", "first_op or destroyed"])
 
 
 def test_gpus():

@@ -3,6 +3,7 @@
 Every function is collective, and takes DTensors, or each rank's local tensors with a process group.
 """
 
+from shardroute.torch import _block_tools as _block_tools
 from shardroute.torch._bags import embedding_bag
 from shardroute.torch._convolution import causal_conv1d
 from shardroute.torch._distribute import distribute

@@ -12,9 +12,10 @@ from torch.distributed.tensor import DTensor
 
 from shardroute._options import Options
 from shardroute.torch._autograd import run
+from shardroute.torch._block import Block
 from shardroute.torch._call import Call
 from shardroute.torch._site import Site
-from shardroute.torch._transport import name_of
+from shardroute.torch._transport import default_group, name_of
 from shardroute.torch._worlds import current_job
 
 _MAX_SIGNATURES = 1024
@@ -37,18 +38,28 @@ def apply(
             # A graph can hold no mesh, but for that of a DTensor.
             carrier = DTensor.from_local(tensors[0].new_empty(0), where)
             return _apply_traced(op, attributes, tensors, carrier, chosen, token)
+        if where is None and not any(isinstance(each, DTensor) for each in tensors):
+            # Dynamo then guards on the group, and traces again after `init_process_group`.
+            where = name_of(default_group())
         return _apply_traced(op, attributes, tensors, where, chosen, token)
 
     calls = current_job().calls
     try:
         modes = token is None, torch.is_grad_enabled()
-        signature = (op, attributes, where, options, modes, *map(_signature_of, tensors))
+        signature = (
+            op,
+            attributes,
+            _identity_of(where),
+            options,
+            modes,
+            *map(_signature_of, tensors),
+        )
         call = calls[signature]
     except (KeyError, AttributeError, TypeError):
         _require_constants(attributes)
         call = Call(op, _site_of(tensors, where), attributes, options, tensors, token is not None)
         if len(calls) >= _MAX_SIGNATURES:
-            del calls[next(iter(calls))]
+            calls.pop(next(iter(calls)), None)
         calls[signature] = call
     return run(call, tensors, token, is_traced=False)
 
@@ -91,10 +102,15 @@ def _apply_traced(
 torch.compiler.allow_in_graph(_apply_traced)
 
 
+def _identity_of(where: DeviceMesh | str | None) -> Hashable:
+    """Meshes of the same ranks are equal, even if each has groups of its own."""
+    return where if where is None or isinstance(where, str) else (where, id(where))
+
+
 def _signature_of(tensor: Tensor) -> Hashable:
     if type(tensor) is DTensor:
         local = tensor._local_tensor
-        return tensor._spec, local.shape, local.device, tensor.requires_grad
+        return tensor._spec, id(tensor._spec.mesh), local.shape, local.device, tensor.requires_grad
     return (
         type(tensor),
         tensor.shape,
@@ -102,6 +118,7 @@ def _signature_of(tensor: Tensor) -> Hashable:
         tensor.layout,
         tensor.device,
         tensor.requires_grad,
+        type(tensor) is Block and tensor._cut,
     )
 
 

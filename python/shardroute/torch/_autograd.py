@@ -1,5 +1,6 @@
 """Calls as nodes of autograd's graph. Every op with gradients has one result."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function, forward_ad
 
+from shardroute.torch._block import Block, like
 from shardroute.torch._call import Call
 from shardroute.torch._planned import plans_of
 from shardroute.torch._runner import Saved
@@ -32,20 +34,20 @@ class ShardRoute(Function):
         ctx: Any, call: Call, token: Tensor | None, is_traced: bool, *tensors: Tensor
     ) -> Tensor:
         (result,), saved = call.forward(tensors, token, is_traced)
-        ctx.call = call
-        if isinstance(saved, Saved):
-            ctx.saved = saved
+        # Not among the saved tensors, where a hook could replace it, or a checkpoint an index.
+        ctx.call, ctx.saved = call, saved
+        if not is_traced:
+            ctx.block = weakref.ref(tensors[0]) if type(tensors[0]) is Block else lambda: None
             # Only a second derivative reads the index, so only that minds if it has changed.
-            ctx.token, ctx.plans = token, None if token is None else plans_of(token)
             ctx.save_for_backward(*map(tensors.__getitem__, call.indices))
-        else:
-            ctx.save_for_backward(saved)
+        if isinstance(saved, Saved):
+            ctx.token, ctx.plans = token, None if token is None else plans_of(token)
         return result
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        call, is_direct = ctx.call, hasattr(ctx, "saved")
-        saved = ctx.saved if is_direct else ctx.saved_tensors[0]
+        call, saved = ctx.call, ctx.saved
+        is_direct = isinstance(saved, Saved)
         if saved is None:
             raise RuntimeError(
                 f"the backward of {call.task.op} has run and freed its routes; to run it again, "
@@ -54,13 +56,15 @@ class ShardRoute(Function):
         if not torch.is_grad_enabled():
             gradients = call.backward(saved, cotangent)
         elif call.is_linear and is_direct:
-            gradients = ShardRouteAdjoint.apply(ctx, cotangent, *ctx.saved_tensors)  # type: ignore[no-untyped-call]
+            gradients = ShardRouteAdjoint.apply(ctx, cotangent, *ctx.saved_tensors)
         else:
             raise NotImplementedError(
                 f"this {call.task.op} has no second derivative, but got create_graph=True"
             )
-        if is_direct and not torch._C._autograd._get_current_graph_task_keep_graph():
+        if not torch._C._autograd._get_current_graph_task_keep_graph():
             ctx.saved = ctx.plans = None
+        if is_direct and call.gradients[0]:
+            like(ctx.block(), gradients[0])
         rest = iter(gradients)
         return None, None, None, *[next(rest) if wanted else None for wanted in call.gradients]
 

@@ -11,7 +11,7 @@ from torch.distributed.tensor import DTensor
 from shardroute._options import Options
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
-from shardroute.torch._collective import collective
+from shardroute.torch._collective import collective, is_replicated
 from shardroute.torch._lookups import gathered, ignoring, index_select, table_and_index
 from shardroute.torch._planned import PlannedIndex, unwrap
 from shardroute.torch._programs import Description, describes
@@ -53,10 +53,17 @@ def embedding_bag(
     # No whole tensor holds each rank's own offsets, so a rank fetches its rows and pools alone.
     weights = () if per_sample_weights is None else (per_sample_weights,)
     ranks = weight.device_mesh if isinstance(weight, DTensor) else group
+    is_learned = weight.requires_grad and torch.is_grad_enabled()
+    is_alone = is_replicated(weight) and not is_learned
     checked = (ids, offsets, *[each.detach() for each in weights])
     # The pooling must not fail on one rank alone.
     _require_table(weight, weights)
-    apply("check_offsets", (mode, include_last_offset, lengths is not None), checked, ranks)
+    apply(
+        "check_offsets",
+        (mode, include_last_offset, lengths is not None),
+        checked,
+        ALONE if is_alone else ranks,
+    )
 
     count = ids.shape[0]
     ends = offsets if include_last_offset else torch.cat([offsets, offsets.new_full((1,), count)])
@@ -64,7 +71,7 @@ def embedding_bag(
     ends = ends.clamp(0, count).cummax(0).values
     slots = torch.arange(count, device=ids.device)
     if token is None:
-        input = ids.where((slots >= ends[0]) & (slots < ends[-1]), 0)
+        input = ids.where(slots < ends[-1], 0)
     rows = index_select(
         weight,
         0,
@@ -121,8 +128,16 @@ def _describe(
     types = f"{', '.join(argument.type for argument in arguments)} -> {pooled.type}"
     op = f"shard.embedding_bag {mode} %a0[%a1] {operands} {ignoring(ignore)}"
     words = f"{mode} {bounds} {ignoring(ignore)}"
-    is_linear = mode != "max" and not weights
-    return Description(arguments, [pooled], f"{prelude}%r0 = {op} : {types}", words, is_linear)
+    return Description(
+        arguments,
+        [pooled],
+        f"{prelude}%r0 = {op} : {types}",
+        words,
+        is_linear=mode != "max" and not weights,
+        reads_no_peer=set(table.placements) == {REPLICATE}
+        and not prelude
+        and all(each.placements == bags.placements for each in arguments[1:]),
+    )
 
 
 @describes("check_offsets")
@@ -191,17 +206,30 @@ def _offsets_of(tensor: Tensor, bounds: str) -> Value:
 def _with_last_offset(
     bounds: str, offsets_name: str, offsets: Value, ids_name: str, ids: Value
 ) -> tuple[str, str]:
-    """The ops that add it if need be, and the clause that names the offsets."""
-    if bounds == "offsets":
-        return "", f"offsets {offsets_name}"
-    element = _values.ELEMENT_TYPES[offsets.dtype]
-    prelude = f"""%front = arith.constant 0 : index
+    """The ops that add it if need be and check the first, and the clause that names the offsets."""
+    element, ends, prelude = _values.ELEMENT_TYPES[offsets.dtype], offsets_name, ""
+    if bounds != "offsets":
+        ends = "%padded"
+        prelude = f"""%front = arith.constant 0 : index
 %extent = tensor.dim {ids_name}, %front : {ids.type}
 %count = arith.index_cast %extent : index to {element}
-%ends = tensor.pad {offsets_name} low[0] high[1] {{
+%padded = tensor.pad {offsets_name} low[0] high[1] {{
 ^bb0(%position: index):
   tensor.yield %count : {element}
 }} : {offsets.type} to {offsets.type}
+"""
+    # The dialect allows any first offset. As a position among one zero, only 0 is in range.
+    one = f"tensor<1x{element}>"
+    prelude += f"""%nought = arith.constant dense<0> : {one}
+%first = tensor.extract_slice {ends}[0] [1] [1] : {offsets.type} to {one}
+%c0 = arith.constant 0 : index
+%c1 = arith.constant 1 : index
+%bounds = tensor.dim {ends}, %c0 : {offsets.type}
+%has_bags = arith.cmpi sgt, %bounds, %c1 : index
+%checked = arith.select %has_bags, %first, %nought : {one}
+%start = shard.index_select %nought[%checked] dim 0 : {one}, {one} -> {one}
+    loc("offsets must start at 0")
+%ends = tensor.insert_slice %start into {ends}[0] [1] [1] : {one} into {offsets.type}
 """
     return prelude, "offsets %ends"
 

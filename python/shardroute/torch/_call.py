@@ -10,16 +10,17 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 
 from shardroute._options import Options, to_native
 from shardroute.torch import _custom_ops
+from shardroute.torch._block import Block
 from shardroute.torch._meeting import shared
 from shardroute.torch._planned import plans_of
 from shardroute.torch._programs import OPS, summarize, write
 from shardroute.torch._runner import Runner, Saved
-from shardroute.torch._site import Site
+from shardroute.torch._site import ALONE, Site
 from shardroute.torch._task import Output, Request, Task
-from shardroute.torch._values import Value
+from shardroute.torch._values import REPLICATE, Cut, Value
 from shardroute.torch._worlds import current_job
 
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter, Block)
 
 PLANNED_ARGUMENT = 1
 """Every op that has an index takes it second."""
@@ -45,21 +46,36 @@ class Call:
         self.device = tensors[0].device
         self.gradients = [torch.is_grad_enabled() and tensor.requires_grad for tensor in tensors]
         invariant = PLANNED_ARGUMENT if is_planned else None
+        running, where = description, site
+        if site.size > 1 and not description.needs_peers(self.gradients):
+            running, where = description.on_one_rank(), Site.of_group(ALONE)
+        learned = [number for number, wanted in enumerate(self.gradients) if wanted]
         self.task = Task(
             name,
-            summarize(name, description, self.gradients, invariant, options),
-            site.address,
-            write(site, description, self.gradients, invariant),
+            summarize(name, running, self.gradients, invariant, options),
+            where.address,
+            write(where, running, self.gradients, invariant),
             options,
-            any(self.gradients),
+            bool(learned),
             invariant,
+            has_local_table=not arguments[0].is_dtensor
+            and Cut in map(type, arguments[0].placements),
+            common_weights=[
+                (number, place)
+                for place, number in enumerate(learned)
+                if set(arguments[number].placements) == {REPLICATE}
+                and not arguments[number].is_dtensor
+            ],
+            bystanders=site.address
+            if where is not site and not description.is_replicated
+            else None,
         )
         self.indices = [n for n, each in enumerate(arguments) if not each.dtype.is_floating_point]
         self.is_linear = description.is_linear
         self._recipe = op, site, attributes, options
         self._arguments = arguments
         self._runner: Runner | None = None
-        self._wholes = [argument.whole for argument in arguments]
+        self._wholes = [argument.whole for argument in running.arguments]
         self._request = Request.of(self.task, [each.local for each in arguments], self._wholes)
         self._results = _Outputs(site, description.results)
         self._gradients = _Outputs(
@@ -81,8 +97,9 @@ class Call:
         inputs = [t._local_tensor if type(t) is DTensor else t for t in tensors]
         outputs = self._results.local
         saved: Saved | Tensor | None
+        is_custom_op = is_traced or _is_watched(inputs)
         try:
-            if is_traced or _is_watched(inputs):
+            if is_custom_op:
                 results, saved = _custom_ops.forward(
                     self.task, inputs, self._wholes, outputs, token
                 )
@@ -90,13 +107,17 @@ class Call:
             if self._runner is None:
                 self._runner = current_job().runner(self.task.address, self.device)
             plans = None if token is None else plans_of(token)
-            results, saved = self._runner.forward(self.task, self._request, inputs, outputs, plans)
+            results, saved = self._runner.forward(
+                self.task, self._request, inputs, outputs, plans, inputs[0]
+            )
         except Exception as error:
             if isinstance(error, ValueError):
                 shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs)
                 error.add_note(
                     f"This rank called {self.task.summary} on the local shapes {shapes}."
                 )
+            if self.task.bystanders and not is_custom_op:
+                current_job().skip(self.task.bystanders, self.device)
             shared(error)
             raise
         return self._results.wrap_unseen(results), saved

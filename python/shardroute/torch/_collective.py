@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -10,14 +11,18 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
-from shardroute.torch._meeting import is_shared, refuse, shared
+from shardroute.torch._block import Block
+from shardroute.torch._meeting import is_shared, shared
 from shardroute.torch._planned import unwrap
 from shardroute.torch._site import Site
 from shardroute.torch._transport import name_of
-from shardroute.torch._worlds import CPU, current_job
+from shardroute.torch._worlds import current_job
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_TABLES = {"getitem": "input", "index_select": "input", "embedding_bag": "weight"}
+"""Of the ops that need no peer if that argument is replicated."""
 
 
 def collective(op: Callable[P, R]) -> Callable[P, R]:
@@ -26,29 +31,40 @@ def collective(op: Callable[P, R]) -> Callable[P, R]:
         if torch.compiler.is_compiling():
             return op(*args, **kwargs)
         try:
-            return op(*args, **kwargs)
+            if Block not in map(type, args):
+                return op(*args, **kwargs)
+            # Each look at a block's shape would be a Python call.
+            with torch._C.DisableTorchFunctionSubclass():
+                return op(*args, **kwargs)
         except Exception as error:
             if not is_shared(error):
                 # The arguments may be too wrong to say who the peers are.
                 with suppress(Exception):
-                    _tell_peers(error, [*args, *kwargs.values()], kwargs.get("group"))
+                    given = dict(zip(signature(op).parameters, args, strict=False)) | kwargs
+                    table = given.get(_TABLES.get(op.__name__, ""))
+                    _tell_peers(error, [*args, *kwargs.values()], kwargs.get("group"), table)
                 shared(error)
             raise
 
     return guarded
 
 
-def _tell_peers(error: Exception, arguments: list[Any], group: Any) -> None:
+def _tell_peers(error: Exception, arguments: list[Any], group: Any, table: Any) -> None:
     arguments = [unwrap(each)[0] for each in arguments]
     meshes = [each.device_mesh for each in arguments if isinstance(each, DTensor)]
     meshes += [each for each in arguments if isinstance(each, DeviceMesh)]
+    tensors = [each for each in arguments if isinstance(each, Tensor)]
+    if tensors and all(map(is_replicated, tensors)):
+        return
     if meshes:
         site = Site.of_mesh(meshes[0])
     else:
         site = Site.of_group(None if group is None else name_of(group))
-    # Peers on GPUs may have gone on without a meeting.
-    if not any(each.is_cuda for each in arguments if isinstance(each, Tensor)):
-        job = current_job()
-        job.untold.pop(site.address, None)
-        if (runner := job.runner(site.address, CPU)).waits:
-            refuse(runner.hosts, error)
+    if is_replicated(table) and not (table.requires_grad and torch.is_grad_enabled()):
+        return current_job().skip(site.address, table.device)
+    devices = [each.device for each in tensors if each.is_cuda]
+    current_job().tell_peers(site.address, error, devices[0] if devices else None)
+
+
+def is_replicated(tensor: Any) -> bool:
+    return isinstance(tensor, DTensor) and all(each.is_replicate() for each in tensor.placements)

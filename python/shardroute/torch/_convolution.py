@@ -9,6 +9,7 @@ from torch import Tensor
 from shardroute._options import Options
 from shardroute.torch import _values
 from shardroute.torch._apply import apply
+from shardroute.torch._block import require_cut
 from shardroute.torch._collective import collective
 from shardroute.torch._programs import Description, describes
 from shardroute.torch._site import Site
@@ -33,7 +34,8 @@ def causal_conv1d(
     `input` is [batch, channel, position], and the result lies likewise. It is a DTensor, or this
     rank's part: then `zigzag` must say whether that is in zigzag layout, or one block of any size.
     `length` may state the whole of even parts; otherwise the ranks tell each other. A local
-    `weight` and `bias` are the same on all ranks, and each rank gets their whole gradients.
+    `weight` and `bias` are the same on all ranks, and each rank gets their whole gradients:
+    the sum over ranks, or under DDP and FSDP the mean, as all other parameters get.
     """
     tensors = (input, weight) if bias is None else (input, weight, bias)
     return apply("causal_conv1d", (zigzag, dilation, groups, length), tensors, group, options)[0]
@@ -70,6 +72,7 @@ def _describe(
             raise TypeError("a local input needs zigzag=True or zigzag=False, but got neither")
         if len(site.shape) != 1:
             raise ValueError(f"a local input needs a mesh of one axis, but got {len(site.shape)}")
+        require_cut(tensors[0], "the input", 2, zigzag)
         signal = _values.in_blocks(site, signal, 2, None, 0, "the input")
         if zigzag or length is not None:
             stated = None if length is None else replaced(signal.local, 2, (length,))
@@ -124,7 +127,13 @@ def _body(
     window = loops(
         "n, g, o, p, i, k", 4, f"n, g, i, p + {dilation} * k", "g, o, i, k", "n, g, o, p"
     )
-    body = f"""%first = arith.constant 0 : index
+    start = f"%start = linalg.fill ins(%zero : {element}) outs(%empty : {tensor(4)}) -> {tensor(4)}"
+    # The sums start from it, so that those of halves are rounded once.
+    if has_bias:
+        start = f"""%bias = tensor.expand_shape %a2 [[0, 1]] output_shape [%groups, %outs]
+    : {tensor(1)} into {tensor(2)}
+%start = linalg.broadcast ins(%bias : {tensor(2)}) outs(%empty : {tensor(4)}) dimensions = [0, 3]"""
+    return f"""%first = arith.constant 0 : index
 %last = arith.constant 2 : index
 %batch = tensor.dim %a0, %first : {tensor(3)}
 %length = tensor.dim %a0, %last : {tensor(3)}
@@ -142,22 +151,13 @@ def _body(
   tensor.yield %zero : {element}
 }} : {tensor(4)} to {tensor(4)}
 %empty = tensor.empty(%batch, %groups, %outs, %length) : {tensor(4)}
-%zeros = linalg.fill ins(%zero : {element}) outs(%empty : {tensor(4)}) -> {tensor(4)}
+{start}
 %sums = {window}
-    ins(%padded, %filter : {tensor(4)}, {tensor(4)}) outs(%zeros : {tensor(4)}) {{
+    ins(%padded, %filter : {tensor(4)}, {tensor(4)}) outs(%start : {tensor(4)}) {{
 ^bb0(%x: {element}, %w: {element}, %sum: {element}):
   %term = arith.mulf %x, %w : {element}
   %more = arith.addf %sum, %term : {element}
   linalg.yield %more : {element}
 }} -> {tensor(4)}
-%{"plain" if has_bias else "r0"} = tensor.collapse_shape %sums [[0], [1, 2], [3]]
+%r0 = tensor.collapse_shape %sums [[0], [1, 2], [3]]
     : {tensor(4)} into {tensor(3)}"""
-    if has_bias:
-        body += f"""
-%r0 = {loops("n, c, p", 3, "n, c, p", "c", "n, c, p")}
-    ins(%plain, %a2 : {tensor(3)}, {tensor(1)}) outs(%plain : {tensor(3)}) {{
-^bb0(%y: {element}, %b: {element}, %unused: {element}):
-  %shifted = arith.addf %y, %b : {element}
-  linalg.yield %shifted : {element}
-}} -> {tensor(3)}"""
-    return body

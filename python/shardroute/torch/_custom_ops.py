@@ -6,6 +6,7 @@ disk means the same in the next job.
 
 import itertools
 import json
+import secrets
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,7 +24,8 @@ from shardroute.torch._task import Output, Request, Task
 from shardroute.torch._values import Shape
 from shardroute.torch._worlds import current_job
 
-_numbers = itertools.count(1)
+# So that no index, and no ticket that a hook has rounded, passes for one.
+_numbers = itertools.count(1 << 62 | secrets.randbits(60))
 _saved: dict[int, Saved] = {}
 
 
@@ -105,7 +107,13 @@ def _run_forward(
     wholes = [_take(rest, t.ndim) if k else None for t, k in zip(inputs, known, strict=True)]
     request = Request.of(task, [tuple(tensor.shape) for tensor in inputs], wholes)
     runner = current_job().runner(task.address, inputs[0].device)
-    results, saved = runner.forward(task, request, inputs, _unpack(types, extents), plans_of(token))
+    outputs = _unpack(types, extents)
+    try:
+        results, saved = runner.forward(task, request, inputs, outputs, plans_of(token))
+    except Exception:
+        if task.bystanders:
+            current_job().skip(task.bystanders, inputs[0].device)
+        raise
     return [*results, _ticket_for(saved)]
 
 

@@ -12,8 +12,8 @@ from torch.distributed.tensor.placement_types import _StridedShard
 
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
+from shardroute.torch._block import as_block
 from shardroute.torch._collective import collective
-from shardroute.torch._meeting import announce
 from shardroute.torch._programs import Description, describes
 from shardroute.torch._site import Site
 from shardroute.torch._transport import name_of
@@ -41,6 +41,7 @@ def distribute(
     With a `mesh`, gives a DTensor on its device with those `placements`, or `Shard(dim)` on each
     axis. Otherwise gives each rank of `group` its block of `dim`: even, of the given `sizes`, or
     in `zigzag` layout. `dim` is by default 0. `src` counts the ranks of the mesh or the group.
+    Such a block tells checkpoints, clipping, DDP and FSDP what it is.
 
     The other ranks may give None, except under `torch.compile`: there they give any tensor with
     the same shape, type and `requires_grad`, of which one expanded from a scalar is the cheapest.
@@ -63,7 +64,21 @@ def distribute(
         tensor = tensor[:0]
     if mesh is not None and tensor.device.type != mesh.device_type:
         tensor = tensor.to(mesh.device_type)
-    return apply("distribute", attributes, (tensor,), group if mesh is None else mesh)[0]
+    part = apply("distribute", attributes, (tensor,), group if mesh is None else mesh)[0]
+    if mesh is not None or torch.compiler.is_compiling():
+        return part
+    site, whole = Site.of_group(None if group is None else name_of(group)), attributes[1]
+    dim = (dim or 0) % len(whole)
+    return as_block(part, site.address, whole, dim, _spans(site, whole[dim], frozen(sizes), zigzag))
+
+
+def _spans(site: Site, extent: int, sizes: Shape | None, zigzag: bool) -> list[range]:
+    """Those of this rank."""
+    if sizes is not None:
+        return [range(sum(sizes[: site.rank]), sum(sizes[: site.rank + 1]))]
+    blocks = (site.rank, 2 * site.size - 1 - site.rank) if zigzag else (site.rank,)
+    full = -(-extent // (site.size * len(blocks)))
+    return [range(extent)[block * full : (block + 1) * full] for block in blocks]
 
 
 def _cut_by(placement: Placement) -> int:
@@ -95,7 +110,7 @@ def _like_the_source(
         mine = [list(tensor.shape), dtype, tensor.device.type, tensor.requires_grad]
     elif isinstance(tensor, Tensor) and tensor.is_meta:
         mine = "a tensor on the meta device"
-    news = announce(current_job().hosts(site.address), f"distribute(src={src})", mine)
+    news = current_job().meeting(site.address).announce(f"distribute(src={src})", mine)
     source = news[_checked_source(src, site)]
     if isinstance(source, str):
         raise TypeError(f"rank {src} must give a local tensor with data, but gave {source}")

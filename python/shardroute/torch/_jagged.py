@@ -91,7 +91,7 @@ def _describe(
         if operator.index(capacity) < 0:
             raise ValueError(f"the capacity is {capacity}, but must not be negative")
         words += f" capacity = {operator.index(capacity)}"
-        room = torch.sym_min(room, operator.index(capacity))
+        room = torch.sym_min(room, operator.index(capacity))  # type: ignore[assignment]
     if rows is not None:
         words += f" rows = {list(map(operator.index, rows))}"
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.tensor import DTensor
@@ -16,6 +17,7 @@ from torch.distributed.tensor import DTensor
 from shardroute._options import Options
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
+from shardroute.torch._block import like, require_cut
 from shardroute.torch._collective import collective
 from shardroute.torch._planned import PlannedIndex, unwrap
 from shardroute.torch._programs import Description, describes
@@ -89,7 +91,8 @@ def index_add(
     """
     positions, token = unwrap(index)
     attributes = dim, ignore, frozen(sizes), frozen(index_sizes)
-    return apply("index_add", attributes, (input, positions, source), group, options, token)[0]
+    sums = apply("index_add", attributes, (input, positions, source), group, options, token)[0]
+    return sums if torch.compiler.is_compiling() else like(input, sums)
 
 
 def table_and_index(
@@ -107,6 +110,7 @@ def table_and_index(
     elif positions.ndim == 0:
         raise ValueError("a local index has 0 dimensions, but must have at least 1")
     dim = _values.dimension(dim, rows.ndim, "the table")
+    require_cut(table, "the table", dim, zigzag=False)
     return (
         dim,
         _values.in_blocks(site, rows, dim, sizes, 0, "the table"),
@@ -142,6 +146,12 @@ def ignoring(ignore: int | None) -> str:
     return f"ignore {operator.index(ignore)}"
 
 
+def _holds_its_rows(dim: int, of_table: Placed, of_index: Placed) -> bool:
+    if of_table == REPLICATE:
+        return of_index == REPLICATE or isinstance(of_index, Cut)
+    return isinstance(of_table, Cut) and of_table.dim != dim and of_index == REPLICATE
+
+
 def _describe_gather(
     op: str,
     site: Site,
@@ -163,6 +173,7 @@ def _describe_gather(
         f"%r0 = shard.{op} %a0[%a1] {words} : {types}",
         words,
         is_linear=True,
+        reads_no_peer=all(map(partial(_holds_its_rows, dim), table.placements, index.placements)),
     )
 
 

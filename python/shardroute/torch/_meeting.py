@@ -3,13 +3,22 @@
 A rank that finds its plan in the cache cannot know that its peers have found theirs: their shapes
 may have changed, or their call may be wrong. So all name their plan in one word, and only if the
 words differ do they say more.
+
+Ranks whose calls differ may be at different steps. If all then skipped a batch and went on, their
+calls would match again, and trade the rows of different steps. So the meeting stays failed.
 """
 
 import json
+import traceback
+import weakref
+import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+from shardroute._errors import AbortedError
+
 NO_PLAN = 0
+RECOVERY = "Bring all ranks to the same step, and call shardroute.torch.configure() on each."
 
 
 class Hosts(Protocol):
@@ -27,6 +36,33 @@ class Report(NamedTuple):
     shapes: Sequence[Sequence[int]] = ()
     refusal: str = ""
     news: Any = None
+    earlier_calls: int | None = None
+    is_backward: bool = False
+    awaits_backward: bool = False
+    """Whether any earlier forward does."""
+    place: int = 0
+    """A digest of the lines that have led to the call."""
+    table: int | None = None
+    """See `TableNames`."""
+
+
+class TableNames:
+    """A table's name is the number of the call that first used it, which all ranks agree on.
+
+    Lookups in tables of one shape have one plan, so only this shows that a rank has skipped one.
+    """
+
+    def __init__(self) -> None:
+        self._names: dict[int, tuple[int, object]] = {}
+
+    def name_of(self, table: Any) -> int | None:
+        known = self._names.get(id(table))
+        return known and known[0]
+
+    def give_name(self, table: Any, name: int) -> None:
+        names, key = self._names, id(table)
+        if table is not None and self.name_of(table) != name:
+            names[key] = name, weakref.ref(table, lambda _: names.pop(key, None))
 
 
 def shared(error: Exception) -> Exception:
@@ -39,33 +75,77 @@ def is_shared(error: Exception) -> bool:
     return "_shardroute_is_shared" in vars(error)
 
 
-def _share(hosts: Hosts, mine: Report) -> list[Report]:
-    return [Report(*json.loads(each)) for each in hosts.all_gather(json.dumps(mine).encode())]
+class Meeting:
+    def __init__(self, hosts: Hosts) -> None:
+        self.hosts = hosts
+        self.failure = ""
 
+    def require_health(self) -> None:
+        if self.failure:
+            raise shared(AbortedError(f"{self.failure}. {RECOVERY}"))
 
-def confer(hosts: Hosts, mine: Report) -> list[Report]:
-    """Every rank's report, if all make the same call."""
-    reports = _share(hosts, mine)
-    for rank, report in enumerate(reports):
-        if report.refusal:
-            raise ValueError(f"rank {rank}: {report.refusal}")
-    for rank, report in enumerate(reports):
-        if report.call != reports[0].call:
-            raise ValueError(f"rank 0 calls {reports[0].call}, but rank {rank} calls {report.call}")
-    return reports
+    def confer(self, mine: Report) -> list[Report]:
+        """Every rank's report, if all make the same call."""
+        reports = self._share(mine)
+        for rank, report in enumerate(reports):
+            if report.refusal:
+                raise self._judged(ValueError(f"rank {rank}: {report.refusal}"), reports)
+        first = reports[0]
+        for rank, report in enumerate(reports):
+            if report.call != first.call:
+                error = ValueError(
+                    f"rank 0 calls {first.call}, but rank {rank} calls {report.call}"
+                )
+                raise self.disagreement(error, reports)
+            if report.earlier_calls != first.earlier_calls:
+                message = (
+                    f"rank 0 has made {first.earlier_calls} calls so far, "
+                    f"but rank {rank} has made {report.earlier_calls}"
+                )
+                raise self._judged(ValueError(message), reports)
+        named = {report.table: rank for rank, report in enumerate(reports) if report.table}
+        if len(named) > 1:
+            uses = [f"rank {rank} gives the table of call {name}" for name, rank in named.items()]
+            raise self._judged(ValueError(", but ".join(uses[:2])), reports, is_apart=True)
+        return reports
 
+    def disagreement(self, error: ValueError, reports: list[Report]) -> ValueError:
+        """Only a new call from the same line, outside a training step, is a mere mistake."""
+        may_be_apart = (
+            len({report.place for report in reports}) > 1
+            or all(report.serials for report in reports)
+            or any(report.awaits_backward for report in reports)
+        )
+        return self._judged(error, reports, may_be_apart)
 
-def announce(hosts: Hosts, call: str, news: Any) -> list[Any]:
-    """Every rank's news, which JSON can hold."""
-    try:
-        hosts.all_equal(NO_PLAN)
-        return [report.news for report in confer(hosts, Report(call, news=news))]
-    except Exception as error:
-        shared(error)
-        raise
+    def announce(self, call: str, news: Any) -> list[Any]:
+        """Every rank's news, which JSON can hold."""
+        self.require_health()
+        try:
+            self.hosts.all_equal(NO_PLAN)
+            return [report.news for report in self.confer(Report(call, news=news))]
+        except Exception as error:
+            shared(error)
+            raise
 
+    def refuse(self, error: Exception) -> None:
+        """Makes the call that the peers are in fail too."""
+        self.require_health()
+        self.hosts.all_equal(NO_PLAN)
+        refusal = str(error) or type(error).__name__
+        reports = self._share(Report(refusal=refusal))
+        self._judged(ValueError(refusal), reports)
 
-def refuse(hosts: Hosts, error: Exception) -> None:
-    """Makes the call that the peers are in fail too."""
-    hosts.all_equal(NO_PLAN)
-    _share(hosts, Report(refusal=str(error) or type(error).__name__))
+    def _share(self, mine: Report) -> list[Report]:
+        lines = [(frame.f_code.co_name, line) for frame, line in traceback.walk_stack(None)]
+        message = json.dumps(mine._replace(place=zlib.crc32(repr(lines).encode())))
+        return [Report(*json.loads(each)) for each in self.hosts.all_gather(message.encode())]
+
+    def _judged(
+        self, error: ValueError, reports: list[Report], is_apart: bool = False
+    ) -> ValueError:
+        counts = {report.earlier_calls for report in reports} - {None}
+        if is_apart or len(counts) > 1 or any(report.is_backward for report in reports):
+            self.failure = f"the ranks are out of step: {error}"
+            error.add_note(f"The ranks may be out of step, so later calls fail too. {RECOVERY}")
+        return error

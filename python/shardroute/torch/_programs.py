@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 from shardroute._options import Options
 from shardroute.torch._site import Site
-from shardroute.torch._values import Value
+from shardroute.torch._values import REPLICATE, Value
 
 _SIZES_MARK = re.compile(r"\$(\d+)\.(\d+)")
 
@@ -24,6 +24,32 @@ class Description:
     """In all of its floats together, which gives it derivatives of every order."""
     name: str = ""
     """What users know the op as, if it is only a step of theirs."""
+    reads_no_peer: bool = False
+    """Whether each rank has all that its results need, even though some tensors are cut."""
+
+    @property
+    def is_replicated(self) -> bool:
+        return all(set(each.placements) == {REPLICATE} for each in (*self.arguments, *self.results))
+
+    def needs_peers(self, gradients: Sequence[bool]) -> bool:
+        if self.is_replicated:
+            return False
+        # The gradient of what is replicated is a sum over the ranks that cut the result.
+        return not self.reads_no_peer or any(
+            wanted and of_argument == REPLICATE and of_result != REPLICATE
+            for argument, wanted in zip(self.arguments, gradients, strict=True)
+            for of_argument, of_result in zip(
+                argument.placements, self.results[0].placements, strict=True
+            )
+        )
+
+    def on_one_rank(self) -> "Description":
+        """The same op, as if this rank's parts were the whole tensors."""
+
+        def alone(values: Sequence[Value]) -> list[Value]:
+            return [Value(each.dtype, each.local, each.local, (REPLICATE,)) for each in values]
+
+        return replace(self, arguments=alone(self.arguments), results=alone(self.results))
 
 
 Describe: TypeAlias = Callable[..., Description]

@@ -1,6 +1,7 @@
 """Runs requests on one world: finds or compiles the plan, and hands it PyTorch's tensors."""
 
 import logging
+import threading
 import warnings
 import weakref
 from collections import Counter
@@ -16,9 +17,11 @@ from shardroute import _core
 from shardroute._executable import compile
 from shardroute._plan import Residual
 from shardroute._program import Program
-from shardroute._tensors import Whole
+from shardroute._tensors import Whole, require_memory
 from shardroute._world import World
-from shardroute.torch._meeting import NO_PLAN, Hosts, Report, confer
+from shardroute.torch import _data_parallel
+from shardroute.torch._block import adopt
+from shardroute.torch._meeting import NO_PLAN, Meeting, Report, TableNames
 from shardroute.torch._plan_cache import Entry, PlanCache
 from shardroute.torch._programs import bind_sizes
 from shardroute.torch._task import Output, Request, Task
@@ -41,12 +44,18 @@ class Saved(NamedTuple):
     runner: "Runner"
     entry: Entry
     residual: Residual
+    number: int
+    """Of its forward, among the calls of its world."""
+    divisors: dict[int, int]
+    """For the gradients that are to be means, by their places."""
 
 
 class Runner:
-    def __init__(self, world: World, device: torch.device, hosts: Hosts, max_plans: int) -> None:
+    def __init__(
+        self, world: World, device: torch.device, meeting: Meeting, max_plans: int
+    ) -> None:
         self.world = world
-        self.hosts = hosts
+        self.meeting = meeting
         self.waits = device.type == "cpu"
         """Whether each call is awaited. Then the hosts are in step anyway, so they always meet."""
         self.plans = PlanCache()
@@ -54,6 +63,11 @@ class Runner:
         self._device = device
         self._max_plans = max_plans
         self._calls = 0
+        self._skipped = 0
+        self._tables = TableNames()
+        self._residuals: weakref.WeakSet[Residual] = weakref.WeakSet()
+        self._turn = threading.Lock()
+        self._has_peers = world.size > 1
         self._compilations_of: Counter[str] = Counter()
 
     def forward(
@@ -63,17 +77,103 @@ class Runner:
         inputs: list[Tensor],
         outputs: Sequence[Output],
         planned: PlansByRunner | None,
+        table: Tensor | None = None,
     ) -> tuple[list[Tensor], Saved | None]:
+        """`table` is the caller's own object, by which ranks can tell equal requests apart."""
+        with self:
+            return self._forward(task, request, inputs, outputs, planned, table)
+
+    def backward(self, saved: Saved, cotangent: Tensor, outputs: Sequence[Output]) -> list[Tensor]:
+        entry = saved.entry
+        with self:
+            if self.waits and not self.meeting.hosts.all_equal(self._word(-1, saved.number)):
+                call = f"the backward of call {saved.number}, {entry.task.summary}"
+                self.meeting.confer(self._report(call)._replace(is_backward=True))
+            native = entry.plan._native
+            gradients = self._issue(native.backward, [cotangent], outputs, saved.residual._native)
+        for place, divisor in saved.divisors.items():
+            gradients[place] /= divisor
+        return gradients
+
+    def refuse(self, error: Exception) -> None:
+        """For a call that cannot be made. On GPUs, the peers may have gone on without a meeting."""
+        if self.waits:
+            self.meeting.refuse(error)
+        else:
+            self.skip()
+
+    def skip(self) -> None:
+        """For a call that has failed here, and of which the peers know nothing."""
+        self._skipped += 1
+        if not self.waits:
+            self.world._native.skip_call()
+
+    def wait(self) -> None:
+        self.meeting.require_health()
+        self.world.wait()
+
+    def __enter__(self) -> None:
+        """Takes this rank's turn for one call."""
+        self.meeting.require_health()
+        if not self._turn.acquire(blocking=not self._has_peers):
+            # On a peer, they may take their turns in the other order.
+            self.meeting.failure = (
+                "two threads have called one group at once, but each needs its own"
+            )
+            self.meeting.require_health()
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        self._turn.release()
+        if not self.meeting.failure:
+            return
+        # Peers that have not heard of it yet, and exchanges that will never be matched.
+        if not raised or not self.waits:
+            self.world._native.try_abort(self.meeting.failure)
+        if not raised:
+            self.meeting.require_health()
+
+    def _word(self, *numbers: int) -> int:
+        return hash((self._calls + self._skipped, *numbers))
+
+    def _report(self, call: str) -> Report:
+        calls = self._calls + self._skipped
+        return Report(call, earlier_calls=calls, awaits_backward=bool(self._residuals))
+
+    def _forward(
+        self,
+        task: Task,
+        request: Request,
+        inputs: list[Tensor],
+        outputs: Sequence[Output],
+        planned: PlansByRunner | None,
+        table: Tensor | None,
+    ) -> tuple[list[Tensor], Saved | None]:
+        if task.has_local_table:
+            adopt(inputs[0])
+            try:
+                _data_parallel.require_own_block(inputs[0], task.address.members)
+            except ValueError as error:
+                self.refuse(error)
+                raise
         cache = self.plans if planned is None else planned.setdefault(self, PlanCache())
         matching = cache.matching(request)
         meets = self.waits or not request.is_common
-        in_step = not meets or self.hosts.all_equal(matching[-1].serial if matching else NO_PLAN)
-        if in_step and matching:
+        name = self._tables.name_of(table) if meets and self._has_peers else None
+        word = self._word(matching[-1].serial, name or 0) if matching else NO_PLAN
+        if (not meets or self.meeting.hosts.all_equal(word)) and matching:
             entry = matching[-1]
             cache.use_again(entry)
         else:
-            entry = self._agree(task, request, inputs, cache)
+            # A rank without rows may give one empty tensor for all tables.
+            name = name if inputs[0].numel() else None
+            entry, name = self._agree(task, request, inputs, cache, name)
+        if meets and self._has_peers:
+            self._tables.give_name(table, name or self._calls + 1)
 
+        divisors = {
+            place: _data_parallel.ranks_that_average(inputs[argument], task.address.members)
+            for argument, place in task.common_weights
+        }
         if task.invariant is not None:
             inputs = inputs[: task.invariant] + inputs[task.invariant + 1 :]
         native = entry.plan._native
@@ -85,14 +185,8 @@ class Runner:
             self._stand_in(native.forward, None)
             raise
         results = self._issue(native.forward, inputs, outputs, residual._native)
-        return results, Saved(self, entry, residual)
-
-    def backward(self, saved: Saved, cotangent: Tensor, outputs: Sequence[Output]) -> list[Tensor]:
-        entry = saved.entry
-        if self.waits and not self.hosts.all_equal(-entry.serial):
-            confer(self.hosts, Report(f"the backward of plan {entry.serial}, {entry.task.summary}"))
-        native = entry.plan._native
-        return self._issue(native.backward, [cotangent], outputs, saved.residual._native)
+        self._residuals.add(residual)
+        return results, Saved(self, entry, residual, self._calls, divisors)
 
     def _issue(
         self,
@@ -139,11 +233,14 @@ class Runner:
         finally:
             self.world._after_call()
 
-    def _agree(self, task: Task, request: Request, inputs: list[Tensor], cache: PlanCache) -> Entry:
-        """On a plan that all ranks have, or else on a new one."""
+    def _agree(
+        self, task: Task, request: Request, inputs: list[Tensor], cache: PlanCache, name: int | None
+    ) -> tuple[Entry, int | None]:
+        """On a plan that all ranks have, or else on a new one; and on the table's name."""
         matching = cache.matching(request)
         serials = [entry.serial for entry in matching]
-        reports = confer(self.hosts, Report(task.summary, serials, request.shapes))
+        mine = self._report(task.summary)._replace(serials=serials, shapes=request.shapes)
+        reports = self.meeting.confer(mine._replace(table=name))
         serve_all = [e for e in matching if all(e.serial in each.serials for each in reports)]
         if not serve_all:
             if self.world._is_capturing():
@@ -154,7 +251,7 @@ class Runner:
             cache.shrink_to(self._max_plans - 1)
         entry = serve_all[0] if serve_all else self._compile(task, request, inputs, reports)
         cache.use(entry)
-        return entry
+        return entry, max(report.table or 0 for report in reports) or None
 
     def _compile(
         self, task: Task, request: Request, inputs: list[Tensor], reports: list[Report]
@@ -166,9 +263,14 @@ class Runner:
             Whole(shape) if is_whole else shape
             for shape, is_whole in zip(request.shapes, request.are_whole, strict=True)
         ]
-        executable = compile(
-            self.world, program, shapes, gradients=task.gradients, options=task.options
-        )
+        try:
+            executable = compile(
+                self.world, program, shapes, gradients=task.gradients, options=task.options
+            )
+        except ValueError as error:
+            if any(report.shapes != reports[0].shapes for report in reports):
+                self.meeting.disagreement(error, reports)
+            raise
         if self.world.rank == 0:
             _log.info("compiled %s for %s:\n%s", task.summary, shapes, executable.explain())
         invariants = [] if task.invariant is None else [inputs[task.invariant].contiguous()]
@@ -192,4 +294,5 @@ def _capsule(tensor: Tensor) -> object:
     # DLPack has no word for zeros that have no memory, or for a negation that has been put off.
     if tensor._is_zerotensor():
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    require_memory(tensor)
     return to_dlpack(tensor.resolve_neg().contiguous())

@@ -33,6 +33,11 @@ class Site:
             members = tuple(mesh.mesh.flatten().tolist())
             if dist.get_rank() not in members:
                 raise ValueError(f"rank {dist.get_rank()} is not among the mesh's {list(members)}")
+            if any((mesh.mesh.diff(dim=axis) < 0).any() for axis in range(mesh.ndim)):
+                raise ValueError(
+                    f"the mesh has the ranks {mesh.mesh.tolist()}, but they must ascend along each "
+                    "axis: DTensor's own ops do not agree on which block lies where otherwise"
+                )
             return Site(Address(tuple(mesh._dim_group_names), members), tuple(mesh.shape), mesh)
 
     @property

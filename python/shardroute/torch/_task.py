@@ -1,6 +1,7 @@
 """What a rank asks of its world."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -25,17 +26,32 @@ class Task:
     gradients: bool
     invariant: int | None
     """The argument that is a planned index."""
+    has_local_table: bool
+    """Whether the first argument is this rank's block, in a local tensor."""
+    common_weights: Sequence[Sequence[int]]
+    """Each local argument that all ranks have alike, and the place of its gradient."""
+    bystanders: Address | None
+    """For a call that this rank makes alone: the ranks that would not share its failure."""
     text: str = field(init=False)
     """This task as a string, which a compiled graph can hold and a dictionary finds quickly."""
 
     def __post_init__(self) -> None:
-        fields = [self.op, self.summary, self.address, self.program, asdict(self.options)]
-        object.__setattr__(self, "text", json.dumps([*fields, self.gradients, self.invariant]))
+        fields: list[object] = [
+            self.op,
+            self.summary,
+            self.address,
+            self.program,
+            asdict(self.options),
+        ]
+        fields += [self.gradients, self.invariant, self.has_local_table, self.common_weights]
+        fields.append(self.bystanders)
+        object.__setattr__(self, "text", json.dumps(fields))
 
     @staticmethod
     @lru_cache(maxsize=1024)
     def parse(text: str) -> "Task":
-        op, summary, address, program, options, *rest = json.loads(text)
+        op, summary, address, program, options, *rest, others = json.loads(text)
+        rest.append(others and Address(*map(tuple, others)))
         return Task(op, summary, Address(*map(tuple, address)), program, Options(**options), *rest)
 
 

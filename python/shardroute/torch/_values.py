@@ -183,7 +183,8 @@ def local_extent(site: Site, extent: int, dim: int, placements: Sequence[Placed]
         if isinstance(placement, Cut) and placement.dim == dim:
             blocks = (own, 2 * ranks - 1 - own) if placement.kind == "zigzag" else (own,)
             full = -(-extent // (ranks * len(blocks)))
-            extent = sum(torch.sym_max(torch.sym_min(extent - b * full, full), 0) for b in blocks)
+            lengths = [torch.sym_max(torch.sym_min(extent - b * full, full), 0) for b in blocks]
+            extent = sum(lengths)  # type: ignore[arg-type]
     return extent
 
 

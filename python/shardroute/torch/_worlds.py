@@ -5,6 +5,7 @@ import operator
 import sys
 import warnings
 import weakref
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +15,13 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 
 from shardroute import _core
-from shardroute._errors import UnavailableError
+from shardroute._errors import AbortedError, UnavailableError
 from shardroute._world import World
 from shardroute.torch._cuda import CudaWorld
-from shardroute.torch._meeting import Hosts, refuse
+from shardroute.torch._meeting import RECOVERY, Hosts, Meeting, shared
 from shardroute.torch._runner import Runner
 from shardroute.torch._site import Site
-from shardroute.torch._transport import Address, GroupTransport, default_group, name_of
+from shardroute.torch._transport import Address, GroupTransport, default_group, group_named, name_of
 
 CPU = torch.device("cpu")
 
@@ -42,16 +43,34 @@ class Job:
         """Recent calls by their signatures, so that they need not be described again."""
         self.untold: dict[Address, Exception] = {}
         self._settings = settings
-        self._hosts: dict[Address, Hosts] = {}
+        self._meetings: dict[Address, Meeting] = {}
+        self._unreachable: dict[Address, str] = {}
+        self._early_skips: Counter[tuple[Address, torch.device]] = Counter()
 
     def runner(self, address: Address, device: torch.device) -> Runner:
         """Collective the first time."""
         runner = self.runners.get((address, device))
         if runner is None:
             runner = self.runners[address, device] = self._connect(address, device)
+            for _ in range(self._early_skips.pop((address, device), 0)):
+                runner.skip()
         if self.untold and runner.waits and (error := self.untold.pop(address, None)):
-            refuse(runner.hosts, error)
+            runner.meeting.refuse(error)
         return runner
+
+    def tell_peers(self, address: Address, error: Exception, gpu: torch.device | None) -> None:
+        """For a call that has failed before it has met them."""
+        self.untold.pop(address, None)
+        runner = self.runner(address, CPU) if gpu is None else self.runners.get((address, gpu))
+        if runner is not None:
+            runner.refuse(error)
+
+    def skip(self, address: Address, device: torch.device) -> None:
+        """For a call that has failed, and for which the peers do not wait."""
+        if runner := self.runners.get((address, device)):
+            runner.skip()
+        else:
+            self._early_skips[address, device] += 1
 
     def tell_later(self, address: Address, error: Exception) -> None:
         """For a call that fails while it is traced, when no collective may run.
@@ -62,35 +81,70 @@ class Job:
         # They would not ask for their runner again.
         self.calls.clear()
 
-    def hosts(self, address: Address) -> Hosts:
+    def meeting(self, address: Address) -> Meeting:
         """Collective the first time."""
-        if address not in self._hosts or self.untold:
+        if address not in self._meetings or self.untold:
             try:
-                self._hosts[address] = self.runner(address, CPU).hosts
+                self._meetings[address] = self.runner(address, CPU).meeting
             except UnavailableError as error:
                 warnings.warn(
                     f"Calls on local tensors that state no sizes will wait for the GPU: {error}",
                     stacklevel=1,
                 )
-                self._hosts[address] = GroupTransport(address)
-        return self._hosts[address]
+                hosts: Hosts = GroupTransport(address, self._settings.timeout)
+                self._meetings[address] = Meeting(hosts)
+        return self._meetings[address]
+
+    def drop_destroyed_groups(self) -> None:
+        for address in {address for address, _ in list(self.runners)} | set(self._meetings):
+            if not address.exists():
+                self.calls.clear()
+                self._meetings.pop(address, None)
+                for key in [key for key in list(self.runners) if key[0] == address]:
+                    self.runners.pop(key, None)
 
     def _connect(self, address: Address, device: torch.device) -> Runner:
-        transport, settings = GroupTransport(address), self._settings
-        timeout = transport.timeout() if settings.timeout is None else settings.timeout
+        if not address.exists():
+            raise RuntimeError(
+                f"this call is for the ranks {list(address.members)}, but their process group has "
+                "been destroyed; make the mesh, or trace the graph, again"
+            )
+        if address in self._unreachable:
+            raise shared(AbortedError(f"{self._unreachable[address]}. {RECOVERY}"))
+        self.drop_destroyed_groups()
+        for group in map(group_named, address.groups):
+            if group not in _watched_groups:
+                _watched_groups.add(group)
+                weakref.finalize(group, _after_a_group).atexit = False
+        try:
+            return self._make_runner(address, device)
+        except (AbortedError, KeyboardInterrupt) as error:
+            # A second try would meet a late peer's first call.
+            self._unreachable[address] = str(error) or "interrupted"
+            raise
+
+    def _make_runner(self, address: Address, device: torch.device) -> Runner:
+        settings = self._settings
+        transport = GroupTransport(address, settings.timeout)
         if device.type == "cpu":
-            native = _core.process_world(transport, timeout, settings.share_memory)
-            return Runner(World(native), device, native, settings.max_plans)
+            native = _core.process_world(transport, transport.timeout, settings.share_memory)
+            return Runner(World(native), device, Meeting(native), settings.max_plans)
         if device.type == "cuda":
-            # A group with only NCCL introduces the ranks on the current device.
             with torch.cuda.device(device):
-                hosts, world = self.hosts(address), CudaWorld(transport, device, timeout)
-            return Runner(world, device, hosts, settings.max_plans)
+                meeting = self.meeting(address)
+                world = CudaWorld(transport, device, transport.timeout)
+            return Runner(world, device, meeting, settings.max_plans)
         raise ValueError(f"the tensors are on {device}, but must be on the CPU or on CUDA")
 
 
 _settings = _Settings()
 _job: Job | None = None
+_watched_groups: weakref.WeakSet[dist.ProcessGroup] = weakref.WeakSet()
+
+
+def _after_a_group() -> None:
+    if _job is not None:
+        _job.drop_destroyed_groups()
 
 
 def current_job() -> Job:
@@ -152,7 +206,7 @@ def check() -> None:
     for runner in list(current_job().runners.values()):
         try:
             if not runner.waits:
-                runner.world.wait()
+                runner.wait()
         except Exception as fault:
             faults.append(fault)
     if faults:

@@ -35,7 +35,7 @@ class Blocks:
         return whole.split(self.sizes, self.dim)[dist.get_rank(self.group)].clone()
 
     def check(self, part, whole):
-        assert type(part) is torch.Tensor
+        assert not isinstance(part, DTensor)
         torch.testing.assert_close(part, self.cut(whole))
 
 

@@ -3,11 +3,12 @@
 import pytest
 import shardroute.torch as sr
 import torch
-from layouts import Blocks, On, compare, numbers, ranks
+from layouts import Blocks, On, compare, numbers, rank, ranks
 from torch.autograd import forward_ad
 from torch.distributed.tensor import Replicate, Shard
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 
 def permuting(ours, theirs, layout=None):
@@ -117,3 +118,15 @@ def test_no_gradient_where_none_is_recorded(mode):
 def test_a_tracer_sees_the_call():
     graph = make_fx(lambda t, i: sr.getitem(t, i))(torch.zeros(1), torch.tensor([0]))
     assert graph(torch.tensor([7.0]), torch.tensor([ranks() - 1])).tolist() == [7]
+
+
+@pytest.mark.parametrize("ids", [[1], [1, 0]])
+def test_a_checkpoint_may_repeat_a_call_outside_the_mode_that_saw_it(ids):
+    table = torch.ones(4, requires_grad=True)
+    with FlopCounterMode(display=False):
+        other = sr.getitem(table, torch.tensor([3]))
+        look = lambda table: sr.getitem(table, torch.tensor(ids)).square()  # noqa: E731
+        rows = checkpoint(look, table, use_reentrant=False)
+    rows.sum().backward()
+    assert table.grad.nonzero().flatten().tolist() == (sorted(ids) if rank() == 0 else [])
+    assert other.requires_grad

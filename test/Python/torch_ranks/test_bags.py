@@ -115,3 +115,10 @@ def test_planned_ids():
         lambda t: sr.embedding_bag(flat, t, torch.tensor([0, 3])),
     ):
         compare(ours, lambda t: F.embedding_bag(ids, t), table, layout)
+
+
+def test_one_rank_may_pool_a_replicated_table_alone(mesh):
+    table, ids = On(mesh, Replicate()).cut(torch.ones(4, 2)), torch.tensor([1, 2])
+    if rank() == 0:
+        assert sr.embedding_bag(ids, table, torch.tensor([0]), mode="sum").tolist() == [[2, 2]]
+        assert sr.embedding_bag(ids, table, ids[:0]).shape == (0, 2)

@@ -202,3 +202,30 @@ def test_a_call_that_one_rank_cannot_trace_fails_on_both():
     with pytest.raises(Exception, match=r"the index has torch\.float32"):
         ours(table, torch.zeros(1, dtype=torch.float32 if rank() else torch.int64))
     assert ours(table * 2, torch.tensor([1 - rank()])).tolist() == [12 - 2 * rank()]
+
+
+@pytest.mark.parametrize("look", [lambda t, i: t[i], lambda t, i: torch.index_select(t, 0, i)])
+def test_a_plan_is_traced_through_intercept(mesh, look):
+    whole, ids, rows = numbers(10, 2), torch.tensor([9, 0, 4, 4]), On(mesh, Shard(0))
+    compiled = torch.compile(look, fullgraph=True, backend="aot_eager")
+    with sr.intercept():
+        rows.check(compiled(rows.cut(whole), sr.plan(rows.cut(ids))), whole[ids])
+
+
+def test_a_block_from_distribute_and_a_local_index_are_traced(mesh):
+    whole, ids = numbers(10, 2), torch.tensor([9, rank()])
+    block = torch.nn.Parameter(sr.distribute(whole))
+    rows = torch.compile(lambda t, i: sr.getitem(t * 2, i), fullgraph=True)(block, ids)
+    rows.sum().backward()
+    assert torch.equal(rows, 2 * whole[ids])
+    assert type(block.grad) is type(block)
+    look = torch.compile(lambda t, i: t[i], fullgraph=True, backend="aot_eager")
+    with sr.intercept():
+        assert torch.equal(look(On(mesh, Shard(0)).cut(whole), ids), whole[ids])
+
+
+def test_a_graph_refuses_a_block_that_ddp_has_overwritten():
+    model = torch.nn.Embedding(3, 2)
+    wrapped = torch.nn.parallel.DistributedDataParallel(model)
+    with pytest.raises(ValueError, match="DDP takes it"):
+        torch.compile(sr.getitem, backend="aot_eager")(wrapped.module.weight, torch.tensor([0]))

@@ -2,8 +2,9 @@
 
 import pytest
 import shardroute.torch as sr
+import torch
 import torch.nn.functional as F
-from layouts import Blocks, Everywhere, On, Zigzag, compare, numbers, ragged
+from layouts import Blocks, Everywhere, On, Zigzag, compare, numbers, ragged, ranks
 from torch.distributed.tensor import Replicate, Shard
 
 
@@ -59,3 +60,12 @@ def test_on_dtensors(mesh, dim):
         [(numbers(2, 4, 11), layout), (numbers(4, 1, 3), On(mesh, Replicate()))],
         layout,
     )
+
+
+def test_halves_are_rounded_once():
+    signal = torch.tensor([200.0, 270, 271, 270] * ranks()).half().view(1, 1, -1)
+    weight, bias = torch.tensor([[[-250.0, 500]]]).half(), torch.tensor([-60000.0]).half()
+    wanted = whole_convolution()(signal.double(), weight.double(), bias.double()).half()
+    layout = Blocks([4] * ranks(), 2)
+    found = sr.causal_conv1d(layout.cut(signal), weight, bias, zigzag=False)
+    assert torch.equal(found, layout.cut(wanted))

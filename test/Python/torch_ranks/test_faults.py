@@ -71,22 +71,43 @@ def test_a_bucket_that_overflows():
         (lambda: sr.getitem(TABLE, INDEX, sizes=[4]), "must be one for each of 3 ranks"),
         (lambda: sr.getitem(TABLE, INDEX.to("meta")), "are on cpu and meta"),
         (lambda: sr.getitem(TABLE, INDEX, options="padded"), "must be shardroute.Options"),
-        (lambda: sr.getitem(TABLE, INDEX, ignore=5), "but rank 1 calls getitem.*ignore 5"),
-        (lambda: sr.getitem(TABLE.double(), INDEX), "but rank 1 calls getitem.*f64"),
-        (lambda: sr.getitem(TABLE.clone().requires_grad_(), INDEX), "with a gradient"),
-        (lambda: sr.getitem(TABLE, sr.plan(INDEX)), "planned"),
-        (lambda: sr.getitem(TABLE[:, :2], INDEX), r"rank 1.*\[4, 2\]"),
         (lambda: sr.index_add(TABLE, 0, INDEX, TABLE), r"shape \[4, 3\], but must have \[2, 3\]"),
         (lambda: sr.embedding_bag(INDEX, TABLE), "without offsets must have 2"),
         (lambda: sr.embedding_bag(INDEX, TABLE, INDEX, mode="min"), "the mode is 'min'"),
         (lambda: sr.causal_conv1d(TABLE[None], TABLE[None, :3]), "for 4 channels in 1 groups"),
-        (lambda: sr.distribute(TABLE), "but rank 1 calls distribute"),
     ],
 )
 def test_one_ranks_wrong_call(wrong, message):
     sr.getitem(TABLE, INDEX)
     with pytest.raises((TypeError, ValueError), match=message):
         on_one_rank(wrong, lambda: sr.getitem(TABLE, INDEX))()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"ignore": 5}, "but rank 1 calls getitem.*ignore 5"),
+        ({"input": TABLE.double()}, "but rank 1 calls getitem.*f64"),
+        ({"input": TABLE.clone().requires_grad_()}, "with a gradient"),
+        ({"index": sr.plan(INDEX)}, "planned"),
+        ({"input": TABLE[:, :2]}, r"rank 1.*\[4, 2\]"),
+    ],
+)
+def test_one_ranks_other_argument(configure, wrong, message):
+    configure()
+    sr.getitem(TABLE, INDEX)
+    with pytest.raises(ValueError, match=message):
+        sr.getitem(**{"input": TABLE, "index": INDEX} | on_one_rank(wrong, {}))
+
+
+@pytest.mark.parametrize("includes_last", [False, True])
+def test_offsets_that_do_not_start_at_zero(mesh, includes_last):
+    message, options = "offsets must start at 0: position 1", {"include_last_offset": includes_last}
+    with pytest.raises(IndexError, match=message):
+        sr.embedding_bag(INDEX, TABLE, on_one_rank(INDEX + 1, INDEX), **options)
+    ids, table, offsets = map(On(mesh, Shard(0)).cut, (INDEX, TABLE, INDEX + 1))
+    with pytest.raises(IndexError, match=message):
+        sr.embedding_bag(ids, table, offsets, **options)
 
 
 def test_a_block_that_is_not_of_its_stated_size():
@@ -117,20 +138,6 @@ def test_a_source_that_has_nothing_to_distribute():
         sr.distribute(on_one_rank(None, TABLE), src=1)
     with pytest.raises(ValueError, match=r"add up to 3, but must to 4"):
         sr.distribute(TABLE, sizes=[1, 1, 1])
-
-
-def test_a_rank_that_skips_the_backward():
-    rows = sr.getitem(TABLE.clone().requires_grad_(), INDEX)
-    with pytest.raises(
-        ValueError, match=r"rank 0 calls the backward of .* but rank 1 calls getitem"
-    ):
-        on_one_rank(lambda: sr.getitem(TABLE, INDEX), rows.sum().backward)()
-
-
-def test_ranks_that_run_different_backwards():
-    first, second = (sr.getitem(TABLE.clone().requires_grad_(), INDEX) for _ in range(2))
-    with pytest.raises(ValueError, match="residuals of different forward calls"):
-        on_one_rank(first, second).sum().backward()
 
 
 class TestWithoutWaiting:
@@ -185,7 +192,7 @@ class TestWithoutWaiting:
     def test_the_hosts_meet_only_for_sizes_that_are_not_stated(self, runner, monkeypatch):
         sr.getitem(TABLE, INDEX, **self.KNOWN), sr.getitem(TABLE, INDEX)
         with monkeypatch.context() as patch:
-            patch.setattr(runner, "hosts", None)
+            patch.setattr(runner.meeting, "hosts", None)
             sr.getitem(TABLE, INDEX, **self.KNOWN)
             with pytest.raises(AttributeError, match="all_equal"):
                 sr.getitem(TABLE, INDEX)

@@ -1,8 +1,13 @@
 """What travels through shared memory, and what through the group."""
 
+import gc
 import os
 import signal
+import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import shardroute
@@ -46,7 +51,7 @@ def test_all_ranks_learn_that_there_is_no_gpu():
         pytest.skip("there is one")
     transport = GroupTransport(Site.of_group(None).address)
     with pytest.raises(shardroute.UnavailableError, match="CUDA"):
-        _libraries.load("_cuda").world(transport, 0, 60)
+        _libraries.load("_cuda").world(transport, 0, 60, object())
 
 
 def test_hosts_meet_through_a_group_that_carries_no_messages(configure, monkeypatch):
@@ -56,7 +61,7 @@ def test_hosts_meet_through_a_group_that_carries_no_messages(configure, monkeypa
     with pytest.raises(shardroute.UnavailableError, match="such as 'cpu:gloo,cuda:nccl'"):
         lookup()
     with pytest.warns(UserWarning, match="will wait for the GPU"):
-        hosts = current_job().hosts(Site.of_group(None).address)
+        hosts = current_job().meeting(Site.of_group(None).address).hosts
     assert (hosts.all_equal(7), hosts.all_equal(rank())) == (True, False)
 
 
@@ -96,3 +101,106 @@ def test_an_interrupt_ends_a_wait(configure):
         # Rank 0 had done its part of the first.
         world.wait()
         world.wait()
+
+
+def interrupt_soon(number=signal.SIGINT):
+    threading.Timer(0.2, os.kill, (os.getpid(), number)).start()
+
+
+def test_an_interrupt_ends_a_wait_in_the_group(configure):
+    group = dist.new_group([0, 1])
+    configure(share_memory=False)
+    if rank() < 2:
+        world = sr.world(group)
+    if rank() == 0:
+        interrupt_soon()
+        with pytest.raises(KeyboardInterrupt):
+            world.wait()
+    dist.barrier()
+
+
+def test_what_a_signal_handler_raises_ends_a_wait(configure):
+    configure()
+    world = sr.world()
+    if rank() == 0:
+        before = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(3))
+        interrupt_soon(signal.SIGUSR1)
+        with pytest.raises(SystemExit, match="3"):
+            world.wait()
+        signal.signal(signal.SIGUSR1, before)
+    dist.barrier()
+
+
+@pytest.mark.parametrize("present", [0, 2])
+def test_the_first_op_keeps_the_time_out_and_a_second_try_fails_at_once(configure, present):
+    configure(timeout=0.3)
+    if rank() == present:
+        with pytest.raises(shardroute.AbortedError, match="300 ms of waiting for rank 1"):
+            sr.world()
+        with pytest.raises(shardroute.AbortedError, match=r"rank 1.*configure"):
+            sr.world()
+    dist.barrier()
+    configure(timeout=60)
+    lookup()
+
+
+def test_an_interrupt_ends_the_first_op(configure):
+    configure()
+    if rank() == 1:
+        interrupt_soon()
+        with pytest.raises(KeyboardInterrupt):
+            sr.world()
+    dist.barrier()
+
+
+def test_the_first_op_crosses_no_collective_of_another_thread(configure):
+    configure()
+    total = torch.ones(1)
+    other = threading.Timer(0.3 * (rank() % 2), dist.all_reduce, [total])
+    other.start()
+    time.sleep(0.15)
+    lookup()
+    other.join()
+    assert total == ranks()
+
+
+def test_connecting_leaves_nothing_in_the_store(configure):
+    store = dist.group.WORLD.get_group_store()
+    dist.barrier()
+    before = store.num_keys()
+    dist.barrier()
+    configure()
+    lookup()
+    assert store.num_keys() == before
+
+
+def test_a_destroyed_group_takes_its_world_along():
+    def arenas():
+        gc.collect()
+        return Path("/proc/self/maps").read_text().count("memfd:shardroute-")
+
+    before = arenas()
+    for _ in range(3):
+        group = dist.new_group()
+        sr.getitem(torch.ones(2), torch.tensor([0]), group=group)
+        assert arenas() > before
+        dist.destroy_process_group(group)
+    del group
+    assert arenas() <= before
+
+
+def test_two_threads_in_one_group_fail_it(configure):
+    configure(timeout=5)
+    lookup()
+    if rank() == 0:
+        with ThreadPoolExecutor() as threads:
+            first = threads.submit(sr.getitem, torch.ones(2), torch.tensor([0]))
+            time.sleep(0.3)
+            with pytest.raises(shardroute.AbortedError, match="two threads"):
+                sr.getitem(torch.ones(2), torch.tensor([0]))
+            dist.barrier()
+            with pytest.raises(shardroute.AbortedError, match="two threads"):
+                first.result()
+    else:
+        dist.barrier()
+        sr.getitem(torch.ones(2), torch.tensor([0]))

@@ -3,7 +3,8 @@
 import pytest
 import shardroute.torch as sr
 import torch
-from layouts import On, compare, numbers
+import torch.nn.functional as F
+from layouts import Blocks, On, compare, numbers, rank, ranks
 from torch.distributed.tensor import Replicate, Shard
 from torch.distributed.tensor.experimental import implicit_replication
 from torch.utils.checkpoint import checkpoint
@@ -38,14 +39,15 @@ def test_lookups_are_ours(mesh, spelling):
         compare(ours, spelling, [(numbers(10, 3), rows), (torch.randint(10, (7,)), rows)], rows)
 
 
-def test_a_planned_index(mesh, table):
+@pytest.mark.parametrize("spelling", SPELLINGS.values(), ids=SPELLINGS)
+def test_a_planned_index(mesh, table, spelling):
     index = torch.tensor([5, 0])
     with sr.intercept():
-        rows = table[sr.plan(On(mesh, Shard(0)).cut(index))]
+        rows = spelling(table, sr.plan(On(mesh, Shard(0)).cut(index)))
     torch.testing.assert_close(rows.full_tensor(), table.full_tensor()[index])
 
 
-def test_a_local_index_keeps_its_meaning(table):
+def test_an_implicitly_replicated_index_stays_pytorchs(table):
     with sr.intercept(), implicit_replication():
         assert not is_ours(table[torch.tensor([5, 0])])
 
@@ -92,3 +94,43 @@ def test_it_is_off_unless_asked_for(mesh, table):
     assert is_ours(table[index])
     sr.intercept(False)
     assert not is_ours(table[index])
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS.values(), ids=SPELLINGS)
+def test_a_local_index_holds_this_ranks_own_positions(mesh, spelling):
+    own = Blocks([1] * ranks())
+    arguments = [(numbers(10, 3), On(mesh, Shard(0))), (torch.randperm(10)[: ranks()], own)]
+    with sr.intercept():
+        compare(spelling, spelling, arguments, own)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda t, i: t[i, :],
+        lambda t, i: t[i[0], :],
+        lambda t, i: t.index_select(0, i[0]),
+        lambda t, i: F.embedding(i, t),
+        lambda t, i: torch.ops.aten.index_select.default(t, 0, i),
+    ],
+)
+def test_other_spellings_refuse_a_ranks_own_position(table, spelling):
+    with sr.intercept(), pytest.raises(TypeError, match="this rank's own positions"):
+        spelling(table, torch.tensor([rank()]))
+
+
+def test_a_lookup_that_needs_no_peer_waits_for_none(mesh):
+    whole, ids, copies = numbers(6, 3), torch.tensor([5, 0, 2]), On(mesh, Replicate())
+    table, columns = copies.cut(whole).requires_grad_(), On(mesh, Shard(1)).cut(whole)
+    if rank() > 0:
+        return
+    with sr.intercept():
+        rows = table[copies.cut(ids)]
+        rows.sum().backward()
+        copies.check(rows.detach(), whole[ids])
+        assert table.grad.to_local().sum() == 9
+        assert torch.equal(table.detach()[ids], whole[ids])
+        On(mesh, Shard(1)).check(columns[copies.cut(ids)], whole[ids])
+        with pytest.raises(IndexError, match="position 50"):
+            table[copies.cut(ids * 10)]
+    copies.check(sr.embedding_bag(copies.cut(ids[None]), table.detach()), whole[ids].mean(0)[None])

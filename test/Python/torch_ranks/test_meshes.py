@@ -1,5 +1,8 @@
 """Meshes of several axes, and worlds of some ranks, on four processes."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import shardroute
 import shardroute.torch as sr
@@ -73,3 +76,23 @@ def test_a_program_of_ones_own_runs_in_the_same_world(grid):
     plan, total = shardroute.compile(sr.world(grid), program, [(1,)]).prepare(), torch.tensor([0])
     plan.run(torch.tensor([rank()]), out=[total])
     assert total == (1 if rank() < 2 else 5)
+
+
+def test_a_mesh_whose_ranks_descend_is_refused():
+    table = On(DeviceMesh("cpu", [[1, 0], [2, 3]]), S0, S0).cut(torch.ones(8))
+    with pytest.raises(ValueError, match=r"ranks \[\[1, 0\], \[2, 3\]\], but they must ascend"):
+        sr.getitem(table, torch.tensor([0]))
+
+
+def test_equal_meshes_with_groups_of_their_own_have_worlds_of_their_own():
+    meshes = [DeviceMesh.from_group(dist.new_group(), "cpu") for _ in range(2)]
+    tables = [On(mesh, S0).cut(torch.full((8,), n)) for n, mesh in enumerate(meshes)]
+
+    def look(number):
+        time.sleep(0.2 * (number != rank() % 2))
+        return sr.getitem(tables[number], torch.arange(8)).unique().tolist()
+
+    for table in tables:
+        sr.getitem(table, torch.arange(8))
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(look, range(2))) == [[0], [1]]
