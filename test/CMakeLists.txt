@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
 add_precompiled_headers(TestHeaders LIBRARIES GTest::gmock ShardRouteHeaders HEADERS
-  ${standard_headers} <gmock/gmock.h> <shardroute/Runtime/Errors.h> <shardroute/Runtime/Rank.h>)
+  ${standard_headers} <gmock/gmock.h> <shardroute/Core/Errors.h> <shardroute/Runtime/World/Rank.h>)
 
 if(SHARDROUTE_MPI)
   # Shared memory and loopback only, and fit for more ranks than cores.

@@ -2,8 +2,8 @@
 // time that the process has then used.
 
 #include "shardroute/JIT/OneRank.h"
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Layout.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Core/Layout.h"
 
 #include <cstdlib>
 #include <ctime>

@@ -4,9 +4,9 @@
 // MIB is the size of the table, 1024 by default, which is far beyond any GPU's cache.
 
 #include "shardroute/CUDA.h"
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Layout.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Core/Layout.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 #include <algorithm>
 #include <array>

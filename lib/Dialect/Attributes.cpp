@@ -1,7 +1,7 @@
 // The syntax of shardings, axes and meshes.
 
 #include "Support.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>

@@ -1,5 +1,5 @@
 #include "Support.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 using namespace mlir;
 

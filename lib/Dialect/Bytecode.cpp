@@ -4,8 +4,8 @@
 #include "shardroute/Dialect/Bytecode.h"
 
 #include "ParserTraps.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/ProgramText.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <llvm/Support/MemoryBuffer.h>
 #include <mlir/Bytecode/BytecodeReader.h>

@@ -1,8 +1,8 @@
 // The checks that the verifiers of several ops share.
 
 #include "Support.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Routes.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <mlir/IR/TypeUtilities.h>
 

@@ -1,7 +1,7 @@
 #include "Support.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Core/Halo.h"
 #include "shardroute/Dialect/Resharding.h"
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Halo.h"
 
 using namespace mlir;
 

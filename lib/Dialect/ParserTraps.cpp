@@ -1,6 +1,6 @@
 #include "ParserTraps.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 using llvm::StringRef;
 

@@ -1,7 +1,7 @@
 #include "shardroute/Dialect/ProgramText.h"
 
 #include "ParserTraps.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <llvm/ADT/ArrayRef.h>
 #include <llvm/ADT/ScopeExit.h>

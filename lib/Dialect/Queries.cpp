@@ -1,5 +1,5 @@
 #include "Support.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <llvm/ADT/SetVector.h>
 #include <mlir/IR/TypeUtilities.h>

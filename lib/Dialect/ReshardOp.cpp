@@ -1,6 +1,6 @@
 #include "Support.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Resharding.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <set>
 

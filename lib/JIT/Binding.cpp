@@ -1,8 +1,8 @@
 #include "Binding.h"
 
 #include "ProgramDifference.h"
-#include "shardroute/Runtime/Difference.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Difference.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <llvm/ADT/STLExtras.h>

@@ -4,8 +4,8 @@
 #include "shardroute/Compile.h"
 #include "shardroute/JIT/Source.h"
 #include "shardroute/JIT/Target.h"
-#include "shardroute/Runtime/Program.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/Plan/Program.h"
+#include "shardroute/Runtime/World/Rank.h"
 #include "shardroute/Transforms/Passes.h"
 
 namespace shardroute::jit {

@@ -1,8 +1,8 @@
 // The part of the C API that compiles.
 
 #include "shardroute/Compile.h"
-#include "shardroute/Runtime/CApiSupport.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/Plan/CApiSupport.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 using namespace shardroute;
 using namespace shardroute::capi;

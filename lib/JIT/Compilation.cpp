@@ -2,8 +2,8 @@
 
 #include "Headroom.h"
 #include "Schedule.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Queries.h"
-#include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 using namespace mlir;

@@ -1,8 +1,8 @@
 #include "shardroute/Compile.h"
 
 #include "Compilation.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/JIT/OneRank.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <list>
 

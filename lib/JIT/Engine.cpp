@@ -1,8 +1,8 @@
 // Machine code in this process.
 
 #include "NativeCode.h"
-#include "shardroute/Runtime/ABI.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Runtime/Plan/Calls.h"
 
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
 #include <llvm/IR/Instructions.h>

@@ -1,6 +1,6 @@
 #include "Headroom.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <sys/mman.h>
 

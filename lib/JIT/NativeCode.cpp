@@ -1,8 +1,8 @@
 #include "NativeCode.h"
 
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Queries.h"
 #include "shardroute/Dialect/Resharding.h"
-#include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <mlir/Dialect/Linalg/IR/Linalg.h>

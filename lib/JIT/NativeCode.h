@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Session.h"
-#include "shardroute/Runtime/Program.h"
+#include "shardroute/Runtime/Plan/Program.h"
 
 #include <llvm/Support/Error.h>
 

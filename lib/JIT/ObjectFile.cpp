@@ -1,7 +1,7 @@
 #include "shardroute/JIT/ObjectFile.h"
 
 #include "Compilation.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
 #include <llvm/IR/Constants.h>

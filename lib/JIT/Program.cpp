@@ -2,10 +2,10 @@
 #include "Rounding.h"
 #include "Session.h"
 #include "shardroute/Compile.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Bytecode.h"
 #include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/Dialect/Queries.h"
-#include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <llvm/ADT/StringExtras.h>

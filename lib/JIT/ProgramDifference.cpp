@@ -1,7 +1,7 @@
 #include "ProgramDifference.h"
 
-#include "shardroute/Runtime/Difference.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Difference.h"
+#include "shardroute/Core/Errors.h"
 
 #include <llvm/Support/MemoryBufferRef.h>
 #include <llvm/Support/raw_ostream.h>

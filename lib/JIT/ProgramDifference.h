@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shardroute/JIT/Source.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 namespace shardroute::jit {
 

@@ -2,7 +2,7 @@
 
 #include "Binding.h"
 #include "NativeCode.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <mlir/Dialect/Linalg/IR/Linalg.h>

@@ -1,8 +1,8 @@
 #include "Schedule.h"
 
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Queries.h"
 #include "shardroute/Dialect/Resharding.h"
-#include "shardroute/Runtime/Errors.h"
 
 using namespace mlir;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardroute/Runtime/Program.h"
+#include "shardroute/Runtime/Plan/Program.h"
 
 #include <mlir/IR/BuiltinOps.h>
 

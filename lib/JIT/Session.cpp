@@ -1,7 +1,7 @@
 #include "Session.h"
 
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Dialect.h"
-#include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <llvm/ADT/StringExtras.h>

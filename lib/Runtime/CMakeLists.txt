@@ -11,91 +11,91 @@ target_include_directories(ShardRouteHeaders SYSTEM INTERFACE
   $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
 target_compile_features(ShardRouteHeaders INTERFACE cxx_std_20)
 add_precompiled_headers(RuntimeHeaders LIBRARIES ShardRouteHeaders HEADERS
-  ${standard_headers} <shardroute/Runtime/Errors.h> <shardroute/Runtime/Rank.h>)
+  ${standard_headers} <shardroute/Core/Errors.h> <shardroute/Runtime/World/Rank.h>)
 
 add_library(ShardRouteRuntime STATIC
-  ABI.cpp
-  Agreement.cpp
-  Archive.cpp
-  BagABI.cpp
-  BucketGauges.cpp
-  CApi.cpp
-  Collectives.cpp
-  Communicator.cpp
-  Distribute.cpp
-  Elements.cpp
-  Executable.cpp
-  Frame.cpp
-  HostMessages.cpp
-  Interrupts.cpp
-  Layout.cpp
-  Packages.cpp
-  Part.cpp
-  PreparedProgram.cpp
-  Program.cpp
-  Rank.cpp
-  RankGroups.cpp
-  Schedule.cpp
-  Scratch.cpp
-  Shape.cpp
-  Sharding.cpp
-  TensorChecks.cpp
-  Trace.cpp
-  World.cpp
-  CPU/CpuDevice.cpp
-  CPU/Jagged.cpp
-  Pictures/Blocks.cpp
-  Pictures/Canvas.cpp
-  Pictures/Placements.cpp
-  Pictures/Traffic.cpp
-  Pictures/TrafficTable.cpp
-  Processes/Courier.cpp
-  Processes/Envelope.cpp
-  Processes/Mailboxes.cpp
-  Processes/Neighbours.cpp
-  Processes/ProcessCommunicator.cpp
-  Reshard/Copies.cpp
-  Reshard/Halo.cpp
-  Reshard/Plan.cpp
-  Reshard/Reshard.cpp
-  Reshard/Stager.cpp
-  Routes/ABI.cpp
-  Routes/BucketSizes.cpp
-  Routes/BucketedRoute.cpp
-  Routes/Flow.cpp
-  Routes/Jagged.cpp
-  Routes/Peers.cpp
-  Routes/PlannedRoutes.cpp
-  SharedMemory/Arena.cpp
-  SharedMemory/ArenaCommunicator.cpp
-  Threads/Barrier.cpp
-  Threads/ThreadCommunicator.cpp)
-target_include_directories(ShardRouteRuntime PRIVATE .)
+  Plan/Calls/Calls.cpp
+  Comm/Agreement.cpp
+  Plan/Archive.cpp
+  Plan/Calls/BagCalls.cpp
+  Faults/BucketGauges.cpp
+  Plan/CApi.cpp
+  Exchanges/Collectives.cpp
+  Comm/Communicator.cpp
+  Plan/Distribute.cpp
+  ../Core/Elements.cpp
+  Plan/Executable.cpp
+  Plan/Frame.cpp
+  World/HostMessages.cpp
+  Comm/Interrupts.cpp
+  ../Core/Layout.cpp
+  ../Core/Packages.cpp
+  ../Core/Part.cpp
+  Plan/PreparedProgram.cpp
+  Plan/Program.cpp
+  World/Rank.cpp
+  ../Core/RankGroups.cpp
+  Plan/Schedule.cpp
+  Kernels/Scratch.cpp
+  ../Core/Shape.cpp
+  ../Core/Sharding.cpp
+  Plan/TensorChecks.cpp
+  Device/Trace.cpp
+  World/World.cpp
+  Device/CPU/CpuDevice.cpp
+  Kernels/Jagged/Jagged.cpp
+  ../Pictures/Blocks.cpp
+  ../Pictures/Canvas.cpp
+  ../Pictures/Placements.cpp
+  ../Pictures/Traffic.cpp
+  ../Pictures/TrafficTable.cpp
+  Comm/Processes/Courier.cpp
+  Comm/Processes/Envelope.cpp
+  Comm/Processes/Mailboxes.cpp
+  Comm/Processes/Neighbours.cpp
+  Comm/Processes/ProcessCommunicator.cpp
+  ../Core/Resharding/Copies.cpp
+  ../Core/Resharding/Halo.cpp
+  ../Core/Resharding/Steps.cpp
+  Exchanges/Reshard.cpp
+  ../Core/Resharding/Stager.cpp
+  Plan/Calls/RouteCalls.cpp
+  ../Core/BucketSizes.cpp
+  Exchanges/BucketedRoute.cpp
+  Exchanges/Flow.cpp
+  Exchanges/Jagged.cpp
+  Exchanges/Peers.cpp
+  Exchanges/PlannedRoutes.cpp
+  Comm/SharedMemory/Arena.cpp
+  Comm/SharedMemory/ArenaCommunicator.cpp
+  Comm/Threads/Barrier.cpp
+  Comm/Threads/ThreadCommunicator.cpp)
+target_include_directories(ShardRouteRuntime PRIVATE . ../Core ../Pictures)
 target_link_libraries(ShardRouteRuntime PUBLIC ShardRouteHeaders Threads::Threads)
 use_precompiled_headers(RuntimeHeaders ShardRouteRuntime)
 
 if(COMMAND embed_openblas)
-  embed_openblas(ShardRouteRuntime CPU/Products.cpp cblas_sgemm cblas_dgemm cblas_sgemv cblas_dgemv)
+  embed_openblas(ShardRouteRuntime Kernels/Products/OpenBlas.cpp cblas_sgemm cblas_dgemm cblas_sgemv cblas_dgemv)
 else()
-  target_sources(ShardRouteRuntime PRIVATE CPU/NoProducts.cpp)
+  target_sources(ShardRouteRuntime PRIVATE Kernels/Products/NoOpenBlas.cpp)
 endif()
 
 # Compiles the CPU kernels into the namespace `isa`, with the flags that follow.
 function(add_cpu_kernels isa)
   set(target ShardRouteKernels_${isa})
   add_library(${target} OBJECT
-    CPU/Kernels/Accumulate.cpp
-    CPU/Kernels/Bags.cpp
-    CPU/Kernels/Bucket.cpp
-    CPU/Kernels/Parts.cpp
-    CPU/Kernels/Pool.cpp
-    CPU/Kernels/Reduce.cpp
-    CPU/Kernels/Route.cpp
-    CPU/Kernels/Rows.cpp
-    CPU/Kernels/Sort.cpp
-    CPU/Kernels/Subtotal.cpp
-    CPU/Kernels/Table.cpp
-    CPU/Kernels/Units.cpp)
+    Kernels/Sums/Accumulate.cpp
+    Kernels/Bags/Bags.cpp
+    Kernels/Buckets/Bucket.cpp
+    Kernels/Rows/Parts.cpp
+    Kernels/Bags/Pool.cpp
+    Kernels/Sums/Reduce.cpp
+    Kernels/Routing/Route.cpp
+    Kernels/Rows/Rows.cpp
+    Kernels/Sums/Sort.cpp
+    Kernels/Sums/Subtotal.cpp
+    Kernels/Common/CpuKernels.cpp
+    Kernels/Buckets/Units.cpp)
   target_include_directories(${target} PRIVATE .)
   target_link_libraries(${target} PRIVATE ShardRouteHeaders)
   target_compile_definitions(${target} PRIVATE SHARDROUTE_ISA=${isa})
@@ -117,9 +117,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(SHARDROUTE_MPI)
-  add_subdirectory(MPI)
+  add_subdirectory(World/MPI)
 endif()
 
 if(SHARDROUTE_CUDA)
-  add_subdirectory(CUDA)
+  add_subdirectory(World/CUDA)
 endif()

@@ -3,110 +3,110 @@ add_tablegen(ShardRouteTransformsGen Transforms/Passes.td
   "passes.md -gen-pass-doc")
 
 add_compiler_library(ShardRouteTransforms
-  AliasSets.cpp
-  Bind.cpp
-  Bufferize.cpp
-  Decompositions.cpp
-  DefineDivision.cpp
-  Dependence.cpp
-  EmptyTensors.cpp
-  ExpandArithmetic.cpp
-  HoistInvariants.cpp
-  IndexingMaps.cpp
-  Invariance.cpp
-  KeepCalleePlacements.cpp
-  LowerIndexOps.cpp
-  LowerToCalls.cpp
-  LowerToLLVM.cpp
-  Misfits.cpp
-  OverlapHalos.cpp
-  Partition.cpp
+  Memory/AliasSets.cpp
+  Intake/Bind.cpp
+  Memory/Bufferize.cpp
+  Intake/Decompositions.cpp
+  LLVM/DefineDivision.cpp
+  Support/Dependence.cpp
+  Intake/EmptyTensors.cpp
+  LLVM/ExpandArithmetic.cpp
+  Specialize/HoistInvariants.cpp
+  Support/IndexingMaps.cpp
+  Routing/Invariance.cpp
+  Intake/KeepCalleePlacements.cpp
+  Routing/LowerIndexOps.cpp
+  Calls/LowerToCalls.cpp
+  LLVM/LowerToLLVM.cpp
+  Intake/Misfits.cpp
+  Calls/OverlapHalos.cpp
+  Partition/Partition.cpp
   Pipelines.cpp
-  PlaceOnDevice.cpp
-  PlaceResults.cpp
-  PlanWorkspace.cpp
-  RefineShapes.cpp
+  GPU/PlaceOnDevice.cpp
+  Partition/PlaceResults.cpp
+  Memory/PlanWorkspace.cpp
+  Intake/RefineShapes.cpp
   Registration.cpp
-  RelayRows.cpp
-  ShareRoutes.cpp
-  Specialize.cpp
-  SplitBackward.cpp
-  StaticSlices.cpp
-  Support.cpp
-  Unshard.cpp
-  UnshardBags.cpp
-  VerifyBounds.cpp
-  VerifySize.cpp
-  VerifyStatic.cpp
-  VerifySupported.cpp
-  Vjp.cpp
-  Windows.cpp
+  Specialize/RelayRows.cpp
+  Routing/ShareRoutes.cpp
+  Specialize/Specialize.cpp
+  Specialize/SplitBackward.cpp
+  Intake/StaticSlices.cpp
+  Support/Support.cpp
+  Reference/Unshard.cpp
+  Reference/UnshardBags.cpp
+  Specialize/VerifyBounds.cpp
+  Intake/VerifySize.cpp
+  Intake/VerifyStatic.cpp
+  Intake/VerifySupported.cpp
+  Gradients/Vjp.cpp
+  Support/Windows.cpp
   Calls/BagCalls.cpp
-  Calls/CallBufferization.cpp
+  Memory/CallBufferization.cpp
   Calls/CallSelection.cpp
   Calls/KernelCalls.cpp
   Calls/RouteCalls.cpp
-  Compute/CallProducts.cpp
-  Compute/CallVectorMath.cpp
-  Compute/CounterTests.cpp
-  Compute/Fuse.cpp
-  Compute/FusionPlan.cpp
-  Compute/Lanes.cpp
-  Compute/LoopNest.cpp
-  Compute/OutlineLoops.cpp
-  Compute/Pointwise.cpp
-  Compute/ReuseTensors.cpp
-  Compute/RowLoops.cpp
-  Compute/Structured.cpp
-  Compute/TileGathers.cpp
-  Compute/Vectorize.cpp
-  Compute/WidenSums.cpp
+  Calls/CallProducts.cpp
+  CPU/CallVectorMath.cpp
+  Fusion/CounterTests.cpp
+  Fusion/Fuse.cpp
+  Fusion/FusionChoice.cpp
+  CPU/Lanes.cpp
+  CPU/LoopNest.cpp
+  CPU/OutlineLoops.cpp
+  Fusion/Pointwise.cpp
+  Fusion/ReuseTensors.cpp
+  CPU/RowLoops.cpp
+  Support/Structured.cpp
+  CPU/TileGathers.cpp
+  CPU/Vectorize.cpp
+  Fusion/WidenSums.cpp
   Gradients/BagRules.cpp
   Gradients/ElementwiseRules.cpp
   Gradients/LinalgRules.cpp
-  Gradients/LoopNest.cpp
+  Gradients/AdjointLoops.cpp
   Gradients/Pullback.cpp
   Gradients/ShardRules.cpp
   Gradients/TensorRules.cpp
   Gradients/Term.cpp
   Gradients/WindowSums.cpp
-  Kernels/Builders.cpp
-  Kernels/LowerToNVVM.cpp
-  Kernels/MapToThreads.cpp
-  Kernels/OutlineKernels.cpp
-  Kernels/Ptx.cpp
-  Kernels/Scalars.cpp
-  Kernels/Stage.cpp
-  Kernels/ThreadMapping.cpp
-  Sharding/BagRule.cpp
-  Sharding/ComputeRule.cpp
-  Sharding/Explanation.cpp
-  Sharding/ExposeRules.cpp
-  Sharding/FlowGraph.cpp
-  Sharding/Grid.cpp
-  Sharding/IndexRule.cpp
-  Sharding/Linearity.cpp
-  Sharding/Moves.cpp
-  Sharding/PartBuilder.cpp
-  Sharding/PlanSearch.cpp
-  Sharding/Propagation.cpp
-  Sharding/Redistribution.cpp
-  Sharding/Renumber.cpp
-  Sharding/Roles.cpp
-  Sharding/Rule.cpp
-  Sharding/ShapeRule.cpp
-  Sharding/Stencil.cpp
-  Sharding/Tiles.cpp
-  Strategies/AllGather.cpp
-  Strategies/Backend.cpp
-  Strategies/Bags.cpp
-  Strategies/Bucketed.cpp
-  Strategies/Choice.cpp
-  Strategies/Direct.cpp
-  Strategies/Local.cpp
-  Strategies/Padded.cpp
-  Strategies/Planned.cpp
-  Strategies/Strategy.cpp)
+  GPU/Builders.cpp
+  GPU/LowerToNVVM.cpp
+  GPU/MapToThreads.cpp
+  GPU/OutlineKernels.cpp
+  GPU/Ptx.cpp
+  GPU/Scalars.cpp
+  GPU/Stage.cpp
+  GPU/ThreadMapping.cpp
+  Partition/Rules/BagRule.cpp
+  Partition/Rules/ComputeRule.cpp
+  Partition/Explanation.cpp
+  Partition/Rules/ExposeRules.cpp
+  Partition/FlowGraph.cpp
+  Partition/Grid.cpp
+  Partition/Rules/IndexRule.cpp
+  Partition/Rules/Linearity.cpp
+  Partition/Moves.cpp
+  Partition/PartBuilder.cpp
+  Partition/ShardingSearch.cpp
+  Partition/Propagation.cpp
+  Partition/Redistribution.cpp
+  Partition/Renumber.cpp
+  Partition/Roles.cpp
+  Partition/Rules/Rule.cpp
+  Partition/Rules/ShapeRule.cpp
+  Partition/Rules/Stencil.cpp
+  Partition/Rules/Tiles.cpp
+  Routing/Strategies/AllGather.cpp
+  Routing/CostModel.cpp
+  Routing/Bags.cpp
+  Routing/Strategies/Bucketed.cpp
+  Routing/Choice.cpp
+  Routing/Strategies/Direct.cpp
+  Routing/Strategies/Local.cpp
+  Routing/Strategies/Padded.cpp
+  Routing/Strategies/Planned.cpp
+  Routing/Strategies/Strategy.cpp)
 target_include_directories(ShardRouteTransforms PRIVATE .)
 target_link_libraries(ShardRouteTransforms PUBLIC ShardRouteDialect)
 add_dependencies(ShardRouteTransforms ShardRouteTransformsGen)
@@ -115,5 +115,5 @@ set(toolkit /usr/local/cuda)
 if(CUDAToolkit_FOUND)
   cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)
 endif()
-set_source_files_properties(Kernels/Ptx.cpp PROPERTIES
+set_source_files_properties(GPU/Ptx.cpp PROPERTIES
   COMPILE_DEFINITIONS SHARDROUTE_CUDA_TOOLKIT="${toolkit}")

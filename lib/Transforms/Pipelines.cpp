@@ -1,6 +1,6 @@
 #include "shardroute/Transforms/Passes.h"
 
-#include "VerifySize.h"
+#include "Intake/VerifySize.h"
 
 #include <mlir/Pass/PassOptions.h>
 #include <mlir/Pass/PassRegistry.h>

@@ -1,5 +1,5 @@
 #include "Calls/Calls.h"
-#include "StaticSlices.h"
+#include "Intake/StaticSlices.h"
 
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>

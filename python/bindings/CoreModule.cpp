@@ -1,8 +1,8 @@
 // shardroute._core: the library without MPI and CUDA. The package's Python gives it its manners.
 
 #include "Handles.h"
-#include "shardroute/Runtime/Interrupts.h"
-#include "shardroute/Runtime/Packages.h"
+#include "shardroute/Core/Packages.h"
+#include "shardroute/Runtime/Comm/Interrupts.h"
 
 #include <sys/mman.h>
 

@@ -3,7 +3,7 @@
 
 #include "Errors.h"
 #include "shardroute/Executable.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 #include <atomic>
 #include <cmath>

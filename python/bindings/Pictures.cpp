@@ -1,8 +1,8 @@
 #include "Handles.h"
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/ExchangeLog.h"
-#include "shardroute/Runtime/Picture.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Core/ExchangeLog.h"
+#include "shardroute/Pictures/Picture.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 #include <nanobind/stl/string.h>
 

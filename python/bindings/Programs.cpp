@@ -1,7 +1,7 @@
 #include "Handles.h"
 #include "Tensors.h"
 #include "shardroute/Compile.h"
-#include "shardroute/Runtime/Elements.h"
+#include "shardroute/Core/Elements.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>

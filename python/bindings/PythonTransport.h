@@ -2,8 +2,8 @@
 #pragma once
 
 #include "Errors.h"
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Processes.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Runtime/World/Processes.h"
 
 #include <nanobind/stl/string.h>
 

@@ -1,6 +1,6 @@
 #include "Handles.h"
 #include "PythonTransport.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>

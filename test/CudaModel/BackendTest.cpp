@@ -1,8 +1,8 @@
 // What the backend does on machines, and in mishaps, that only the model can arrange.
 
 #include "CudaModel/Model/Model.h"
-#include "Runtime/Conformance/KernelData.h"
-#include "Runtime/Conformance/Lookup.h"
+#include "Runtime/Kernels/KernelData.h"
+#include "Runtime/Plan/Lookup.h"
 #include "shardroute/CUDA.h"
 
 #include <latch>

@@ -2,7 +2,7 @@
 # It is the backend's own sources, with Model/ in place of the CUDA runtime, NCCL, NVTX, cuBLAS
 # and CUB.
 
-set(backend ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA)
+set(backend ${PROJECT_SOURCE_DIR}/lib/Runtime/World/CUDA)
 get_directory_property(host_sources DIRECTORY ${backend} HOST_SOURCES)
 get_directory_property(kernel_sources DIRECTORY ${backend} KERNEL_SOURCES)
 list(TRANSFORM host_sources PREPEND ${backend}/)
@@ -33,7 +33,7 @@ add_library(ShardRouteCUDAModel STATIC
   Model/Ptx/Movement.cpp
   Model/Ptx/Parser.cpp
   Model/Streams.cpp)
-target_include_directories(ShardRouteCUDAModel PRIVATE ${backend}/.. PUBLIC ..)
+target_include_directories(ShardRouteCUDAModel PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime PUBLIC ..)
 target_link_libraries(ShardRouteCUDAModel PUBLIC ShardRouteRuntime ShardRouteCUDAHeaders)
 if(SHARDROUTE_MPI)
   target_sources(ShardRouteCUDAModel PRIVATE ${backend}/MpiCApi.cpp ${backend}/MpiWorld.cpp)
@@ -48,7 +48,7 @@ target_compile_definitions(ShardRouteCUDAModel PRIVATE NVTX_NO_IMPL PUBLIC
 
 add_executable(conformance-cuda-model
   BackendTest.cpp ContractsTest.cpp DivisorTest.cu ProcessWorldTest.cpp)
-target_include_directories(conformance-cuda-model PRIVATE ${backend}/..)
+target_include_directories(conformance-cuda-model PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(conformance-cuda-model PRIVATE
   ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDAModel ThreadTransport)
 add_test(NAME conformance-cuda-model COMMAND conformance-cuda-model)
@@ -57,7 +57,7 @@ set_tests_properties(conformance-cuda-model PROPERTIES COST 10)
 
 add_executable(cuda-model-faults-test
   NcclFaultsTest.cpp PlantedKernels.cu PtxFaultsTest.cpp RuntimeFaultsTest.cpp)
-target_include_directories(cuda-model-faults-test PRIVATE ${backend}/..)
+target_include_directories(cuda-model-faults-test PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(cuda-model-faults-test PRIVATE
   LookupProgram ShardRouteCUDAModel GTest::gtest_main)
 add_test(NAME cuda-model-faults
@@ -85,7 +85,7 @@ if(TARGET _cuda)
   set(bindings ${PROJECT_SOURCE_DIR}/python/bindings)
   nanobind_add_module(cuda_model NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN shardroute
     PythonModule.cpp ${bindings}/CudaWorlds.cpp)
-  target_include_directories(cuda_model PRIVATE ${bindings} ${backend}/..)
+  target_include_directories(cuda_model PRIVATE ${bindings} ${PROJECT_SOURCE_DIR}/lib/Runtime)
   target_include_directories(cuda_model SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
   target_link_libraries(cuda_model PRIVATE ShardRouteShared ShardRouteCUDAModel)
   # PyTorch loads the real libraries into the process, for all to see.

@@ -2,9 +2,9 @@
 
 #include "CudaModel/Model/Model.h"
 #include "Runtime/CUDA/CallersGraph.h"
-#include "Runtime/Conformance/Lookup.h"
-#include "Runtime/ThreadTransport.h"
-#include "shardroute/Runtime/ABI.h"
+#include "Runtime/Comm/ThreadTransport.h"
+#include "Runtime/Plan/Lookup.h"
+#include "shardroute/Runtime/Plan/Calls.h"
 
 #include <barrier>
 #include <latch>

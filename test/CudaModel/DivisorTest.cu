@@ -1,6 +1,6 @@
 // Kernels divide numbers that are too large for a test to launch.
 
-#include "CUDA/Kernels/Common.cuh"
+#include "Device/CUDA/Launch.cuh"
 
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
 #include "CudaModel/PlantedKernels.h"
 
-#include "CUDA/Kernels/Common.cuh"
+#include "Device/CUDA/Launch.cuh"
 
 namespace cudamodel {
 namespace {

@@ -1,8 +1,8 @@
 // Ranks that another library has connected, and that follow its streams.
 
 #include "CudaModel/Model/Model.h"
-#include "Runtime/Conformance/Lookup.h"
-#include "Runtime/ThreadTransport.h"
+#include "Runtime/Comm/ThreadTransport.h"
+#include "Runtime/Plan/Lookup.h"
 #include "shardroute/CUDA.h"
 
 #include <array>

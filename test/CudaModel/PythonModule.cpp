@@ -1,8 +1,8 @@
 // shardroute._cuda on the model, with the few functions of CUDA that a framework would bring.
 // Memory is the host's, so that CPU tensors can stand for CUDA tensors.
 
-#include "CUDA/Stream.h"
 #include "CudaModel/Model/Model.h"
+#include "Device/CUDA/Stream.h"
 #include "Handles.h"
 
 #include <nanobind/ndarray.h>

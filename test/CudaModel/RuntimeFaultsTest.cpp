@@ -2,9 +2,9 @@
 
 #include "CudaModel/Faults.h"
 #include "CudaModel/PlantedKernels.h"
-#include "Runtime/Conformance/Lookup.h"
+#include "Runtime/Plan/Lookup.h"
 #include "shardroute/CUDA.h"
-#include "shardroute/Runtime/ABI.h"
+#include "shardroute/Runtime/Plan/Calls.h"
 
 namespace cudamodel {
 namespace {

@@ -31,9 +31,9 @@ set(tools ${PROJECT_SOURCE_DIR}/tools)
 add_fuzzer(npy
   SOURCES NpyFuzzer.cpp
     ${tools}/Common/File.cpp ${tools}/shard-run/NpyHeader.cpp ${tools}/shard-run/NpyReader.cpp
-  AIMS_AT Runtime/Part.cpp Runtime/Shape.cpp)
+  AIMS_AT Core/Part.cpp Core/Shape.cpp)
 
 add_fuzzer(placement SOURCES PlacementFuzzer.cpp AIMS_AT
   Dialect/Attributes.cpp Dialect/Checks.cpp Dialect/FunctionAttributes.cpp Dialect/Queries.cpp
-  Dialect/TensorOps.cpp Runtime/Layout.cpp Runtime/Part.cpp Runtime/Shape.cpp Runtime/Sharding.cpp)
+  Dialect/TensorOps.cpp Core/Layout.cpp Core/Part.cpp Core/Shape.cpp Core/Sharding.cpp)
 use_precompiled_headers(CompilerHeaders replay-placement)

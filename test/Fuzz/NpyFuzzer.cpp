@@ -2,7 +2,7 @@
 
 #include "NpyReader.h"
 #include "Require.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

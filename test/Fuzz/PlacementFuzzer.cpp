@@ -2,8 +2,8 @@
 // is redistributed to. What the verifiers accept must print as it parses, and tile its tensor.
 
 #include "Require.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Queries.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinOps.h>

@@ -2,7 +2,7 @@
 
 #include "JIT/Programs.h"
 #include "Runtime/Conformance/Backend.h"
-#include "shardroute/Runtime/Program.h"
+#include "shardroute/Runtime/Plan/Program.h"
 
 #include <array>
 

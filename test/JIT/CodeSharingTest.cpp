@@ -1,6 +1,6 @@
 #include "JIT/Programs.h"
 #include "Runtime/Conformance/Backend.h"
-#include "shardroute/Runtime/Program.h"
+#include "shardroute/Runtime/Plan/Program.h"
 
 namespace shardroute::runtime {
 namespace {

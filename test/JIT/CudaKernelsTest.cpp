@@ -4,7 +4,7 @@
 #include "CudaModel/Model/Model.h"
 #include "JIT/Programs.h"
 #include "Runtime/Conformance/Backend.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 namespace shardroute::runtime {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "JIT/Programs.h"
 #include "Runtime/Conformance/Backend.h"
-#include "shardroute/Runtime/CApiSupport.h"
+#include "shardroute/Runtime/Plan/CApiSupport.h"
 
 #include <malloc.h>
 

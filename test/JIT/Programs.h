@@ -3,7 +3,7 @@
 
 #include "Support/StatusMatchers.h"
 #include "shardroute/Compile.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 #include <array>
 

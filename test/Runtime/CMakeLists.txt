@@ -1,31 +1,31 @@
-add_executable(runtime-test LayoutPropertiesTest.cpp LayoutTest.cpp ThreadsTest.cpp)
+add_executable(runtime-test ../Core/LayoutPropertiesTest.cpp ../Core/LayoutTest.cpp Comm/ThreadsTest.cpp)
 target_include_directories(runtime-test PRIVATE ..)
 target_link_libraries(runtime-test PRIVATE ShardRouteRuntime GTest::gmock GTest::gtest_main)
 add_test(NAME runtime COMMAND runtime-test)
 
-add_library(LookupProgram STATIC Conformance/Lookup.cpp)
+add_library(LookupProgram STATIC Plan/Lookup.cpp)
 target_include_directories(LookupProgram PUBLIC ..)
 target_link_libraries(LookupProgram PUBLIC ShardRouteRuntime GTest::gmock)
 
-add_library(KernelData STATIC Conformance/KernelData.cpp)
+add_library(KernelData STATIC Kernels/KernelData.cpp)
 target_include_directories(KernelData PUBLIC ..)
 target_link_libraries(KernelData PUBLIC ShardRouteRuntime GTest::gmock)
 
 # One suite for every backend. Each links it with a file that implements Conformance/Backend.h.
 add_library(ConformanceSuite OBJECT
-  Conformance/BagKernelsTest.cpp
-  Conformance/BucketKernelsTest.cpp
-  Conformance/CollectivesTest.cpp
-  Conformance/CommunicatorTest.cpp
-  Conformance/JaggedTest.cpp
-  Conformance/PlanTest.cpp
-  Conformance/ProductsTest.cpp
-  Conformance/ReshardTest.cpp
-  Conformance/RoutingKernelsTest.cpp
-  Conformance/RowKernelsTest.cpp
-  Conformance/SharingTest.cpp
-  Conformance/SumKernelsTest.cpp
-  Conformance/UnitKernelsTest.cpp)
+  Kernels/BagKernelsTest.cpp
+  Kernels/BucketKernelsTest.cpp
+  Exchanges/CollectivesTest.cpp
+  Comm/CommunicatorTest.cpp
+  Exchanges/JaggedTest.cpp
+  Plan/PlanTest.cpp
+  Kernels/ProductsTest.cpp
+  Exchanges/ReshardTest.cpp
+  Kernels/RoutingKernelsTest.cpp
+  Kernels/RowKernelsTest.cpp
+  Comm/SharingTest.cpp
+  Kernels/SumKernelsTest.cpp
+  Kernels/UnitKernelsTest.cpp)
 target_include_directories(ConformanceSuite PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(ConformanceSuite PUBLIC KernelData LookupProgram)
 
@@ -35,16 +35,16 @@ add_executable(conformance-threads)
 target_link_libraries(conformance-threads PRIVATE ConformanceSuite ThreadsBackend GTest::gtest_main)
 add_test(NAME conformance-threads COMMAND conformance-threads)
 
-add_executable(cpu-kernels-test CpuKernelsTest.cpp)
+add_executable(cpu-kernels-test Kernels/CpuKernelsTest.cpp)
 target_include_directories(cpu-kernels-test PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(cpu-kernels-test PRIVATE KernelData ThreadsBackend GTest::gtest_main)
 add_test(NAME cpu-kernels COMMAND cpu-kernels-test)
 
-add_library(ThreadTransport STATIC ThreadTransport.cpp)
+add_library(ThreadTransport STATIC Comm/ThreadTransport.cpp)
 target_link_libraries(ThreadTransport PUBLIC LookupProgram)
 add_library(ProcessesBackend OBJECT Conformance/ProcessesBackend.cpp)
 target_link_libraries(ProcessesBackend PUBLIC ThreadTransport)
-add_executable(conformance-processes ProcessesTest.cpp)
+add_executable(conformance-processes Comm/ProcessesTest.cpp)
 target_link_libraries(conformance-processes PRIVATE ConformanceSuite ProcessesBackend)
 # Its kernels are those of threads, and it does not cut long blocks into messages.
 set(suites Agreement Allocate Collectives Communicator Group Jagged *Plans Ragged Reshard Sharing
@@ -59,7 +59,7 @@ add_test(NAME processes COMMAND conformance-processes --gtest_filter=Processes.*
 if(SHARDROUTE_MPI)
   add_library(MpiBackend OBJECT Conformance/MpiBackend.cpp)
   target_link_libraries(MpiBackend PUBLIC LookupProgram ShardRouteMPI)
-  add_executable(conformance-mpi MpiSharingTest.cpp)
+  add_executable(conformance-mpi Comm/MpiSharingTest.cpp)
   target_link_libraries(conformance-mpi PRIVATE ConformanceSuite MpiBackend)
   add_test(NAME conformance-mpi COMMAND ${SHARDROUTE_MPIRUN} 5 $<TARGET_FILE:conformance-mpi>)
 endif()

@@ -1,6 +1,6 @@
 #include "About.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <llvm-c/Core.h>
 #include <llvm/Support/raw_ostream.h>

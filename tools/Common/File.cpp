@@ -1,6 +1,6 @@
 #include "File.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 // Compiled once for each tool, whose function is SHARDROUTE_TOOL_MAIN.
 
 #include "Tools.h"
-#include "shardroute/Runtime/Packages.h"
+#include "shardroute/Core/Packages.h"
 
 #include <cstdlib>
 #include <sstream>

@@ -1,6 +1,6 @@
 #include "StagedFile.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <fcntl.h>
 #include <llvm/ADT/SmallString.h>

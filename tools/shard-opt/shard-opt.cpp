@@ -4,9 +4,9 @@
 #include "OutOfMemory.h"
 #include "StagedFile.h"
 #include "Tools.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Bytecode.h"
 #include "shardroute/Dialect/ProgramText.h"
-#include "shardroute/Runtime/Errors.h"
 #include "shardroute/Transforms/Passes.h"
 
 #include <llvm/Support/InitLLVM.h>

@@ -1,6 +1,6 @@
 #include "CommsTrace.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <array>
 #include <numeric>

@@ -1,7 +1,7 @@
 // --comms-trace.
 #pragma once
 
-#include "shardroute/Runtime/ExchangeLog.h"
+#include "shardroute/Core/ExchangeLog.h"
 
 #include <string>
 

@@ -2,9 +2,9 @@
 
 #include "Recipe.h"
 #include "StagedFile.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/JIT/ObjectFile.h"
 #include "shardroute/JIT/Source.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <llvm/ADT/StringExtras.h>
 

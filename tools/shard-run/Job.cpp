@@ -5,10 +5,10 @@
 #include "Reports.h"
 #include "Signature.h"
 #include "TensorFiles.h"
-#include "shardroute/Runtime/Difference.h"
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Picture.h"
-#include "shardroute/Runtime/Program.h"
+#include "shardroute/Core/Difference.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Pictures/Picture.h"
+#include "shardroute/Runtime/Plan/Program.h"
 
 #include <iomanip>
 #include <iostream>

@@ -1,9 +1,9 @@
 // A rank's part of an argument or a result, in its device's memory.
 #pragma once
 
+#include "shardroute/Core/Layout.h"
 #include "shardroute/Executable.h"
-#include "shardroute/Runtime/Layout.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 #include <functional>
 #include <optional>

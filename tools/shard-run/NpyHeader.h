@@ -2,7 +2,7 @@
 #pragma once
 
 #include "File.h"
-#include "shardroute/Runtime/Layout.h"
+#include "shardroute/Core/Layout.h"
 
 namespace shardroute::tool {
 

@@ -2,8 +2,8 @@
 
 #include "Options.h"
 
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Layout.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Core/Layout.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 #include "Recipe.h"
 
+#include "shardroute/Core/Errors.h"
 #include "shardroute/JIT/ObjectFile.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <llvm/Object/ObjectFile.h>
 

@@ -1,6 +1,6 @@
 #include "Reports.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <algorithm>
 #include <cstring>

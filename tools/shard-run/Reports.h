@@ -1,9 +1,9 @@
 // --stats and --trace.
 #pragma once
 
-#include "shardroute/Runtime/ExchangeLog.h"
-#include "shardroute/Runtime/Rank.h"
-#include "shardroute/Runtime/Trace.h"
+#include "shardroute/Core/ExchangeLog.h"
+#include "shardroute/Runtime/Device/Trace.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 namespace shardroute::tool {
 

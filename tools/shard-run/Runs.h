@@ -1,8 +1,8 @@
 // Walking a part of a row-major tensor.
 #pragma once
 
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Layout.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Core/Layout.h"
 
 namespace shardroute::tool {
 

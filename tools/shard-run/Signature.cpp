@@ -1,6 +1,6 @@
 #include "Signature.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 namespace shardroute::tool {
 namespace {

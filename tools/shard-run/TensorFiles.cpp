@@ -1,8 +1,8 @@
 #include "TensorFiles.h"
 
 #include "Runs.h"
-#include "shardroute/Runtime/Collectives.h"
-#include "shardroute/Runtime/Resharding.h"
+#include "shardroute/Core/Resharding.h"
+#include "shardroute/Runtime/Exchanges/Collectives.h"
 
 #include <algorithm>
 #include <charconv>

@@ -7,9 +7,9 @@
 #include "OutOfMemory.h"
 #include "Recipe.h"
 #include "Tools.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/ProgramText.h"
 #include "shardroute/JIT/Source.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <sys/resource.h>
 

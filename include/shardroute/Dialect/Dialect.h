@@ -1,8 +1,8 @@
 // The `shard` dialect: its attributes, interfaces and ops.
 #pragma once
 
+#include "shardroute/Core/Layout.h"
 #include "shardroute/Dialect/Transfer.h"
-#include "shardroute/Runtime/Layout.h"
 
 #include <mlir/Bytecode/BytecodeOpInterface.h>
 #include <mlir/IR/BuiltinOps.h>

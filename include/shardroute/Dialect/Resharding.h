@@ -1,8 +1,8 @@
 // From `shard.reshard` and `shard.halo` to the runtime's description of them.
 #pragma once
 
+#include "shardroute/Core/Resharding.h"
 #include "shardroute/Dialect/Queries.h"
-#include "shardroute/Runtime/Resharding.h"
 
 namespace shardroute {
 

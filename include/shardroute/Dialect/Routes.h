@@ -1,8 +1,8 @@
 // Questions about the routes that ops use, which the ops that made them answer.
 #pragma once
 
+#include "shardroute/Core/BucketSizes.h"
 #include "shardroute/Dialect/Queries.h"
-#include "shardroute/Runtime/BucketSizes.h"
 
 namespace shardroute {
 

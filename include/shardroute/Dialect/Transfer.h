@@ -1,7 +1,7 @@
 // The one description of what collectives do to a tensor's shape.
 #pragma once
 
-#include "shardroute/Runtime/Layout.h"
+#include "shardroute/Core/Layout.h"
 
 #include <optional>
 

@@ -3,7 +3,7 @@
 
 #include "shardroute/Compile.h"
 #include "shardroute/JIT/Target.h"
-#include "shardroute/Runtime/Archive.h"
+#include "shardroute/Runtime/Plan/Archive.h"
 
 namespace shardroute::jit {
 

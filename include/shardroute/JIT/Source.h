@@ -1,7 +1,7 @@
 // What stands behind a `Program`.
 #pragma once
 
-#include "shardroute/Runtime/Layout.h"
+#include "shardroute/Core/Layout.h"
 
 #include <optional>
 #include <string>

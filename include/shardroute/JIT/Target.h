@@ -1,7 +1,7 @@
 // What the compiler knows of the world that a program will run in.
 #pragma once
 
-#include "shardroute/Runtime/Communicator.h"
+#include "shardroute/Runtime/Comm/Communicator.h"
 
 #include <dlpack/dlpack.h>
 

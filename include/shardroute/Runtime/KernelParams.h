@@ -8,7 +8,7 @@
 // ops that do not, and no slot can lead a kernel out of bounds.
 #pragma once
 
-#include "shardroute/Runtime/Elements.h"
+#include "shardroute/Core/Elements.h"
 
 #include <cstdint>
 

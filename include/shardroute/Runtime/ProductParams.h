@@ -1,7 +1,7 @@
 // The parameters of a matrix product, in words as those of KernelParams.h are.
 #pragma once
 
-#include "shardroute/Runtime/Elements.h"
+#include "shardroute/Core/Elements.h"
 
 namespace shardroute::runtime {
 

@@ -1,7 +1,7 @@
 #include "Calls/CallSelection.h"
 
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Routes.h"
-#include "shardroute/Runtime/Errors.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/Matchers.h>

@@ -3,7 +3,7 @@
 
 #include "Calls/Calls.h"
 
-#include "shardroute/Runtime/ABI.h"
+#include "shardroute/Runtime/Plan/Calls.h"
 
 #include <llvm/ADT/SetVector.h>
 

@@ -1,7 +1,7 @@
 // Building `shard.call`.
 #pragma once
 
-#include "Support.h"
+#include "Support/Support.h"
 
 #include <cstring>
 #include <type_traits>

@@ -1,9 +1,9 @@
 // The adjoint of a structured op has one op for each operand, over the same loops. It
 // differentiates the scalar body, and sums over the loops that the operand is broadcast along.
 
-#include "Compute/Structured.h"
-#include "Gradients/LoopNest.h"
+#include "Gradients/AdjointLoops.h"
 #include "Gradients/Pullback.h"
+#include "Support/Structured.h"
 
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/Matchers.h>

@@ -1,6 +1,6 @@
 #include "Gradients/Pullback.h"
 
-#include "IndexingMaps.h"
+#include "Support/IndexingMaps.h"
 
 #include <mlir/Transforms/RegionUtils.h>
 

@@ -1,7 +1,7 @@
 // Float values with operators, so that a derivative reads as its formula.
 #pragma once
 
-#include "Support.h"
+#include "Support/Support.h"
 
 namespace shardroute::gradients {
 

@@ -2,8 +2,8 @@
 // several ranks. Instead the loops run over the elements, and each looks back at the steps that
 // read it. That is a windowed op again, whose halos carry cotangents the other way.
 
-#include "Compute/Structured.h"
-#include "Gradients/LoopNest.h"
+#include "Gradients/AdjointLoops.h"
+#include "Support/Structured.h"
 
 #include <mlir/IR/TypeUtilities.h>
 

@@ -1,8 +1,8 @@
 // Takes the place of CUDA/CublasLibrary.cpp. Matrices are stored by columns.
 
-#include "CUDA/CublasLibrary.h"
 #include "CudaModel/Model/Memory.h"
 #include "CudaModel/Model/Streams.h"
+#include "Kernels/Products/CublasLibrary.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): cuBLAS's handle points to a struct of this name.
 struct cublasContext {

@@ -1,10 +1,10 @@
 // Running kernels, and the doubles of CUB's sort and scan.
 
-#include "CUDA/Kernels/PrefixSum.h"
-#include "CUDA/Kernels/StableSort.h"
 #include "CudaModel/Model/DeviceCode.h"
 #include "CudaModel/Model/Memory.h"
 #include "CudaModel/Model/Streams.h"
+#include "Kernels/Common/PrefixSum.h"
+#include "Kernels/Common/StableSort.h"
 
 #include <algorithm>
 #include <cstring>

@@ -2,7 +2,7 @@
 
 #include "CudaModel/Model/Machine.h"
 
-#include "CUDA/Stream.h"
+#include "Device/CUDA/Stream.h"
 
 #include <nvtx3/nvToolsExt.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "CudaModel/Model/Model.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <functional>
 #include <mutex>

@@ -1,5 +1,5 @@
 #include "Runtime/Conformance/Backend.h"
-#include "shardroute/Runtime/Archive.h"
+#include "shardroute/Runtime/Plan/Archive.h"
 
 #include <array>
 #include <cmath>

@@ -1,7 +1,7 @@
 // Calls inside the caller's own capture.
 
 #include "Runtime/CUDA/CallersGraph.h"
-#include "Runtime/Conformance/Lookup.h"
+#include "Runtime/Plan/Lookup.h"
 
 namespace shardroute::runtime {
 namespace {

@@ -1,6 +1,6 @@
 // A GPU for each MPI process.
 
-#include "Runtime/Conformance/Lookup.h"
+#include "Runtime/Plan/Lookup.h"
 #include "shardroute/CUDAOverMPI.h"
 
 namespace shardroute::runtime {

@@ -1,8 +1,8 @@
 // The real CUB asks for no more memory than the compiler plans. Its host code works that out from
 // the GPU's architecture alone, so this file answers the few questions that it puts to the runtime.
 
-#include "CUDA/Kernels.h"
-#include "CUDA/ScratchLayout.h"
+#include "Kernels/Common/CudaKernels.h"
+#include "Kernels/Sums/Scratch.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
 // A caller that waits for the stream itself, as PyTorch's `item()` does, and not in `World::wait`.
 
 #include "Runtime/CUDA/CallersGraph.h"
-#include "Runtime/Conformance/Lookup.h"
-#include "shardroute/Runtime/Processes.h"
+#include "Runtime/Plan/Lookup.h"
+#include "shardroute/Runtime/World/Processes.h"
 
 #include <atomic>
 #include <thread>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Support/StatusMatchers.h"
-#include "shardroute/Runtime/Rank.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 #include <functional>
 #include <numeric>

@@ -1,8 +1,8 @@
 // Worlds of processes, with a thread in the place of each. The one argument says which ranks share
 // memory: `all`, `none`, or `some`, which are all but rank 1.
 
+#include "Runtime/Comm/ThreadTransport.h"
 #include "Runtime/Conformance/Backend.h"
-#include "Runtime/ThreadTransport.h"
 
 #include <algorithm>
 #include <cstdio>

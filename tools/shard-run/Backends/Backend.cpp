@@ -1,6 +1,6 @@
 #include "Backends/Backend.h"
 
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <cstdlib>
 #include <iostream>

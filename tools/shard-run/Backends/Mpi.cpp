@@ -1,9 +1,9 @@
 #include "Backends/Mpi.h"
 
 #include "Backends/Watchdog.h"
-#include "shardroute/Runtime/Errors.h"
-#include "shardroute/Runtime/Rank.h"
-#include "shardroute/Runtime/Startup.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Runtime/Comm/Startup.h"
+#include "shardroute/Runtime/World/Rank.h"
 
 namespace shardroute::tool {
 namespace {

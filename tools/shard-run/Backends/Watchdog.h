@@ -1,7 +1,7 @@
 #pragma once
 
 #include "Backends/Backend.h"
-#include "shardroute/Runtime/Errors.h"
+#include "shardroute/Core/Errors.h"
 
 #include <condition_variable>
 #include <cstdlib>

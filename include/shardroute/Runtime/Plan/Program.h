@@ -1,0 +1,88 @@
+// What the compiler hands to the runtime.
+#pragma once
+
+#include "shardroute/Core/Resharding.h"
+#include "shardroute/Executable.h"
+#include "shardroute/Runtime/Comm/Communicator.h"
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace shardroute::runtime {
+
+struct CallContext;
+
+/// A generated function. `buffers` holds its arguments, then its results, then the workspace.
+using EntryPoint = void (*)(CallContext *context, void *const *buffers);
+
+/// A collective, in terms that are the same on all ranks that issue it together.
+struct ScheduleEntry {
+  std::string text;
+  /// The axes of its groups, or none for the world.
+  Shape axes;
+};
+
+/// Machine code for all ranks whose local shapes are equal.
+struct Code {
+  /// Takes the invariant arguments, and gives the state. Null if there are none.
+  EntryPoint prepare = nullptr;
+  /// Takes the other arguments followed by the state, and gives the results.
+  EntryPoint run = nullptr;
+  /// Takes the cotangents, the residual and the state, and gives the gradients. If this is not
+  /// null, `run` has neither cotangents nor gradients, and gives the residual after its results.
+  EntryPoint backward = nullptr;
+  /// The size of each buffer of the residual.
+  std::vector<int64_t> residualBytes;
+  /// The size of each buffer that `prepare` leaves for `run`.
+  std::vector<int64_t> stateBytes;
+  /// The temporaries of any of the functions.
+  int64_t workspaceBytes = 0;
+  /// The most that a plan may hold, with what its planned routes turn out to need.
+  int64_t workspaceLimit = INT64_MAX;
+  /// The most that those can need. Only the compiler asks.
+  int64_t plannedBytes = 0;
+  /// What the ranks must be able to read of each other's memory.
+  Sharing sharing = Sharing::None;
+  /// Whether the device must be ready for matrix products.
+  bool multiplies = false;
+  /// The places in the program where a position or a capacity is checked, by their `site`.
+  std::vector<std::string> sites;
+  /// The collectives in order.
+  std::vector<ScheduleEntry> schedule;
+  /// The mesh, and the axes of each group that calls run on.
+  Shape mesh;
+  std::vector<Shape> groups;
+  std::vector<Resharding> reshardings;
+  /// Keeps the functions loaded.
+  std::shared_ptr<void> owner;
+
+  /// The size of the one allocation that holds the workspace and the state.
+  int64_t memoryBytes() const;
+};
+
+/// Refuses a plan of the code that would hold this many bytes, if that is over its limit.
+Status verifyWithinLimit(const Code &code, int64_t bytes);
+
+/// A tensor that is neither an argument nor a result.
+struct InnerValue {
+  /// As in "linalg.matmul, line 7".
+  std::string origin;
+  std::string elementType;
+  Layout layout;
+};
+
+/// A program as one rank sees it.
+struct RankProgram {
+  std::shared_ptr<const Code> code;
+  std::vector<TensorInfo> arguments, results;
+  /// Absent where a per-rank function states no placement.
+  std::vector<std::optional<Layout>> argumentLayouts, resultLayouts;
+  std::string explanation;
+  std::string warnings;
+  /// In the order of the program. Empty if it is per-rank, or was compiled ahead of time.
+  std::vector<InnerValue> innerValues;
+};
+
+} // namespace shardroute::runtime

@@ -1,9 +1,0 @@
-#include "CPU/Kernels/Common.h"
-
-namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
-
-const Kernels kernels = {route,    take,         put,           sort,  accumulate,
-                         reduce,   bucket,       takeFromParts, split, expand,
-                         subtotal, findBagFault, bagEntries,    pool,  listEntries};
-
-} // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

@@ -1,0 +1,99 @@
+#include "Exchanges/Flow.h"
+
+#include "shardroute/Runtime/Device/Trace.h"
+
+#include <cstring>
+
+namespace shardroute::runtime {
+
+void describeBlocks(Rank &rank, Flow flow, int64_t itemBytes) {
+  auto blockOf = [&](std::span<const int64_t> bounds, int peer) {
+    return Block{bounds[peer] * itemBytes, (bounds[peer + 1] - bounds[peer]) * itemBytes};
+  };
+  for (int peer = 0; peer < rank.size(); ++peer) {
+    rank.sendBlocks()[peer] = blockOf(flow.outgoing, peer);
+    rank.receiveBlocks()[peer] = blockOf(flow.incoming, peer);
+  }
+}
+
+void exchangeAlong(Rank &rank, const char *name, Flow flow, int64_t itemBytes, ElementType type,
+                   const void *from, void *to, Slack slack) {
+  auto *received = static_cast<std::byte *>(to);
+  describeBlocks(rank, {flow.outgoing, slack.room.empty() ? flow.incoming : slack.room}, itemBytes);
+  rank.communicator().exchange({.name = name,
+                                .sendBuffer = static_cast<const std::byte *>(from),
+                                .sends = rank.sendBlocks(),
+                                .receiveBuffer = received,
+                                .receives = rank.receiveBlocks(),
+                                .arrived = slack.arrived,
+                                .type = type});
+  for (int peer = 0; peer < rank.size() && !slack.room.empty(); ++peer)
+    if (const int64_t start = flow.incoming[peer]; start != slack.room[peer])
+      std::memmove(received + start * itemBytes, received + slack.room[peer] * itemBytes,
+                   (flow.incoming[peer + 1] - start) * itemBytes);
+}
+
+void fetch(Rank &rank, const MergeParams &params, Flow requests, const void *table,
+           const void *places, const void *wanted, void *list, std::byte *scratch, Slack slack) {
+  const int64_t rowBytes = params.outer * params.rowBytes, served = requests.incoming.back();
+  std::byte *fetched = scratch + alignBuffer(served * rowBytes);
+  {
+    Trace::Span span("take");
+    rank.device().take({.outer = params.outer,
+                        .rows = params.rows,
+                        .count = served,
+                        .rowBytes = params.rowBytes,
+                        .slotBytes = params.slotBytes,
+                        .wrap = true,
+                        .listByEntry = true},
+                       table, wanted, scratch);
+  }
+  exchangeAlong(rank, "fetch", requests.reversed(), rowBytes, params.type, scratch, fetched, slack);
+  Trace::Span span("merge");
+  rank.device().merge(params, table, fetched, places, list);
+}
+
+void sortArrangement(Device &device, const SplitParams &params, const void *places,
+                     const Arrangement &arrangement, std::byte *scratch) {
+  const ArrangementLayout &layout = arrangement.layout;
+  std::byte *memory = arrangement.memory, *remote = scratch;
+  scratch += alignBuffer(params.count * params.slotBytes);
+  device.split(params, places, memory + layout.terms, remote);
+  device.sort({params.count, arrangement.requests, params.slotBytes, /*wrap=*/false}, remote,
+              memory + layout.askerOrder, scratch);
+  device.sort({params.count + arrangement.units.incoming.back(), params.rows, params.slotBytes,
+               /*wrap=*/true},
+              memory + layout.terms, memory + layout.ownerOrder, scratch);
+}
+
+void push(Rank &rank, const AccumulateParams &params, const Arrangement &arrangement,
+          const void *addends, void *table, std::byte *scratch, Slack slack) {
+  const ArrangementLayout &layout = arrangement.layout;
+  const std::byte *memory = arrangement.memory;
+  const int64_t unitBytes = params.outer * params.width * byteWidth(params.type);
+  const int64_t incoming = arrangement.units.incoming.back();
+  std::byte *sent = scratch;
+  std::byte *received = sent + alignBuffer(arrangement.units.outgoing.back() * unitBytes);
+  scratch = received + alignBuffer((slack.room.empty() ? incoming : slack.room.back()) * unitBytes);
+  {
+    Trace::Span span("subtotal");
+    AccumulateParams byRequest = params;
+    byRequest.rows = arrangement.requests;
+    byRequest.fresh = false;
+    rank.device().subtotal(byRequest, addends, memory + layout.askerOrder, memory + layout.units,
+                           sent, scratch);
+  }
+  exchangeAlong(rank, "push", arrangement.units, unitBytes, params.type, sent, received, slack);
+  // Stale units must not reach a donated table.
+  if (!rank.communicator().status().ok())
+    return;
+  Trace::Span span("accumulate");
+  AccumulateParams byRow = params;
+  byRow.count += incoming;
+  byRow.units = incoming;
+  rank.device().accumulate(byRow, addends,
+                           {received, memory + layout.terms + params.count * params.slotBytes},
+                           memory + layout.ownerOrder, table, scratch);
+}
+
+} // namespace shardroute::runtime

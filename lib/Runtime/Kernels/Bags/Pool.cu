@@ -1,0 +1,141 @@
+// Pooling rows as they are read, and its adjoint as a segmented sum.
+
+#include "Kernels/Bags/Bags.cuh"
+#include "Kernels/Sums/SegmentedSum.cuh"
+
+#include <cmath>
+
+namespace shardroute::runtime::cuda {
+namespace {
+
+template <typename Math>
+__device__ typename Math::Wide scaled(typename Math::Wide packet,
+                                      typename Math::Scalar::Wide factor) {
+  for (int lane = 0; lane < Math::lanes; ++lane)
+    packet.lanes[lane] *= factor;
+  return packet;
+}
+
+template <typename Math>
+__device__ typename Math::Wide largerLanes(typename Math::Wide a, typename Math::Wide b) {
+  for (int lane = 0; lane < Math::lanes; ++lane)
+    a.lanes[lane] = larger(a.lanes[lane], b.lanes[lane]);
+  return a;
+}
+
+/// Has a thread for each packet of each bag.
+template <typename Math>
+__global__ void poolBags(PoolParams params, Space work,
+                         const typename Math::Stored *__restrict__ table,
+                         const void *__restrict__ index, const void *__restrict__ bounds,
+                         const typename Math::Scalar::Stored *__restrict__ weights,
+                         typename Math::Stored *__restrict__ pooled) {
+  using Number = typename Math::Scalar::Wide;
+  if (threadNumber() >= work.size)
+    return;
+  const Space::Point at = work.at(threadNumber());
+  const Bags bags{params.bags, index, bounds};
+  const Bags::Entries entries = bags.entriesOf(at.line);
+  const int64_t asked = bags.askedOf(at.line);
+  const bool isMax = params.pooling == Pooling::Max;
+
+  typename Math::Wide total;
+  for (int lane = 0; lane < Math::lanes; ++lane)
+    total.lanes[lane] = isMax && asked > 0 ? -INFINITY : 0;
+#pragma unroll 4
+  for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+    const int64_t row = bags.rowOf(entry, params.firstRow, params.rows);
+    if (row < 0)
+      continue;
+    auto term = Math::widen(table[(params.gathered ? entry : row) * work.columns + at.column]);
+    if (params.weighted)
+      term = scaled<Math>(term, static_cast<Number>(weights[entry]));
+    total = isMax ? largerLanes<Math>(total, term) : Math::add(total, term);
+  }
+  if (params.pooling == Pooling::Mean && asked > 0)
+    for (int lane = 0; lane < Math::lanes; ++lane)
+      total.lanes[lane] /= static_cast<Number>(asked);
+  if (params.subtotals)
+    Math::storeWide(pooled, threadNumber(), total);
+  else
+    pooled[threadNumber()] = Math::narrow(total);
+}
+
+/// One column of the addends: each entry's is its bag's row, scaled.
+template <typename Math>
+struct BagAddends {
+  using Number = typename Math::Scalar::Wide;
+
+  __device__ typename Math::Wide at(int64_t entry) const {
+    const int64_t bag = loadInteger(bags, slotBytes, entry);
+    const typename Math::Wide row = Math::widen(column[bag * pitch]);
+    if (weights)
+      return scaled<Math>(row, static_cast<Number>(weights[entry]));
+    return counts ? scaled<Math>(row, 1 / static_cast<Number>(counts[bag])) : row;
+  }
+
+  const typename Math::Stored *column;
+  int64_t pitch;
+  const void *bags;
+  int64_t slotBytes;
+  const typename Math::Scalar::Stored *weights;
+  const int64_t *counts;
+};
+
+/// Without a table, fills the level above `below`. With one, is like `accumulate`'s kernel.
+template <typename Math>
+__global__ void
+sumBagAddends(AccumulateParams params, int64_t nodes, Level below, Space work,
+              const typename Math::Stored *__restrict__ list, const void *__restrict__ bags,
+              const typename Math::Scalar::Stored *__restrict__ weights,
+              const int64_t *__restrict__ counts, const void *__restrict__ order,
+              typename Math::Wide *subtotals, typename Math::Stored *__restrict__ table) {
+  if (threadNumber() >= work.size)
+    return;
+  const Space::Point at = work.at(threadNumber());
+  const ColumnOf<Math, BagAddends<Math>> column(
+      params, nodes, at, {list + at.column, work.columns, bags, params.slotBytes, weights, counts},
+      order, subtotals);
+  if (!table)
+    return column.sumNode(below, at.line);
+  if (const int64_t row = column.rowHeadedBy(at.line); row >= 0) {
+    typename Math::Stored &target = table[row * work.columns + at.column];
+    target = Math::narrow(column.addSegment(Math::widen(target), at.line, row));
+  }
+}
+
+} // namespace
+
+cudaError_t pool(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs,
+                 void *pooled) {
+  const int64_t alignment = commonAlignment(table, pooled, params.width * byteWidth(params.type));
+  return withFloats(params, alignment, [&](auto math) {
+    using Math = decltype(math);
+    const Space work(1, params.bags.count, params.width / Math::lanes);
+    return launch(stream, work.size, poolBags<Math>, params, work, table, inputs.index,
+                  inputs.bounds, inputs.weights, pooled);
+  });
+}
+
+cudaError_t sumBags(cudaStream_t stream, const PoolParams &pool, const AccumulateParams &params,
+                    BagTerms terms, const void *order, void *table, void *scratch) {
+  const int64_t bytes = byteWidth(params.type), count = params.count;
+  if (params.fresh)
+    SHARDROUTE_TRY_CUDA(fill(stream, {params.rows * params.width, bytes, params.freshBits}, table));
+  if (params.rows == 0)
+    return cudaSuccess;
+  return withFloats(pool, commonAlignment(terms.list, table, params.width * bytes), [&](auto math) {
+    using Math = decltype(math);
+    auto sum = [&](Level below, int64_t lines, void *target) {
+      const Space work(1, lines, params.width / Math::lanes);
+      return launch(stream, work.size, sumBagAddends<Math>, params, subtotalNodes(count), below,
+                    work, terms.list, terms.bags, pool.weighted ? terms.weights : nullptr,
+                    pool.pooling == Pooling::Mean ? terms.counts : nullptr, order, scratch, target);
+    };
+    for (Level below; below.above(count).span() <= count; below = below.above(count))
+      SHARDROUTE_TRY_CUDA(sum(below, count >> below.above(count).bits, nullptr));
+    return sum({}, count, table);
+  });
+}
+
+} // namespace shardroute::runtime::cuda

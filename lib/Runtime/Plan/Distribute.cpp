@@ -1,0 +1,130 @@
+// `distribute` and `assemble` reshard from and to the sharding that has a root on every axis.
+
+#include "Exchanges/Reshard.h"
+#include "Plan/TensorChecks.h"
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Runtime/Plan/Program.h"
+
+namespace shardroute {
+namespace runtime {
+namespace {
+
+/// For a type that a program has.
+ElementType elementTypeOf(DLDataType dtype) {
+  int64_t number = 0;
+  while (!sameType(toDLPack(static_cast<ElementType>(number)), dtype))
+    ++number;
+  return static_cast<ElementType>(number);
+}
+
+/// One call of either, on one rank.
+class Carriage {
+public:
+  Carriage(Rank &rank, const RankProgram &program, bool distributes, size_t number, int root)
+      : rank(rank), distributes(distributes), name(distributes ? "distribute" : "assemble"),
+        role(distributes ? "argument" : "result"),
+        infos(distributes ? program.arguments : program.results),
+        layouts(distributes ? program.argumentLayouts : program.resultLayouts), number(number),
+        root(root) {}
+
+  Status run(const DLTensor &whole, const DLTensor &part) {
+    SHARDROUTE_TRY(agreeOnRequest());
+    SHARDROUTE_TRY(withContext(name, rank.agree(name, prepare(whole, part))));
+    std::byte *wholeData = rank.rank() == root ? dataOf(whole) : nullptr;
+    std::byte *partData = infos[number].present ? dataOf(part) : nullptr;
+    return rank.communicator().setUp([&] {
+      reshard->run(name, {distributes ? wholeData : partData, distributes ? partData : wholeData,
+                          scratch.get()});
+      // Peers cannot see that this rank's device has failed, and would wait for it.
+      rank.communicator().abort(rank.device().status());
+      return rank.communicator().drain();
+    });
+  }
+
+private:
+  const Layout *layout() const {
+    return number < layouts.size() && layouts[number] ? &*layouts[number] : nullptr;
+  }
+
+  Status agreeOnRequest() {
+    std::string request = concat(role, " ", number);
+    if (layout())
+      request +=
+          concat(" (", toString(infos[number].dtype), listToString(layout()->shape()), " as ",
+                 toString(layout()->sharding()), " on ", listToString(layout()->mesh()), ")");
+    request += concat(" with root ", root);
+    SHARDROUTE_TRY_VALUE(all, rank.allGather(name, request));
+    for (size_t peer = 1; peer < all.size(); ++peer)
+      if (all[peer] != all[0])
+        return invalidArgument(name, ": rank 0 asks for ", all[0], ", but rank ", peer,
+                               " asks for ", all[peer]);
+    return {};
+  }
+
+  Status verify(const DLTensor &whole, const DLTensor &part) const {
+    if (number >= infos.size())
+      return invalidArgument("asked for ", role, " ", number, ", but the program has ",
+                             counted(infos.size(), role));
+    if (!layout())
+      return invalidArgument(role, " ", number, " has no placement, but needs one; in a per-rank ",
+                             "function, give it shard.sharding and shard.whole_shape");
+    if (root < 0 || root >= rank.size())
+      return invalidArgument("got root ", root, ", but the world has ranks from 0 to ",
+                             rank.size() - 1);
+    const TensorInfo &info = infos[number];
+    const TensorInfo wholeInfo{info.dtype, info.wholeShape, {}, {}, rank.rank() == root};
+    const DLDevice device = rank.device().location();
+    SHARDROUTE_TRY(checkTensor(concat("the part of ", role).c_str(), number, part, info, device));
+    SHARDROUTE_TRY(
+        checkTensor(concat("the whole of ", role).c_str(), number, whole, wholeInfo, device));
+    if (info.present && wholeInfo.present &&
+        overlap(dataOf(whole), byteSize(wholeInfo), dataOf(part), byteSize(info)))
+      return invalidArgument(
+          "the whole tensor and the part overlap, but each needs its own memory");
+    return {};
+  }
+
+  Status prepare(const DLTensor &whole, const DLTensor &part) {
+    SHARDROUTE_TRY(verify(whole, part));
+    Resharding resharding{layout()->mesh(),
+                          layout()->shape(),
+                          elementTypeOf(infos[number].dtype),
+                          {},
+                          layout()->sharding()};
+    for (int64_t coordinate : layout()->coordinates(root))
+      resharding.from.placements.push_back(Placement::onRoot(coordinate));
+    if (!distributes)
+      std::swap(resharding.from, resharding.to);
+    reshard.emplace(rank, resharding);
+    SHARDROUTE_TRY_VALUE(memory, rank.device().allocate(reshard->scratchBytes()));
+    scratch = std::move(memory);
+    return {};
+  }
+
+  Rank &rank;
+  bool distributes;
+  const char *name, *role;
+  const std::vector<TensorInfo> &infos;
+  const std::vector<std::optional<Layout>> &layouts;
+  size_t number;
+  int root;
+  std::optional<Reshard> reshard;
+  Buffer scratch;
+};
+
+} // namespace
+} // namespace runtime
+
+Status Executable::distribute(size_t argument, int root, const DLTensor &whole,
+                              const DLTensor &part) const {
+  return runtime::Carriage(*world_.impl(), *program_, /*distributes=*/true, argument, root)
+      .run(whole, part);
+}
+
+Status Executable::assemble(size_t result, int root, const DLTensor &part,
+                            const DLTensor &whole) const {
+  return runtime::Carriage(*world_.impl(), *program_, /*distributes=*/false, result, root)
+      .run(whole, part);
+}
+
+} // namespace shardroute

@@ -1,0 +1,122 @@
+// What stands behind a `Plan`: a program's memory on one rank, and the calls into its code.
+#pragma once
+
+#include "Plan/Frame.h"
+#include "Plan/PlanState.h"
+#include "shardroute/Runtime/Plan/Calls.h"
+#include "shardroute/Runtime/World/Rank.h"
+
+#include <memory>
+#include <vector>
+
+namespace shardroute::runtime {
+
+/// What stands behind a `Residual`.
+struct ResidualMemory {
+  ~ResidualMemory();
+
+  std::shared_ptr<Rank> rank;
+  Buffer buffer;
+  mutable GraphUsers graphs;
+  /// Which plan of this process made it.
+  int64_t plan = 0;
+  /// Which of that plan's forward calls filled it, counting from 1.
+  int64_t forward = 0;
+  /// That call was refused. Its routes fit those of the peers, but its values mean nothing.
+  bool isOfStandIn = false;
+};
+
+class PreparedProgram {
+public:
+  using Tensors = std::span<const DLTensor>;
+
+  PreparedProgram(std::shared_ptr<Rank> rank, std::shared_ptr<const RankProgram> program);
+  PreparedProgram(const PreparedProgram &) = delete;
+  PreparedProgram &operator=(const PreparedProgram &) = delete;
+  ~PreparedProgram();
+
+  /// What a plan holds on `device`.
+  static int64_t memoryBytes(const RankProgram &program, const Device &device);
+
+  /// Collective; see `Executable::prepare`.
+  Status prepare(Tensors invariants);
+
+  // See `Plan`. A residual may be null, which is an error.
+  Status run(Tensors inputs, Tensors outputs);
+  Result<Residual> makeResidual();
+  Status forward(Tensors inputs, Tensors outputs, ResidualMemory *residual);
+  Status backward(const ResidualMemory *residual, Tensors cotangents, Tensors gradients);
+
+  Traffic traffic() const { return traffic_; }
+  Result<BucketUse> bucketUse() const;
+  int64_t workspaceBytes() const { return kept_.routes.heldBytes(); }
+
+private:
+  struct Function {
+    Phase phase;
+    EntryPoint entry;
+    /// The caller's tensors, and the plan's own.
+    Frame bound, own;
+    Graph graph;
+    Traffic graphTraffic;
+  };
+
+  void addContext(Rank &group);
+  Status allocate();
+  /// Memory that peers can read, if the code has them do so.
+  Result<Buffer> allocateForCode(int64_t bytes);
+  Status allocateOwnTensors();
+  void zeroOwnTensors();
+  Status routeInvariants(Tensors invariants);
+  /// Calls every function, for a communicator that only notes what would be exchanged.
+  void issueWithoutTensors();
+  Status captureGraphs();
+
+  bool isSplit() const { return program_->code->backward != nullptr; }
+  Status requireSplit(const char *step) const;
+  /// Refuses a residual that this plan has not made.
+  Status checkOwner(Phase phase, const ResidualMemory *residual) const;
+
+  /// One call of the function, or a stand-in for it if there is a `refusal` or a wrong tensor.
+  /// `memory` is null if the function has no residual, or the call has none to use.
+  Status issueCall(Function &function, Status refusal, Tensors inputs, Tensors outputs,
+                   const ResidualMemory *memory);
+  Traffic call(EntryPoint entry, std::span<void *const> buffers);
+  /// Within the caller's own capture, the work goes straight into the caller's graph.
+  bool replays(const Function &function) const {
+    return function.graph && !rank_->device().isCapturing();
+  }
+  /// A call on the plan's own tensors, whose data says nothing of the caller's.
+  void rehearse(const Function &function);
+  /// Launches the graph or else rehearses, and copies the residual in or out.
+  void callOnOwnTensors(const Function &function, std::byte *residual);
+  /// Takes part in a call on zeros, so that peers are not left waiting for this rank. Zeros do for
+  /// a missing residual too, since they are a route that names only row 0 of rank 0.
+  Status standIn(const Function &function, const Status &failure, std::byte *residual);
+
+  std::shared_ptr<Rank> rank_;
+  std::shared_ptr<const RankProgram> program_;
+  int64_t number_, forwardCalls_ = 0;
+  /// Rank 0's `number_`, which names the plan on all ranks.
+  int64_t numberInWorld_ = 0;
+  /// The numbers of the arguments that `prepare` takes.
+  std::vector<size_t> invariants_;
+  /// For the world, and then for each of the code's groups.
+  std::vector<std::vector<int64_t>> sites_;
+  std::vector<CallContext> contexts_;
+  /// The workspace, followed by the state.
+  Buffer memory_;
+  Buffer absentScalars_;
+  FixedMemory fixed_;
+  PlanState kept_;
+  /// For a graph or a stand-in.
+  OwnTensorLayout ownLayout_;
+  Buffer ownTensors_;
+  Traffic traffic_;
+  GraphUsers callersGraphs_;
+  /// `run`, or `forward` and `backward`. Last, so that their graphs go before the memory and the
+  /// communicator that they refer to.
+  std::vector<Function> functions_;
+};
+
+} // namespace shardroute::runtime

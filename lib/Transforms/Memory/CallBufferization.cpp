@@ -1,0 +1,83 @@
+#include "Calls/Calls.h"
+#include "Memory/AliasSets.h"
+
+#include <mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h>
+
+using namespace mlir;
+using namespace mlir::bufferization;
+
+namespace shardroute {
+namespace {
+
+struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
+  /// The result that stands for an operand after the call, or null if the call only reads it.
+  static Value updateOf(Operation *op, OpOperand &operand) {
+    ArrayRef<int64_t> writes = cast<CallOp>(op).getWrites();
+    const auto *found = llvm::find(writes, operand.getOperandNumber());
+    return found == writes.end() ? Value() : op->getResult(found - writes.begin());
+  }
+
+  bool bufferizesToMemoryRead(Operation *, OpOperand &, const AnalysisState &) const {
+    return true;
+  }
+
+  bool bufferizesToMemoryWrite(Operation *op, OpOperand &operand, const AnalysisState &) const {
+    return updateOf(op, operand) && cast<CallOp>(op).getCallee() != shareCallee;
+  }
+
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &operand,
+                                      const AnalysisState &) const {
+    if (Value result = updateOf(op, operand); result && !onlyPassesOn(cast<CallOp>(op)))
+      return {{result, BufferRelation::Equivalent}};
+    return {};
+  }
+
+  FailureOr<BufferLikeType> getBufferType(Operation *op, Value result,
+                                          const BufferizationOptions &options,
+                                          const BufferizationState &state,
+                                          SmallVector<Value> &pending) const {
+    const int64_t written = cast<CallOp>(op).getWrites()[cast<OpResult>(result).getResultNumber()];
+    return bufferization::getBufferType(op->getOperand(written), options, state, pending);
+  }
+
+  /// The runtime takes contiguous memory, so strided views pass through copies.
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options, BufferizationState &state) const {
+    auto call = cast<CallOp>(op);
+    SmallVector<Value> views, contiguous, results;
+    for (Value operand : call.getBuffers()) {
+      FailureOr<Value> view = getBuffer(rewriter, operand, options, state);
+      if (failed(view))
+        return failure();
+      if (onlyPassesOn(call)) {
+        replaceOpWithBufferizedValues(rewriter, op, *view);
+        return success();
+      }
+      views.push_back(*view);
+      contiguous.push_back(*view);
+      if (auto type = cast<MemRefType>(view->getType()); !type.getLayout().isIdentity()) {
+        contiguous.back() = memref::AllocOp::create(
+            rewriter, op->getLoc(), MemRefType::get(type.getShape(), type.getElementType()));
+        memref::CopyOp::create(rewriter, op->getLoc(), *view, contiguous.back());
+      }
+    }
+    CallOp::create(rewriter, op->getLoc(), TypeRange(), call.getCallee(), contiguous,
+                   call.getWrites(), call.getParams(), call.getGroup());
+    for (int64_t written : call.getWrites()) {
+      if (contiguous[written] != views[written])
+        memref::CopyOp::create(rewriter, op->getLoc(), contiguous[written], views[written]);
+      results.push_back(views[written]);
+    }
+    replaceOpWithBufferizedValues(rewriter, op, results);
+    return success();
+  }
+};
+
+} // namespace
+
+void registerCallBufferization(DialectRegistry &registry) {
+  registry.addExtension(
+      +[](MLIRContext *context, ShardDialect *) { CallOp::attachInterface<CallModel>(*context); });
+}
+
+} // namespace shardroute

@@ -1,0 +1,179 @@
+#include "Partition/Renumber.h"
+
+#include <mlir/IR/Matchers.h>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+/// An i64 in the code that is being built. Arithmetic on constants folds.
+class Number {
+public:
+  Number(ImplicitLocOpBuilder &builder, Value value) : builder(&builder), value_(value) {}
+
+  Value value() const { return value_; }
+  Number constant(int64_t number) const {
+    return {*builder, arith::ConstantIntOp::create(*builder, number, 64)};
+  }
+  Number operator+(Number other) const { return apply<arith::AddIOp>(other); }
+  Number operator-(Number other) const { return apply<arith::SubIOp>(other); }
+  Number operator*(Number other) const { return apply<arith::MulIOp>(other); }
+  Number operator/(Number other) const { return apply<arith::DivUIOp>(other); }
+  Number atMost(Number other) const { return apply<arith::MinSIOp>(other); }
+  Number atLeast(Number other) const { return apply<arith::MaxSIOp>(other); }
+  /// `yes` if this, taken as unsigned, is below `limit`, and else `no`.
+  Number ifBelow(Number limit, Number yes, Number no) const {
+    Value below =
+        builder->createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, value_, limit.value_);
+    return {*builder, builder->createOrFold<arith::SelectOp>(below, yes.value_, no.value_)};
+  }
+
+private:
+  template <typename Op>
+  Number apply(Number other) const {
+    return {*builder, builder->createOrFold<Op>(value_, other.value_)};
+  }
+
+  ImplicitLocOpBuilder *builder;
+  Value value_;
+};
+
+/// The part that holds a row after some cuts.
+struct Place {
+  /// The rows of all parts before it, its own rows, and the row's place among those.
+  Number start, extent, row;
+};
+
+/// The inverse of `Placement::blockOf`, as code.
+Place cutEvenly(const Place &outer, int64_t ranks, const Placement &cut) {
+  const auto &[start, extent, row] = outer;
+  const Number one = row.constant(1), blocks = row.constant(cut.blocksPerRank() * ranks);
+  const Number size = ((extent + blocks - one) / blocks).atLeast(one), block = row / size;
+  auto bound = [&](Number number) { return (number * size).atMost(extent); };
+  auto sizeOf = [&](Number number) { return bound(number + one) - bound(number); };
+  switch (cut.kind) {
+  case Placement::Kind::Shard:
+    return {start + bound(block), sizeOf(block), row - bound(block)};
+  case Placement::Kind::Zigzag: {
+    const Number first = block.atMost(blocks - one - block), second = blocks - one - first;
+    const Number within = row - bound(block);
+    return {start + bound(first) + extent - bound(second + one), sizeOf(first) + sizeOf(second),
+            block.ifBelow(second, within, within + sizeOf(first))};
+  }
+  case Placement::Kind::Replicate:
+  case Placement::Kind::Partial:
+  case Placement::Kind::Root:
+    break;
+  }
+  return outer;
+}
+
+Number widened(ImplicitLocOpBuilder &builder, Value position) {
+  Type i64 = builder.getI64Type();
+  return {builder,
+          position.getType() == i64 ? position : arith::ExtSIOp::create(builder, i64, position)};
+}
+
+class Renumbering {
+public:
+  Renumbering(const Layout &table, int64_t dim, Shape cuts, bool wrap)
+      : table(table), rows(table.shape()[dim]), axes(std::move(cuts)), wrap(wrap), bounds{0, rows} {
+    if (const Shape &sizes = table.sharding().placements[axes.front()].sizes; !sizes.empty()) {
+      bounds = boundsOf(sizes);
+      axes.erase(axes.begin());
+    }
+  }
+
+  IntegerAttr ofConstant(ImplicitLocOpBuilder &builder, IntegerAttr constant) const {
+    const Number position(builder, arith::ConstantOp::create(builder, constant));
+    const int64_t given = constant.getInt(), row = wrap && given < 0 ? given + rows : given;
+    const auto end = std::upper_bound(bounds.begin() + 1, bounds.end() - 1, row);
+    matchPattern(renumber(position, position.constant(end[-1]), position.constant(*end)).value(),
+                 m_Constant(&constant));
+    return constant;
+  }
+
+  Value ofIndex(PartBuilder &builder, const Layout &layout, Value index) const {
+    Value empty = tensor::EmptyOp::create(builder, builder.extents(layout), builder.getI64Type());
+    SmallVector<Value> inputs = {index};
+    const bool searches = bounds.size() > 2;
+    if (searches)
+      llvm::append_values(inputs, nearestBounds(builder, index, empty, /*above=*/false),
+                          nearestBounds(builder, index, empty, /*above=*/true));
+    auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
+      ImplicitLocOpBuilder inside(loc, nested);
+      const Number position = widened(inside, elements[0]);
+      const Number start = searches ? Number(inside, elements[1]) : position.constant(0);
+      const Number end = searches ? Number(inside, elements[2]) : position.constant(rows);
+      linalg::YieldOp::create(inside, renumber(position, start, end).value());
+    };
+    return linalg::MapOp::create(builder, inputs, empty, body)->getResult(0);
+  }
+
+private:
+  /// What a position lacks to be its row.
+  Number shiftOf(Number position) const {
+    const Number zero = position.constant(0);
+    return wrap ? position.ifBelow(position.constant(INT64_MAX), zero, position.constant(rows))
+                : zero;
+  }
+
+  /// The row lies between these two of the bounds.
+  Number renumber(Number position, Number start, Number end) const {
+    const Number shift = shiftOf(position), row = position + shift;
+    Place place{start, end - start, row - start};
+    for (int64_t axis : axes)
+      place = cutEvenly(place, table.mesh()[axis], table.sharding().placements[axis]);
+    return row.ifBelow(position.constant(rows), place.start + place.row - shift, position);
+  }
+
+  /// Where each position's block starts or ends. A loop over a table, so that the code does not
+  /// grow with the ranks.
+  Value nearestBounds(PartBuilder &builder, Value index, Value empty, bool above) const {
+    const auto dims = static_cast<unsigned>(cast<ShapedType>(index.getType()).getRank());
+    const AffineMap all = builder.getMultiDimIdentityMap(dims + 1), each = all.dropResult(dims);
+    SmallVector<utils::IteratorType> loops(dims, utils::IteratorType::parallel);
+    loops.push_back(utils::IteratorType::reduction);
+    Value farthest = arith::ConstantIntOp::create(builder, above ? rows : 0, 64);
+    auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
+      ImplicitLocOpBuilder inside(loc, nested);
+      const Number position = widened(inside, elements[0]), row = position + shiftOf(position);
+      const Number bound(inside, elements[1]), nearest(inside, elements[2]);
+      linalg::YieldOp::create(inside,
+                              (above ? nearest.atMost(row.ifBelow(bound, bound, row.constant(rows)))
+                                     : nearest.atLeast(row.ifBelow(bound, row.constant(0), bound)))
+                                  .value());
+    };
+    Value list = arith::ConstantOp::create(builder, builder.getI64TensorAttr(bounds));
+    Value start = linalg::FillOp::create(builder, farthest, empty).getResult(0);
+    return linalg::GenericOp::create(builder, start.getType(), {index, list}, start,
+                                     {each, all.getMinorSubMap(1), each}, loops, body)
+        .getResult(0);
+  }
+
+  const Layout &table;
+  int64_t rows;
+  /// Those that cut evenly, outermost first.
+  Shape axes;
+  bool wrap;
+  /// Of the blocks that they cut: those of an outermost cut with sizes, or else the whole.
+  Shape bounds;
+};
+
+} // namespace
+
+Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, const Layout &index,
+                        const Positions &positions) {
+  // Cuts within the innermost one that permutes keep the order.
+  Shape axes = table.sharding().axesCutting(dim);
+  while (!axes.empty() && !table.sharding().placements[axes.back()].permutes())
+    axes.pop_back();
+  if (axes.empty())
+    return positions;
+  const Renumbering renumbering(table, dim, std::move(axes), positions.wrap);
+  return {renumbering.ofIndex(builder, index, positions.index), positions.wrap,
+          positions.ignore ? renumbering.ofConstant(builder, positions.ignore) : nullptr};
+}
+
+} // namespace shardroute

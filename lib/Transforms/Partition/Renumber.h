@@ -1,0 +1,20 @@
+// Routes expect each owner's rows to follow those of the one before. Under `zigzag` they do not, so
+// the positions are changed to fit, and the table stays where it is.
+#pragma once
+
+#include "Partition/PartBuilder.h"
+
+namespace shardroute {
+
+struct Positions {
+  mlir::Value index;
+  bool wrap;
+  mlir::IntegerAttr ignore;
+};
+
+/// The positions of the same rows among the owners' parts of `dim`, laid end to end. Bad ones stay
+/// as they are, so that messages name them.
+Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, const Layout &index,
+                        const Positions &positions);
+
+} // namespace shardroute

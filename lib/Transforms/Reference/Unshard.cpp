@@ -1,0 +1,148 @@
+#include "Reference/UnshardBags.h"
+
+#include <mlir/Dialect/Utils/StructuredOpsUtils.h>
+
+using namespace mlir;
+
+namespace shardroute {
+
+#define GEN_PASS_DEF_UNSHARDPASS
+#include "shardroute/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Writes an index op as loops over the elements of its rows.
+class LoopWriter {
+public:
+  LoopWriter(IndexOpInterface op, bool widenF32)
+      : op(op), builder(op.getLoc(), op), widenF32(widenF32) {}
+
+  Value write() {
+    Value table = op.getTable(), addends = op.getAddendsOrNull();
+    auto type = cast<RankedTensorType>(op->getResult(0).getType());
+    if (!addends) {
+      Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(type));
+      return forEachElement(type, zeros, [&](Value rows, ValueRange inRows, ValueRange inTable) {
+        Value element = tensor::ExtractOp::create(builder, table, inTable);
+        return tensor::InsertOp::create(builder, element, rows, inRows);
+      });
+    }
+    Type element = type.getElementType(), wide = summingType(element, widenF32);
+    Value terms = convert<arith::ExtFOp>(addends, wide);
+    auto addOne = [&](Value sums, ValueRange inRows, ValueRange inTable) {
+      Value sum = add(tensor::ExtractOp::create(builder, sums, inTable),
+                      tensor::ExtractOp::create(builder, terms, inRows));
+      return tensor::InsertOp::create(builder, sum, sums, inTable);
+    };
+    return convert<arith::TruncFOp>(forEachElement(cast<RankedTensorType>(addends.getType()),
+                                                   convert<arith::ExtFOp>(table, wide), addOne),
+                                    element);
+  }
+
+private:
+  /// Gives the next state, from the current one and an element's place in the rows and the table.
+  using Step = function_ref<Value(Value state, ValueRange inRows, ValueRange inTable)>;
+
+  Value forEachElement(RankedTensorType rows, Value initial, Step step) {
+    SmallVector<Value> zeros(rows.getRank(), constant(0)), ones(rows.getRank(), constant(1));
+    auto extents = llvm::map_to_vector(rows.getShape(), [&](int64_t n) { return constant(n); });
+    // The callback's builder is `builder` itself, placed in the innermost loop.
+    auto body = [&](OpBuilder &, Location, ValueRange inRows, ValueRange state) {
+      return scf::ValueVector{stepIfAsked(inRows, state.front(), step)};
+    };
+    return scf::buildLoopNest(builder, op.getLoc(), zeros, extents, ones, initial, body).results[0];
+  }
+
+  Value stepIfAsked(ValueRange inRows, Value state, Step step) {
+    using Predicate = arith::CmpIPredicate;
+    int64_t dim = op.getDim(), indexRank = op.getIndex().getType().getRank();
+    Value position = arith::IndexCastOp::create(
+        builder, builder.getIndexType(),
+        tensor::ExtractOp::create(builder, op.getIndex(), inRows.slice(dim, indexRank)));
+    Value extent = constant(op.getTable().getType().getDimSize(dim)), row = position;
+    if (op.getWrap())
+      row = arith::SelectOp::create(
+          builder, arith::CmpIOp::create(builder, Predicate::slt, position, constant(0)),
+          arith::AddIOp::create(builder, position, extent), position);
+    Value asked = arith::CmpIOp::create(builder, Predicate::ult, row, extent);
+    if (IntegerAttr ignore = op.getIgnoreAttr())
+      asked = arith::AndIOp::create(
+          builder, asked,
+          arith::CmpIOp::create(builder, Predicate::ne, position, constant(ignore.getInt())));
+
+    SmallVector<Value> inTable = inRows.take_front(dim);
+    inTable.push_back(row);
+    llvm::append_range(inTable, inRows.drop_front(dim + indexRank));
+    auto onAsked = [&](OpBuilder &, Location) {
+      scf::YieldOp::create(builder, step(state, inRows, inTable));
+    };
+    auto otherwise = [&](OpBuilder &, Location) { scf::YieldOp::create(builder, state); };
+    return scf::IfOp::create(builder, asked, onAsked, otherwise).getResult(0);
+  }
+
+  Value add(Value a, Value b) {
+    if (isa<FloatType>(a.getType()))
+      return arith::AddFOp::create(builder, a, b);
+    if (a.getType().isInteger(1))
+      return arith::OrIOp::create(builder, a, b);
+    return arith::AddIOp::create(builder, a, b);
+  }
+
+  template <typename Conversion>
+  Value convert(Value tensor, Type element) {
+    Type type = withElements(tensor.getType(), element);
+    return type == tensor.getType() ? tensor : Conversion::create(builder, type, tensor);
+  }
+
+  Value constant(int64_t value) { return arith::ConstantIndexOp::create(builder, value); }
+
+  IndexOpInterface op;
+  ImplicitLocOpBuilder builder;
+  bool widenF32;
+};
+
+LogicalResult unshard(func::FuncOp function, bool widenF32) {
+  if (perRankMesh(function))
+    return function.emitError()
+           << "@" << function.getName()
+           << " is per-rank, but only a function on whole tensors has a meaning "
+           << "on one device";
+  if (failed(requireStaticTypes(function, "shard-bind")))
+    return failure();
+  auto refuseKernel = [](ShapedOpInterface op) -> WalkResult {
+    if (isa<IndexOpInterface, EmbeddingBagOp, EmbeddingBagAddOp, BagEntriesOp, RedistributeOp>(*op))
+      return success();
+    return op.emitOpError("is a kernel, but the reference is for the ops that users write");
+  };
+  if (function.walk(refuseKernel).wasInterrupted())
+    return failure();
+  function.removeArgAttrsAttr();
+  function.removeResAttrsAttr();
+  function.walk([&](ShapedOpInterface op) {
+    if (auto bagsOp = dyn_cast<BagsOpInterface>(*op))
+      op->replaceAllUsesWith(writeAsLoops(bagsOp, widenF32));
+    else if (auto indexOp = dyn_cast<IndexOpInterface>(*op))
+      op->getResult(0).replaceAllUsesWith(LoopWriter(indexOp, widenF32).write());
+    else
+      op->getResult(0).replaceAllUsesWith(op->getOperand(0));
+    op.erase();
+  });
+  return success();
+}
+
+struct UnshardPass : impl::UnshardPassBase<UnshardPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<bool> widenF32 = parseAccumulator(getOperation(), accumulator);
+    if (failed(widenF32) || failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
+          return unshard(function, *widenF32);
+        })))
+      return signalPassFailure();
+    for (MeshOp mesh : llvm::make_early_inc_range(getOperation().getOps<MeshOp>()))
+      mesh.erase();
+  }
+};
+
+} // namespace
+} // namespace shardroute

@@ -1,0 +1,154 @@
+#include "Routing/Bags.h"
+
+#include <llvm/ADT/MapVector.h>
+#include <llvm/ADT/StringExtras.h>
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace shardroute {
+
+#define GEN_PASS_DEF_LOWERINDEXOPSPASS
+#include "shardroute/Transforms/Passes.h.inc"
+
+namespace {
+
+/// With a replicated index, each owner adds what falls to it, so every position counts once.
+bool needsExchange(const Access &access) {
+  const bool anyAsks = llvm::any_of(access.positions(), [](int64_t count) { return count != 0; });
+  return access.ranks() > 1 && anyAsks && !(access.addends && access.requests.empty());
+}
+
+/// Equal for ops that can share a route.
+auto routeKeyOf(const Access &access) {
+  Builder builder(access.index.getContext());
+  return std::tuple<Value, Attribute, Attribute, Attribute, Attribute>(
+      access.index, access.axis, builder.getDenseI64ArrayAttr(access.rows),
+      builder.getDenseI64ArrayAttr(access.requests), access.ignore);
+}
+
+struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<Setting> setting = readOptions();
+    if (failed(setting) || failed(lowerBags(*setting)) ||
+        failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
+          return lowerFunction(function, *setting);
+        })))
+      signalPassFailure();
+  }
+
+  LogicalResult lowerBags(const Setting &setting) {
+    bool madeIndexOps = false;
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
+      if (perRankMesh(function))
+        madeIndexOps |= lowerBagOps(function, setting, wishes, explain);
+    // Their indices must be one value where they are equal, and outside of loops where they can be.
+    OpPassManager sharing(ModuleOp::getOperationName());
+    sharing.addPass(createShareRoutesPass());
+    return madeIndexOps ? runPipeline(sharing, getOperation()) : success();
+  }
+
+  template <typename Entry>
+  const Entry *lookUp(StringRef what, StringRef name, ArrayRef<const Entry *> entries,
+                      StringRef also) {
+    auto names =
+        llvm::map_range(entries, [](const Entry *entry) { return StringRef(entry->name); });
+    if (auto found = llvm::find(names, name); found != names.end())
+      return entries[found - names.begin()];
+    emitError(UnknownLoc::get(&getContext()))
+        << "unknown " << what << " '" << name << "'; choose from " << also
+        << llvm::join(names, ", ");
+    return nullptr;
+  }
+
+  FailureOr<Setting> readOptions() {
+    wishes = {.workspaceLimit = workspaceLimit};
+    if (strategy != "auto")
+      wishes.forced = lookUp("strategy", strategy, strategies(), "auto, ");
+    if (!fallback.empty())
+      wishes.fallback = lookUp("fallback", fallback, strategies(), "");
+    const SmallVector<const Backend *> known(llvm::make_pointer_range(backends()));
+    const Backend *target = lookUp("backend", backend, ArrayRef(known), "");
+    FailureOr<bool> widenF32 = parseAccumulator(getOperation(), accumulator);
+    if ((!wishes.forced && strategy != "auto") || (!wishes.fallback && !fallback.empty()) ||
+        !target || failed(widenF32))
+      return failure();
+    if (workspaceLimit < -1)
+      return emitError(UnknownLoc::get(&getContext()))
+             << "the workspace limit is " << workspaceLimit.getValue()
+             << ", but must be a number of bytes, or -1 for none";
+    if (!std::isfinite(capacityFactor) || capacityFactor < 0)
+      return emitError(UnknownLoc::get(&getContext()))
+             << "the capacity factor is " << capacityFactor.getValue()
+             << ", but must be a positive number";
+    return Setting{target, *widenF32, capacityFactor};
+  }
+
+  LogicalResult lowerFunction(func::FuncOp function, const Setting &setting) {
+    if (failed(requirePerRank(function)))
+      return failure();
+    // All choices come first, since lowering an op replaces what may be another's index.
+    const Invariance invariance(function);
+    SmallVector<IndexOpInterface> ops;
+    SmallVector<Access, 0> accesses;
+    llvm::MapVector<decltype(routeKeyOf(accesses[0])), SmallVector<Access, 0>> groups;
+    function.walk([&](IndexOpInterface op) {
+      Access access(op, setting);
+      if (access.rows.front() == ShapedType::kDynamic)
+        return;
+      // Once the preparer has been made, nothing more is hoisted.
+      if (!function->hasAttr(attr::prepare)) {
+        access.invariantIndex = invariance.values.contains(access.index);
+        access.invariantSource =
+            invariance.values.contains(access.addends ? access.addends : access.table);
+      }
+      ops.push_back(op);
+      accesses.push_back(access);
+      if (needsExchange(access))
+        groups[routeKeyOf(access)].push_back(access);
+    });
+    SmallVector<Choice, 0> choices;
+    for (auto &[key, group] : groups)
+      choices.emplace_back(group, wishes);
+    SmallVector<const Choice *> chosen;
+    for (const Access &access : accesses)
+      chosen.push_back(needsExchange(access)
+                           ? &choices[groups.find(routeKeyOf(access)) - groups.begin()]
+                           : nullptr);
+
+    for (auto [op, access, choice] : llvm::zip_equal(ops, accesses, chosen))
+      if (failed(lower(op, access, choice)))
+        return failure();
+    return success();
+  }
+
+  LogicalResult lower(IndexOpInterface op, Access &access, const Choice *choice) const {
+    access.table = op.getTable();
+    access.index = op.getIndex();
+    access.addends = op.getAddendsOrNull();
+    StringRef what = access.addends ? "add" : "gather";
+    if (choice && choice->obstacle())
+      return emitError(op.getLoc())
+             << "the strategy " << choice->strategy().name << " does not apply to this " << what
+             << ": " << choice->obstacle();
+    if (explain)
+      emitRemark(op.getLoc()) << what << " "
+                              << (choice ? choice->explain()
+                                         : "needs no exchange: each rank uses its own rows");
+
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    auto *emit = !choice          ? emitLocal
+                 : access.addends ? choice->strategy().emitAdd
+                                  : choice->strategy().emitGather;
+    replaceWithValue(op, emit(builder, access));
+    return success();
+  }
+
+  Wishes wishes;
+};
+
+} // namespace
+} // namespace shardroute

@@ -1,0 +1,44 @@
+// The steps that a rank takes on its own rows, whichever way the requests reached it.
+
+#include "Routing/Strategies/Strategy.h"
+
+using namespace mlir;
+
+namespace shardroute {
+
+void emitCheck(ImplicitLocOpBuilder &builder, const Access &access, Value faults) {
+  CheckOp::create(builder, faults, total(access.rows), access.wrap);
+}
+
+Value emitSum(ImplicitLocOpBuilder &builder, const Access &access, Value slots, Value addends) {
+  Value order = withInferredTypes(
+      SortOp::create(builder, slots.getType(), slots, access.axis, access.rows, access.wrap));
+  return build<AccumulateOp>(builder, access.table, order, addends, access.dim, access.widenF32());
+}
+
+Value emitWholeSlots(ImplicitLocOpBuilder &builder, const Access &access) {
+  const Shape whole = {total(access.rows)};
+  Type slots = access.slotsFor(std::max(whole[0], std::ranges::max(access.positions())));
+  auto located = withInferredTypes(
+      LocateOp::create(builder, slots, slots, access.index, nullptr, whole, access.ignore));
+  emitCheck(builder, access, located.getFaults());
+  return located.getSlots();
+}
+
+Cost wholeSlotsCost(const Access &access) {
+  const Load load(access);
+  return {.steps = Cost::scanSteps * load.positions, .workspace = load.positions * load.slotBytes};
+}
+
+Value emitLocal(ImplicitLocOpBuilder &builder, const Access &access) {
+  Type slots = access.slotsType();
+  auto located = withInferredTypes(LocateOp::create(builder, slots, slots, access.index,
+                                                    access.axis, access.rows, access.ignore));
+  emitCheck(builder, access, located.getFaults());
+  if (access.addends)
+    return emitSum(builder, access, located.getSlots(), access.addends);
+  return build<TakeOp>(builder, access.table, located.getSlots(), access.dim, access.wrap,
+                       /*zero_filler=*/true);
+}
+
+} // namespace shardroute
