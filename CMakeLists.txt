@@ -10,11 +10,14 @@ set(SHARDROUTE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as addr
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(CompilerSettings)
+include(Layers)
 include(Precompile)
 include(UseCUDA)
 include(UseMPI)
 include(UseOpenBLAS)
 
+add_subdirectory(lib/Core)
+add_subdirectory(lib/Pictures)
 add_subdirectory(lib/Runtime)
 if(SHARDROUTE_COMPILER)
   include(UseMLIR)

@@ -46,7 +46,7 @@ endfunction()
 
 set(components "")
 install_component(Runtime HEADERS Executable.h Span.h Status.h World.h C/ShardRoute.h
-  INTERNAL ShardRouteHeaders)
+  INTERNAL ShardRouteCore ShardRouteHeaders)
 install_component(JIT HEADERS Compile.h INTERNAL ShardRouteDialect ShardRouteTransforms)
 install_component(MPI HEADERS MPI.h C/MPI.h)
 install_component(CUDA HEADERS CUDA.h C/CUDA.h)

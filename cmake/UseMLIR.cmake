@@ -16,6 +16,9 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     "leave CXX unset.")
 endif()
 find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(LLVM_TBLGEN llvm-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+# Debian's numpy and pytest are for the system's Python, which need not be first on the path.
+find_program(SHARDROUTE_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 add_library(ShardRouteMLIR INTERFACE)
 target_include_directories(ShardRouteMLIR SYSTEM INTERFACE

@@ -30,7 +30,8 @@ file(CONFIGURE OUTPUT Shared.cpp CONTENT "")
 add_library(ShardRouteShared SHARED ${CMAKE_CURRENT_BINARY_DIR}/Shared.cpp)
 target_link_libraries(ShardRouteShared
   PRIVATE -Wl,--whole-archive $<TARGET_FILE:ShardRouteJIT> $<TARGET_FILE:ShardRouteRuntime>
-    -Wl,--no-whole-archive ShardRouteJIT
+    $<TARGET_FILE:ShardRoutePictures> $<TARGET_FILE:ShardRouteCore>
+    -Wl,--no-whole-archive ShardRouteJIT ShardRoutePictures
   PUBLIC ShardRouteHeaders)
 target_link_options(ShardRouteShared PRIVATE -Wl,-Bsymbolic-functions)
 

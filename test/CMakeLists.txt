@@ -8,6 +8,7 @@ if(SHARDROUTE_MPI)
     --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1 -n)
 endif()
 
+add_subdirectory(Core)
 add_subdirectory(Runtime)
 if(SHARDROUTE_CUDA)
   add_subdirectory(CudaModel)
@@ -19,8 +20,6 @@ endif()
 add_subdirectory(JIT)
 add_subdirectory(Fuzz)
 
-# Debian's numpy and pytest are for the system's Python, which need not be first on the path.
-find_program(SHARDROUTE_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(python ${SHARDROUTE_PYTHON} -B)
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
@@ -96,6 +95,8 @@ if(makes_wheels AND TARGET ShardRouteSharedCUDA)
 endif()
 add_subdirectory(Install)
 
+add_test(NAME runtime-calls
+  COMMAND ${python} ${PROJECT_SOURCE_DIR}/scripts/runtime_calls.py ${LLVM_TBLGEN} --runtime --check)
 add_test(NAME reference-docs
   COMMAND ${python} ${PROJECT_SOURCE_DIR}/scripts/reference_docs.py ${PROJECT_BINARY_DIR} --check)
 add_test(NAME projection

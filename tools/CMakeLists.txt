@@ -1,7 +1,7 @@
 add_library(ShardToolsCommon STATIC
   Common/About.cpp Common/File.cpp Common/OutOfMemory.cpp Common/StagedFile.cpp)
 target_include_directories(ShardToolsCommon PUBLIC Common)
-target_link_libraries(ShardToolsCommon PRIVATE ShardRouteMLIR ShardRouteRuntime)
+target_link_libraries(ShardToolsCommon PRIVATE ShardRouteMLIR ShardRouteCore)
 target_compile_definitions(ShardToolsCommon PRIVATE SHARDROUTE_VERSION="${PROJECT_VERSION}")
 
 # Defines <tool>Main, whose `main` calls that function of Common/Tools.h.

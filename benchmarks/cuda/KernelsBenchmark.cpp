@@ -38,13 +38,13 @@ public:
   Status run() {
     SHARDROUTE_TRY(allocate());
     SHARDROUTE_TRY(uploadSlots());
-    auto sortSlots = [&] { device.sort(sort, slots.get(), order.get(), scratch.get()); };
+    auto sortSlots = [&] { device.kernels().sort(sort, slots.get(), order.get(), scratch.get()); };
     auto addRows = [&] {
-      device.accumulate(sum, list.get(), {}, order.get(), table.get(), scratch.get());
+      device.kernels().accumulate(sum, list.get(), {}, order.get(), table.get(), scratch.get());
     };
     SHARDROUTE_TRY(report("take", listBytes, [&] {
-      device.take({1, rows, count, shape.rowBytes, slotBytes}, table.get(), slots.get(),
-                  list.get());
+      device.kernels().take({1, rows, count, shape.rowBytes, slotBytes}, table.get(), slots.get(),
+                            list.get());
     }));
     SHARDROUTE_TRY(report("sort", 2 * count * slotBytes, sortSlots));
     SHARDROUTE_TRY(report("accumulate", listBytes, addRows));
@@ -63,13 +63,13 @@ private:
     const RowsParams pick{1, ranks, asked, shape.rowBytes, slotBytes, 0, 1, 1};
     auto *owners = reinterpret_cast<int32_t *>(order.get());
     SHARDROUTE_TRY(report("route", (ranks + 1) * asked * slotBytes, [&] {
-      device.route({asked, slotBytes, slotBytes, rows}, bounds, slots.get(), list.get(), owners,
-                   reinterpret_cast<RouteFaults *>(scratch.get()));
+      device.kernels().route({asked, slotBytes, slotBytes, rows}, bounds, slots.get(), list.get(),
+                             owners, reinterpret_cast<RouteFaults *>(scratch.get()));
     }));
     SHARDROUTE_TRY(report("pick", asked * shape.rowBytes,
-                          [&] { device.take(pick, table.get(), owners, list.get()); }));
+                          [&] { device.kernels().take(pick, table.get(), owners, list.get()); }));
     SHARDROUTE_TRY(report("spread", asked * shape.rowBytes,
-                          [&] { device.put(pick, list.get(), owners, table.get()); }));
+                          [&] { device.kernels().put(pick, list.get(), owners, table.get()); }));
     // The sort's scratch, for four times as many slots, is ample.
     Shape rooms(ranks, asked);
     rooms[0] = 0;
@@ -78,15 +78,17 @@ private:
                                 reinterpret_cast<int64_t *>(spare.get()),
                                 reinterpret_cast<RouteFaults *>(spare.get() + sizeof(int64_t))};
     SHARDROUTE_TRY(report("bucket", (asked + room.back()) * slotBytes, [&] {
-      device.bucket({{asked, slotBytes, slotBytes, rows}, ranks, 0}, bounds, room, slots.get(),
-                    outputs, scratch.get());
+      device.kernels().bucket({{asked, slotBytes, slotBytes, rows}, ranks, 0}, bounds, room,
+                              slots.get(), outputs, scratch.get());
     }));
     SHARDROUTE_TRY(report("merge", asked * shape.rowBytes, [&] {
-      device.merge({1, bounds[1], room.back(), asked, shape.rowBytes, slotBytes}, table.get(),
-                   table.get() + bounds[1] * shape.rowBytes, order.get(), list.get());
+      device.kernels().merge({1, bounds[1], room.back(), asked, shape.rowBytes, slotBytes},
+                             table.get(), table.get() + bounds[1] * shape.rowBytes, order.get(),
+                             list.get());
     }));
     return report("reduce", listBytes, [&] {
-      device.reduce({2, listBytes / 4, ElementType::F32, Reduction::Sum}, table.get(), list.get());
+      device.kernels().reduce({2, listBytes / 4, ElementType::F32, Reduction::Sum}, table.get(),
+                              list.get());
     });
   }
 

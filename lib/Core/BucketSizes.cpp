@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 namespace shardroute::runtime {
 namespace {
@@ -50,7 +49,7 @@ int64_t BucketSizes::incoming(Measure measure) const {
 }
 
 int64_t BucketSizes::outgoingOn(DLDeviceType device, Measure measure) const {
-  return device == kDLCPU ? std::min(outgoing(measure), positions()) : outgoing(measure);
+  return isHostReadable(device) ? std::min(outgoing(measure), positions()) : outgoing(measure);
 }
 
 std::span<const int64_t> BucketSizes::outgoingBounds(Measure measure,
@@ -69,10 +68,6 @@ std::span<const int64_t> BucketSizes::incomingBounds(Measure measure,
   return bounds;
 }
 
-int64_t PartOffsets::add(int64_t partBytes) {
-  return std::exchange(bytes_, bytes_ + alignBuffer(partBytes));
-}
-
 RequestsLayout::RequestsLayout(int64_t ranks, int64_t room, int64_t slotBytes)
     : needed(add((ranks + 2) * wordBytes)), bounds(needed + wordBytes),
       slots(add(room * slotBytes)) {}
@@ -87,27 +82,5 @@ ArrangementLayout::ArrangementLayout(int64_t ranks, int64_t positions, int64_t r
 ArrangementLayout::ArrangementLayout(const BucketSizes &sizes, bool widens, int64_t slotBytes)
     : ArrangementLayout(sizes.ranks(), sizes.positions(), sizes.outgoing(),
                         sizes.incoming(unitsMeasure(widens)), slotBytes) {}
-
-int64_t fetchScratchBytes(const MergeParams &params, int64_t outgoing, int64_t incoming) {
-  const int64_t rowBytes = params.outer * params.rowBytes;
-  return alignBuffer(incoming * rowBytes) + outgoing * rowBytes;
-}
-
-int64_t arrangeScratchBytes(DLDeviceType device, const ArrangeParams &params, int64_t positions,
-                            int64_t requests, int64_t incomingUnits) {
-  const ExpandParams expand{params.slotBytes, params.widens};
-  const SortParams sort{.count = positions + incomingUnits, .slotBytes = params.slotBytes};
-  return std::max(scratchBytes(device, expand, std::max(requests, incomingUnits)),
-                  alignBuffer(positions * params.slotBytes) + scratchBytes(device, sort));
-}
-
-int64_t pushScratchBytes(DLDeviceType device, const AccumulateParams &params, int64_t outgoing,
-                         int64_t incoming) {
-  const int64_t unitBytes = params.outer * params.width * byteWidth(params.type);
-  AccumulateParams all = params;
-  all.count += incoming;
-  return alignBuffer(outgoing * unitBytes) + alignBuffer(incoming * unitBytes) +
-         scratchBytes(device, all);
-}
 
 } // namespace shardroute::runtime

@@ -54,7 +54,7 @@ LogicalResult inferPooled(PoolingOpInterface op, Types &types,
       return failure();
   }
   const RankedTensorType pooled = table.clone({bags.value_or(*count), table.getShape().back()});
-  Value addends = op.getAddendsOrNull();
+  Value addends = op.getUpdates();
   types.push_back(addends ? table : pooled);
   if (addends && op.getPooling() == PoolingKind::Max)
     return op.emitOpError("is the adjoint of max, but can only be that of sum or mean");
@@ -86,7 +86,7 @@ LogicalResult inferRouted(Op op, Types &types) {
       failed(verifyExtent(op, "the number of bags", *count,
                           op.getOffsets() ? axis.totalOf(bags) : axis.entryOf(bags))))
     return failure();
-  if (op.getOffsets() && op.getAddendsOrNull())
+  if (op.getOffsets() && op.getUpdates())
     return op.emitOpError(
         "has both `bags` and offsets, but ranks that share an index add all of it");
   if (!op.getOffsets() && op.getIndex().getType().isDynamicDim(1))

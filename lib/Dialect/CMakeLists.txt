@@ -12,24 +12,16 @@ add_tablegen(ShardRouteDialectGen Dialect/Ops.td
   "Ops.cpp.inc -gen-op-defs"
   "dialect.md -gen-dialect-doc -dialect=shard")
 
-add_compiler_library(ShardRouteDialect
-  Attributes.cpp
-  BagOps.cpp
-  Bytecode.cpp
-  Checks.cpp
-  CollectiveOps.cpp
-  Dialect.cpp
-  FunctionAttributes.cpp
-  HaloOp.cpp
-  JaggedOp.cpp
-  LoweredOps.cpp
-  Ops.cpp
-  ParserTraps.cpp
-  ProgramText.cpp
-  Queries.cpp
-  ReshardOp.cpp
-  RouteOps.cpp
-  Routes.cpp
-  TensorOps.cpp)
-target_link_libraries(ShardRouteDialect PUBLIC ShardRouteRuntime)
+sources_of(descriptions ${PROJECT_SOURCE_DIR}/lib/*.td)
+set(generator ${PROJECT_SOURCE_DIR}/scripts/runtime_calls.py)
+set(callees ${PROJECT_BINARY_DIR}/include/shardroute/Dialect/Callees.inc)
+add_custom_command(OUTPUT ${callees} DEPENDS ${descriptions} ${generator} COMMENT "Generating Callees.inc"
+  COMMAND ${SHARDROUTE_PYTHON} -B ${generator} ${LLVM_TBLGEN} --compiler ${callees})
+add_custom_target(ShardRouteCalleesGen DEPENDS ${callees})
+add_dependencies(ShardRouteDialectGen ShardRouteCalleesGen)
+
+sources_of(sources *.cpp)
+add_compiler_library(ShardRouteDialect ${sources})
+target_link_libraries(ShardRouteDialect PUBLIC ShardRouteCore)
 add_dependencies(ShardRouteDialect ShardRouteDialectGen ShardRouteInterfacesGen)
+check_layer(Dialect OBJECTS ShardRouteDialect LIBRARIES ShardRouteCore ShardRouteMLIR)

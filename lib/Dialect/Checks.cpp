@@ -2,6 +2,7 @@
 
 #include "Support.h"
 #include "shardroute/Core/Errors.h"
+#include "shardroute/Core/RouteFaults.h"
 #include "shardroute/Dialect/Routes.h"
 
 #include <mlir/IR/TypeUtilities.h>

@@ -105,38 +105,4 @@ LogicalResult AccumulateOp::inferTypes(Types &types) {
                        : verifyType(*this, "the order", order, order.clone({2, *count}));
 }
 
-LogicalResult CallOp::verify() {
-  if (getGroup() != 0) {
-    auto module = (*this)->getParentOfType<ModuleOp>();
-    auto groups = module ? module->getAttrOfType<ArrayAttr>(attr::groups) : nullptr;
-    if (const size_t count = groups ? groups.size() : 0; static_cast<size_t>(getGroup()) > count)
-      return emitOpError() << "runs on group " << getGroup() << ", but the module lists "
-                           << counted(count, "group");
-  }
-  SmallVector<Type> wanted;
-  for (int64_t operand : getWrites()) {
-    if (operand < 0 || operand >= getNumOperands())
-      return emitOpError() << "writes operand " << operand << ", but has "
-                           << counted(getNumOperands(), "operand");
-    if (Type type = getOperand(operand).getType(); isa<TensorType>(type))
-      wanted.push_back(type);
-  }
-  if (llvm::equal(getResultTypes(), wanted))
-    return success();
-  return emitOpError() << "has results (" << getResultTypes()
-                       << "), but must have those of the tensors that it writes, (" << wanted
-                       << ")";
-}
-
-void CallOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
-  effects.emplace_back(MemoryEffects::Write::get(), RuntimeResource::get());
-  for (OpOperand &operand : getBuffersMutable()) {
-    if (!isa<MemRefType>(operand.get().getType()))
-      continue;
-    effects.emplace_back(MemoryEffects::Read::get(), &operand);
-    if (llvm::is_contained(getWrites(), operand.getOperandNumber()))
-      effects.emplace_back(MemoryEffects::Write::get(), &operand);
-  }
-}
-
 } // namespace shardroute

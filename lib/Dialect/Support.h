@@ -19,6 +19,12 @@ mlir::ParseResult parseMeshAxes(mlir::AsmParser &parser, mlir::ArrayAttr &names,
                                 mlir::DenseI64ArrayAttr &sizes);
 void printMeshAxes(mlir::AsmPrinter &printer, mlir::Operation *op, mlir::ArrayAttr names,
                    mlir::DenseI64ArrayAttr sizes);
+mlir::ParseResult parseCallee(mlir::AsmParser &parser, mlir::IntegerAttr &id);
+void printCallee(mlir::AsmPrinter &printer, mlir::Operation *op, mlir::IntegerAttr id);
+mlir::ParseResult parseWords(mlir::AsmParser &parser, mlir::IntegerAttr id,
+                             mlir::DenseI64ArrayAttr &words);
+void printWords(mlir::AsmPrinter &printer, mlir::Operation *op, mlir::IntegerAttr id,
+                mlir::DenseI64ArrayAttr words);
 
 // Checks, which report on `op`.
 

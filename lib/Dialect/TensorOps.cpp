@@ -69,7 +69,7 @@ LogicalResult inferIndexOpType(IndexOpInterface op, Types &types) {
   if (failed(verifyDim(op, op.getDim(), table)))
     return failure();
   RankedTensorType rows = spliceDims(table, op.getDim(), 1, op.getIndex().getType().getShape());
-  Value addends = op.getAddendsOrNull();
+  Value addends = op.getUpdates();
   types.push_back(addends ? table : rows);
   return addends ? verifyType(op, "the tensor to add", addends.getType(), rows) : success();
 }

@@ -50,7 +50,7 @@ Result<NativeCode> lowerToLLVM(Session &session, ModuleOp module, const std::str
       buildFusionPipeline(manager);
     buildMemoryPipeline(manager, options.device);
   }));
-  module.walk([&](CallOp call) { code.multiplies |= call.getCallee() == "multiply"; });
+  module.walk([&](CallOp call) { code.multiplies |= call.getCallee() == Callee::Multiply; });
   native.donors = function->getAttrOfType<DenseI64ArrayAttr>(attr::donors).asArrayRef().vec();
   for (func::FuncOp planned : module.getOps<func::FuncOp>())
     code.workspaceBytes = std::max(

@@ -13,7 +13,7 @@ std::vector<runtime::ScheduleEntry> describeSchedule(ModuleOp module) {
   module.walk([&](CollectiveOpInterface collective) {
     auto reshard = dyn_cast<ReshardOp>(*collective);
     // Some ranks may have dropped one that has no exchange.
-    if (reshard && planOf(reshard).axes.empty())
+    if (reshard && stepsOf(reshard).axes.empty())
       return;
     llvm::raw_string_ostream step(schedule.emplace_back().text);
     step << collective->getName();

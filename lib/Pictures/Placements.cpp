@@ -2,8 +2,6 @@
 
 #include "Blocks.h"
 #include "shardroute/Core/Errors.h"
-#include "shardroute/Runtime/Plan/Program.h"
-#include "shardroute/Runtime/World/Rank.h"
 
 #include <algorithm>
 
@@ -90,8 +88,8 @@ void addValues(Section &section, const char *what, const std::vector<Value> &val
 
 } // namespace
 
-void drawPlacements(Picture &picture, const Rank &rank, const RankProgram &program) {
-  const Shape &mesh = program.code->mesh;
+void drawPlacements(Picture &picture, const Messenger &rank, const PlacedTensors &program) {
+  const Shape &mesh = program.mesh;
   Section outer{concat("Arguments and results on ", counted(rank.size(), "rank"),
                        mesh.size() > 1 ? ", a mesh of " + shapeOption(mesh) : ""),
                 {"Each block names the ranks that hold it. Thin blocks are not to scale."}};

@@ -3,7 +3,6 @@
 #include "Canvas.h"
 #include "TrafficTable.h"
 #include "shardroute/Core/Errors.h"
-#include "shardroute/Runtime/World/Rank.h"
 
 #include <algorithm>
 #include <array>
@@ -122,7 +121,7 @@ std::vector<RepeatedExchange> sumsByName(const std::vector<RepeatedExchange> &ex
 
 } // namespace
 
-Status drawTraffic(Picture &picture, Rank &rank, const ExchangeLog &log) {
+Status drawTraffic(Picture &picture, Messenger &rank, const ExchangeLog &log) {
   SHARDROUTE_TRY_VALUE(exchanges, gatherExchanges(rank, log));
   if (rank.rank() != 0)
     return {};

@@ -1,7 +1,6 @@
 #include "TrafficTable.h"
 
 #include "shardroute/Core/Errors.h"
-#include "shardroute/Runtime/World/Rank.h"
 
 #include <algorithm>
 
@@ -60,7 +59,7 @@ private:
   Shape sequence;
 };
 
-Status requireSameCount(Rank &rank, int64_t exchanges) {
+Status requireSameCount(Messenger &rank, int64_t exchanges) {
   SHARDROUTE_TRY_VALUE(counts, rank.tradeWords("picture", Shape(rank.size(), exchanges)));
   for (size_t peer = 1; peer < counts.size(); ++peer)
     if (counts[peer] != counts[0])
@@ -69,7 +68,7 @@ Status requireSameCount(Rank &rank, int64_t exchanges) {
   return {};
 }
 
-Result<std::vector<Shape>> gatherWords(Rank &rank, const Shape &mine) {
+Result<std::vector<Shape>> gatherWords(Messenger &rank, const Shape &mine) {
   SHARDROUTE_TRY_VALUE(messages,
                        rank.gather("picture", {reinterpret_cast<const char *>(mine.data()),
                                                mine.size() * sizeof(int64_t)}));
@@ -82,7 +81,7 @@ Result<std::vector<Shape>> gatherWords(Rank &rank, const Shape &mine) {
 
 } // namespace
 
-Result<std::vector<RepeatedExchange>> gatherExchanges(Rank &rank, const ExchangeLog &log) {
+Result<std::vector<RepeatedExchange>> gatherExchanges(Messenger &rank, const ExchangeLog &log) {
   const RankBins bins(rank.size());
   const Summary mine(log, rank.rank(), bins);
   SHARDROUTE_TRY(requireSameCount(rank, mine.exchanges()));

@@ -3,10 +3,9 @@
 
 #include "shardroute/Core/ExchangeLog.h"
 #include "shardroute/Core/Layout.h"
+#include "shardroute/Core/Messenger.h"
 
 namespace shardroute::runtime {
-
-class Rank;
 
 /// Consecutive ranks share a row and a column, so that a matrix stays small in any world.
 struct RankBins {
@@ -31,6 +30,6 @@ struct RepeatedExchange {
 
 /// Collective. On rank 0, the exchanges in the order in which each came first. The rounds of one
 /// collective count as one exchange.
-Result<std::vector<RepeatedExchange>> gatherExchanges(Rank &rank, const ExchangeLog &log);
+Result<std::vector<RepeatedExchange>> gatherExchanges(Messenger &rank, const ExchangeLog &log);
 
 } // namespace shardroute::runtime

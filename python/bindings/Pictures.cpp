@@ -2,6 +2,7 @@
 #include "shardroute/Core/Errors.h"
 #include "shardroute/Core/ExchangeLog.h"
 #include "shardroute/Pictures/Picture.h"
+#include "shardroute/Runtime/Plan/Program.h"
 #include "shardroute/Runtime/World/Rank.h"
 
 #include <nanobind/stl/string.h>
@@ -37,7 +38,7 @@ public:
     return handle.serve([&]() -> Result<std::string> {
       runtime::Picture picture;
       if (placed && rank().rank() == 0)
-        drawPlacements(picture, rank(), placed->executable.impl());
+        drawPlacements(picture, rank(), placed->executable.impl().tensors());
       SHARDROUTE_TRY(drawTraffic(picture, rank(), log));
       SHARDROUTE_TRY_VALUE(all,
                            rank().allGather("picture", rank().rank() == 0 ? toSvg(picture) : ""));
@@ -54,7 +55,7 @@ private:
 
 std::string drawExecutable(const ExecutableHandle &placed) {
   runtime::Picture picture;
-  drawPlacements(picture, *placed.rank.world.impl(), placed.executable.impl());
+  drawPlacements(picture, *placed.rank.world.impl(), placed.executable.impl().tensors());
   return toSvg(picture);
 }
 

@@ -94,10 +94,10 @@ Values placesOf(const Part &part, const Shape &shape) {
 
 /// A rank's memory. Every access is checked, and nothing is written twice.
 struct Player {
-  ReshardPlan plan;
+  ReshardSteps plan;
   Values input, result, scratch;
 
-  Values &target() { return plan.reduce ? scratch : result; }
+  Values &target() { return plan.terms > 1 ? scratch : result; }
 
   static void copy(StridedCopy copy, const Values &from, Values &to) {
     if (copy.repeats.empty()) {
@@ -119,8 +119,8 @@ struct Player {
 
   void begin() {
     scratch.assign(plan.scratchBytes / width, unwritten);
-    if (plan.fill)
-      std::ranges::fill(result, static_cast<int32_t>(plan.fill->bits));
+    if (plan.fillBits)
+      std::ranges::fill(result, static_cast<int32_t>(plan.fillBits.value()));
     for (const StridedCopy &pack : plan.packs)
       copy(pack, input, scratch);
     for (const StridedCopy &keep : plan.keeps)
@@ -130,9 +130,9 @@ struct Player {
   void end() {
     for (const StridedCopy &unpack : plan.unpacks)
       copy(unpack, scratch, target());
-    for (size_t at = 0; plan.reduce && at < result.size(); ++at) {
+    for (size_t at = 0; plan.terms > 1 && at < result.size(); ++at) {
       result[at] = 0;
-      for (int64_t term = 0; term < plan.reduce->terms; ++term)
+      for (int64_t term = 0; term < plan.terms; ++term)
         result[at] += scratch.at(term * result.size() + at);
     }
   }
@@ -141,7 +141,7 @@ struct Player {
 /// Requires each send to meet a receive of its size. Returns the elements that have travelled.
 int64_t play(const Resharding &resharding, std::vector<Player> &players) {
   for (int64_t rank = 0; rank < std::ssize(players); ++rank) {
-    players[rank].plan = planReshard(resharding, rank);
+    players[rank].plan = reshardSteps(resharding, rank);
     EXPECT_EQ(players[rank].plan.axes, players[0].plan.axes);
     players[rank].begin();
   }

@@ -195,8 +195,8 @@ TEST(Mishaps, ASortThatNeedsMoreThanWasPlannedFailsInsteadOfOverflowing) {
     SortParams params{1000, 10, 4, 0};
     DeviceArray<int32_t> slots(rank.device(), 1000), order(rank.device(), 2000);
     DeviceArray<uint8_t> scratch(rank.device(), scratchBytes(kDLCUDA, params));
-    rank.device().sort(params, slots.data(), order.data(), scratch.data());
-    EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "to sort 1000 slots, but only"));
+    rank.kernels().sort(params, slots.data(), order.data(), scratch.data());
+    EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "sort failed"));
   });
 }
 
@@ -207,8 +207,16 @@ TEST(Mishaps, ABucketWhoseSortOrScanNeedsMoreThanWasPlannedFails) {
     onRanks(1, [](Rank &rank) {
       const BucketParams params{{20000, 4, 4, 2}, 2, 0};
       const Integers rowBounds = {0, 1, 2}, roomBounds = {0, 0, 1};
-      rank.device().bucket(params, rowBounds, roomBounds, nullptr, {}, nullptr);
-      EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "to bucket 20000 slots, but only"));
+      Device &device = rank.device();
+      const DeviceSlots index(device, 4, Integers(20000)), places(device, 4, Integers(20000)),
+          requests(device, 4, {0});
+      DeviceArray<int64_t> needed(device, 1);
+      DeviceArray<RouteFaults> faults(device, 1);
+      const DeviceBytes scratch = scratchFor(device, params);
+      rank.kernels().bucket(params, rowBounds, roomBounds, index.data(),
+                            {places.data(), requests.data(), nullptr, needed.data(), faults.data()},
+                            scratch.data());
+      EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "bucket failed"));
     });
   }
 }
@@ -217,8 +225,10 @@ TEST(Mishaps, AnExpansionWhoseScanNeedsMoreThanWasPlannedFails) {
   WithSettings machine({.scanTileNumbers = 1});
   onRanks(1, [](Rank &rank) {
     const Integers bounds = {0, 1000};
-    rank.device().expand({4, 0}, bounds, bounds, nullptr, {}, nullptr);
-    EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "to expand 1000 slots, but only"));
+    const DeviceSlots requests(rank.device(), 4, Integers(1000));
+    const DeviceBytes scratch = scratchFor(rank.device(), ExpandParams{4, 0}, 1000);
+    rank.kernels().expand({4, 0}, bounds, bounds, requests.data(), {}, scratch.data());
+    EXPECT_THAT(rank.wait(), failsWith(StatusCode::Aborted, "expand failed"));
   });
 }
 
@@ -227,8 +237,8 @@ TEST(Mishaps, RequestsThatTakeMoreUnitsThanPromisedStayWithinTheirRoom) {
     const Integers bounds = {0, 2, 4}, roomBounds = {0, 3, 5};
     const DeviceSlots requests(device, 4, {-1, -2, -3, 4}), terms(device, 4, Integers(5));
     const DeviceBytes scratch = scratchFor(device, ExpandParams{4, 1}, 4);
-    device.expand({4, 1}, bounds, roomBounds, requests.data(), {.terms = terms.data()},
-                  scratch.data());
+    device.kernels().expand({4, 1}, bounds, roomBounds, requests.data(), {.terms = terms.data()},
+                            scratch.data());
     EXPECT_EQ(terms.read(), (Integers{-1, filler, filler, -3, filler}));
   });
 }

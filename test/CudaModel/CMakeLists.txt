@@ -5,8 +5,6 @@
 set(backend ${PROJECT_SOURCE_DIR}/lib/Runtime/World/CUDA)
 get_directory_property(host_sources DIRECTORY ${backend} HOST_SOURCES)
 get_directory_property(kernel_sources DIRECTORY ${backend} KERNEL_SOURCES)
-list(TRANSFORM host_sources PREPEND ${backend}/)
-list(TRANSFORM kernel_sources PREPEND ${backend}/)
 
 # Kernels move rows as whatever type is widest, hence the aliasing.
 set(as_cxx

@@ -129,7 +129,7 @@ TEST(Memory, AHostMessageWaitsForAThreadThatIsStillAllocating) {
   WithSettings machine({.patience = 5s});
   onRanks(2, [](Rank &rank) {
     std::this_thread::sleep_for(200ms * rank.rank());
-    EXPECT_THAT(rank.agree("test", rank.device().prepareProducts()), isOk());
+    EXPECT_THAT(rank.agree("test", rank.kernels().products().prepare()), isOk());
   });
 }
 

@@ -97,12 +97,12 @@ TEST(ChangingStreams, OrdersEachCallAfterTheLast) {
 TEST(ChangingStreams, TakesProductsAlong) {
   onStreams(1, [](World &world, cudaStream_t first, cudaStream_t /*second*/) {
     Device &device = world.impl()->device();
-    ASSERT_THAT(device.prepareProducts(), isOk());
+    ASSERT_THAT(device.kernels().products().prepare(), isOk());
     EXPECT_THAT(useCudaStream(world, first), isOk());
     DeviceArray<float> factor(device, 1, 3), square(device, 1);
     constexpr MatrixLayout layout{1, 1, 0};
-    device.multiply({1, 1, 1, 1, ElementType::F32, 1, layout, layout, layout}, factor.data(),
-                    factor.data(), square.data());
+    device.kernels().products().multiply({1, 1, 1, 1, ElementType::F32, 1, layout, layout, layout},
+                                         factor.data(), factor.data(), square.data());
     EXPECT_THAT(square.read(), testing::ElementsAre(9));
   });
 }

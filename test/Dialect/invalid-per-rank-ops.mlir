@@ -193,8 +193,32 @@ func.func @f(%a: tensor<4xf32>, %s: tensor<5xi32>) {
 // -----
 
 func.func @f(%a: tensor<4xf32>) {
-  // expected-error @+1 {{writes operand 1, but has 1 operand}}
-  shard.call "fill"(%a) writes [1] params [] : (tensor<4xf32>) -> ()
+  // expected-error @+1 {{calls refill, but the runtime has no such function}}
+  shard.call refill(%a) : (tensor<4xf32>) -> ()
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<4xf32>) {
+  // expected-error @+1 {{has the parameter rows, but fill takes <count, elementBytes, bits>}}
+  shard.call fill(%a) <rows = 4> : (tensor<4xf32>) -> ()
+  return
+}
+
+// -----
+
+func.func @f(%a: memref<4xf32>) {
+  // expected-error @+1 {{has 1 word of parameters, but check_bags takes 10}}
+  "shard.call"(%a) <{id = 1 : i32, words = array<i64: 4>}> : (memref<4xf32>) -> ()
+  return
+}
+
+// -----
+
+func.func @f(%a: memref<4xf32>) {
+  // expected-error @+1 {{has 1 operand, but copy takes (from, to)}}
+  shard.call copy(%a) : (memref<4xf32>) -> ()
   return
 }
 
@@ -202,6 +226,6 @@ func.func @f(%a: tensor<4xf32>) {
 
 func.func @f(%a: tensor<4xf32>) {
   // expected-error @+1 {{but must have those of the tensors that it writes}}
-  shard.call "fill"(%a) writes [0] params [] : (tensor<4xf32>) -> ()
+  shard.call fill(%a) : (tensor<4xf32>) -> ()
   return
 }

@@ -80,8 +80,8 @@ func.func @lowered(%t: tensor<?xf32>, %i: tensor<3xi64>, %b: memref<4xf32>) attr
   %5 = shard.sort %slots on @m[x] rows [5, 4] wrap : tensor<3xi32> -> tensor<2x3xi32>
   // CHECK: shard.accumulate %arg0[%5], %3 dim 0 widen :
   %6 = shard.accumulate %t[%5], %3 dim 0 widen : tensor<?xf32>, tensor<2x3xi32>, tensor<3xf32> -> tensor<?xf32>
-  // CHECK: shard.call "fill"(%arg2) writes [0] params [4, 4, 0] : (memref<4xf32>) -> ()
-  shard.call "fill"(%b) writes [0] params [4, 4, 0] : (memref<4xf32>) -> ()
+  // CHECK: shard.call fill(%arg2) <count = 4, elementBytes = 4> : (memref<4xf32>) -> ()
+  shard.call fill(%b) <count = 4, elementBytes = 4> : (memref<4xf32>) -> ()
   return
 }
 

@@ -44,7 +44,7 @@ def test_stats_and_trace(runner):
             if (event["cat"], event["name"]) == ("collective", "all_to_all")
         ] == [16, 80] * 3
         compute = "kernel" if runner.backend == "cuda" else "generated code"
-        assert {"run", "route", "take", "pick", compute, "wait"} <= {event["name"] for event in own}
+        assert {"run", "route", "take", compute, "wait"} <= {event["name"] for event in own}
 
 
 @pytest.mark.each_strategy("bucketed")

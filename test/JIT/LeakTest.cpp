@@ -126,7 +126,7 @@ CompileOptions forTraining() { return {.strategy = "bucketed", .gradients = Grad
 /// For calls that allocate on the device.
 void onCpus(const std::function<void(World &)> &body) {
   onWorlds(2, [&](World &world) {
-    if (!world.impl()->device().hostKernels())
+    if (!world.impl()->device().isHostReadable())
       GTEST_SKIP() << "the CUDA model remembers every allocation, to tell a use after its end";
     body(world);
   });

@@ -1,4 +1,4 @@
-add_executable(runtime-test ../Core/LayoutPropertiesTest.cpp ../Core/LayoutTest.cpp Comm/ThreadsTest.cpp)
+add_executable(runtime-test Comm/ThreadsTest.cpp)
 target_include_directories(runtime-test PRIVATE ..)
 target_link_libraries(runtime-test PRIVATE ShardRouteRuntime GTest::gmock GTest::gtest_main)
 add_test(NAME runtime COMMAND runtime-test)
@@ -39,6 +39,10 @@ add_executable(cpu-kernels-test Kernels/CpuKernelsTest.cpp)
 target_include_directories(cpu-kernels-test PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(cpu-kernels-test PRIVATE KernelData ThreadsBackend GTest::gtest_main)
 add_test(NAME cpu-kernels COMMAND cpu-kernels-test)
+if(TARGET ShardRouteKernels_avx2 AND NOT SHARDROUTE_SANITIZERS)
+  add_test(NAME cpu-kernels-apart COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
+    "-DOBJECTS=$<TARGET_OBJECTS:ShardRouteKernels_avx2>" -P ${CMAKE_CURRENT_SOURCE_DIR}/Kernels/Apart.cmake)
+endif()
 
 add_library(ThreadTransport STATIC Comm/ThreadTransport.cpp)
 target_link_libraries(ThreadTransport PUBLIC LookupProgram)

@@ -16,7 +16,7 @@ add_library(ShardRunObjects OBJECT
   TensorFiles.cpp
   shard-run.cpp)
 target_include_directories(ShardRunObjects PRIVATE .)
-target_link_libraries(ShardRunObjects PUBLIC ShardRouteJIT ShardToolsCommon)
+target_link_libraries(ShardRunObjects PUBLIC ShardRouteJIT ShardRoutePictures ShardToolsCommon)
 
 add_tool_main(ShardRun runMain)
 add_executable(shard-run)

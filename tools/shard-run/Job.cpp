@@ -183,7 +183,7 @@ private:
     SHARDROUTE_TRY(call(plan, &log));
     runtime::Picture picture;
     if (rank.rank() == 0)
-      drawPlacements(picture, rank, executable.impl());
+      drawPlacements(picture, rank, executable.impl().tensors());
     SHARDROUTE_TRY(drawTraffic(picture, rank, log));
     return files.writeReport(options.picture, toSvg(picture));
   }

@@ -84,7 +84,7 @@ Result<std::string> assembleOnRankZero(runtime::Rank &rank, const LocalTensor &t
   if (terms.size() == 1)
     return stacked;
   std::string whole(count * width, '\0');
-  runtime::makeCpuDevice()->reduce(
+  runtime::makeCpuDevice()->kernels().reduce(
       {terms.size(), count, tensor.type(), sharding.pendingReduction().value_or(Reduction::Sum)},
       stacked.data(), whole.data());
   return whole;

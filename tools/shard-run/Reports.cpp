@@ -39,7 +39,7 @@ double medianOf(std::vector<double> times) {
 }
 
 /// The host's clock tells nothing of work that it only enqueues.
-bool runsOnHost(runtime::Rank &rank) { return rank.device().hostKernels() != nullptr; }
+bool runsOnHost(runtime::Rank &rank) { return rank.device().isHostReadable(); }
 
 std::string formatExchanges(const std::vector<Measurements::Exchange> &exchanges, bool timed) {
   std::string text;

@@ -2,7 +2,8 @@
 // The compiler plans memory with these, and the runtime finds its way around that memory.
 #pragma once
 
-#include "shardroute/Runtime/Device/Device.h"
+#include "shardroute/Core/Buffers.h"
+#include "shardroute/Core/Elements.h"
 
 #include <span>
 
@@ -57,16 +58,6 @@ private:
   const int64_t *tables_;
 };
 
-/// Hands out the byte offsets of aligned parts within one buffer.
-class PartOffsets {
-public:
-  int64_t add(int64_t partBytes);
-  int64_t bytes() const { return bytes_; }
-
-private:
-  int64_t bytes_ = 0;
-};
-
 /// The requests that a rank makes or gets: a word for `BucketOutputs::needed`, their packed bounds,
 /// and their slots.
 struct RequestsLayout : PartOffsets {
@@ -88,20 +79,5 @@ struct ArrangementLayout : PartOffsets {
   /// The own entries' rows followed by the terms that arrive, and those sorted by row.
   int64_t terms, ownerOrder;
 };
-
-struct ArrangeParams {
-  int64_t slotBytes;
-  int64_t wrap;
-  int64_t widens;
-};
-
-// The scratch memory of each step, for so many requests or units going out and coming in.
-
-int64_t fetchScratchBytes(const MergeParams &params, int64_t outgoing, int64_t incoming);
-int64_t arrangeScratchBytes(DLDeviceType device, const ArrangeParams &params, int64_t positions,
-                            int64_t requests, int64_t incomingUnits);
-/// `params.count` is the number of the rank's own addends.
-int64_t pushScratchBytes(DLDeviceType device, const AccumulateParams &params, int64_t outgoing,
-                         int64_t incoming);
 
 } // namespace shardroute::runtime

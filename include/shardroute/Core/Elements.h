@@ -8,7 +8,7 @@
 
 namespace shardroute {
 
-/// 64 bits wide, because it is a field of kernel parameters. An i1 is stored as a byte, 0 or 1.
+/// 64 bits wide, because it is a field of kernel parameters. An i1 is stored as a byte.
 enum class ElementType : int64_t { I1, I8, I16, I32, I64, F16, BF16, F32, F64 };
 
 /// On i1, sum and max are "or", and min is "and". Integers are signed, and their sums wrap.
@@ -25,6 +25,10 @@ inline bool isFloat(ElementType type) { return type >= ElementType::F16; }
 /// As MLIR spells it.
 const char *toString(ElementType type);
 const char *toString(Reduction reduction);
+
+/// Whether the host can read this kind of device's memory without waiting. Buckets then travel at
+/// their real size, and not at their capacity.
+constexpr bool isHostReadable(DLDeviceType device) { return device == kDLCPU; }
 
 DLDataType toDLPack(ElementType type);
 std::string toString(DLDataType type);

@@ -40,6 +40,6 @@ private:
 };
 
 /// Fills a tensor of `edgeElements` with what the edges read.
-ReshardPlan planHalo(const Resharding &resharding, int64_t rank);
+ReshardSteps haloSteps(const Resharding &resharding, int64_t rank);
 
 } // namespace shardroute::runtime

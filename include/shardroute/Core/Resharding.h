@@ -1,8 +1,8 @@
 // Redistribution between any two shardings, as arithmetic: what a rank copies, sends and receives.
 #pragma once
 
+#include "shardroute/Core/Buffers.h"
 #include "shardroute/Core/Layout.h"
-#include "shardroute/Runtime/Comm/Communicator.h"
 
 namespace shardroute::runtime {
 
@@ -53,11 +53,12 @@ std::vector<StridedCopy> copiesOf(const Part &piece, int64_t elementBytes, const
 /// One rank's steps, in the order of the fields. They fill the target, which has a tensor of the
 /// result's shape for each term. A single term is the result itself; several lie at the start of
 /// the scratch memory.
-struct ReshardPlan {
+struct ReshardSteps {
   /// The exchange is within the groups along these axes. With none, no rank has an exchange.
   Shape axes;
+  int64_t resultElements = 0;
   /// What the result is filled with, if the pieces do not cover it.
-  std::optional<FillParams> fill;
+  std::optional<int64_t> fillBits;
   /// From the input to scratch memory.
   std::vector<StridedCopy> packs;
   /// From the input to the target.
@@ -66,8 +67,9 @@ struct ReshardPlan {
   std::vector<Block> sends, receives;
   /// From scratch memory to the target.
   std::vector<StridedCopy> unpacks;
-  /// From the target to the result, if there are several terms.
-  std::optional<ReduceParams> reduce;
+  /// Several are reduced from the target to the result.
+  int64_t terms = 1;
+  Reduction reduction = Reduction::Sum;
 
   int64_t scratchBytes = 0;
   /// The rank has no exchange, and its input can stand for its result.
@@ -75,7 +77,7 @@ struct ReshardPlan {
 };
 
 /// Takes time in proportion to the group, or to the mesh if it turns out that nothing travels.
-ReshardPlan planReshard(const Resharding &resharding, int64_t rank);
+ReshardSteps reshardSteps(const Resharding &resharding, int64_t rank);
 
 /// The bits of the element that a reduction passes over. For a sum of floats that is -0.0.
 int64_t identityBits(ElementType type, Reduction reduction);

@@ -21,7 +21,7 @@ class Shard_BagsOp<string mnemonic, list<Trait> traits> : Shard_Op<mnemonic, tra
 
 class Shard_PoolingOp<string mnemonic, list<Trait> traits, bit adds, dag attributes = (ins),
                       string attributesFormat = "">
-    : Shard_BagsOp<mnemonic, traits # [PoolingOpInterface]> {
+    : Shard_BagsOp<mnemonic, traits # [!if(adds, Shard_AddsRows, Shard_ReadsRows), PoolingOpInterface]> {
   let arguments = !con(
     (ins Shard_PoolingAttr:$pooling, Shard_FloatTensor:$table, Shard_IndexTensor:$index),
     !if(adds, (ins Shard_FloatTensor:$addends), (ins)), bounds,
@@ -30,8 +30,6 @@ class Shard_PoolingOp<string mnemonic, list<Trait> traits, bit adds, dag attribu
   let assemblyFormat = "$pooling $table `[` $index `]`" # !if(adds, "`,` $addends", "") #
     boundsFormat # "(`weights` $weights^)? " # attributesFormat #
     " (`ignore` $ignore^)? attr-dict `:` type(operands) `->` type($result)";
-  let extraClassDeclaration = "::mlir::Value getAddendsOrNull() { return " #
-    !if(adds, "getAddends()", "{}") # "; }";
 }
 
 def Shard_EmbeddingBagOp : Shard_PoolingOp<"embedding_bag", [Shard_MayFault], 0> {
@@ -84,8 +82,8 @@ def Shard_EmbeddingBagAddOp : Shard_PoolingOp<"embedding_bag_add", [Shard_MayFau
   }];
 }
 
-defvar Shard_BagOwners = (ins Shard_AxisAttr:$axis, DenseI64ArrayAttr:$rows,
-  OptionalAttr<DenseI64ArrayAttr>:$bags);
+defvar Shard_BagOwners = (ins Shard_AxisAttr:$axis, Shard_RankTable:$rows,
+  Shard_OptionalRankTable:$bags);
 defvar Shard_BagOwnersFormat = "`on` custom<Axis>($axis) `rows` $rows (`bags` $bags^)?";
 
 def Shard_RoutedBagOp : Shard_PoolingOp<"routed_bag", [Shard_MayFault, Shard_Routed], 0,
@@ -143,7 +141,7 @@ def Shard_BagEntriesOp : Shard_BagIndexOp<"bag_entries", [Pure], " `->` type(res
   let results = (outs Shard_IndexTensor:$positions, Shard_FaultsTensor:$counts);
 }
 
-defvar Shard_OwnRows = (ins OptionalAttr<Shard_AxisAttr>:$axis, DenseI64ArrayAttr:$rows,
+defvar Shard_OwnRows = (ins OptionalAttr<Shard_AxisAttr>:$axis, Shard_RankTable:$rows,
   UnitAttr:$widen);
 defvar Shard_OwnRowsFormat = "(`on` custom<Axis>($axis)^)? `rows` $rows (`widen` $widen^)?";
 
@@ -168,7 +166,7 @@ def Shard_UnpoolOp : Shard_PoolingOp<"unpool", [Pure], 1, Shard_OwnRows, Shard_O
 }
 
 def Shard_PeerPoolOp : Shard_PoolingOp<"peer_pool", Shard_CollectiveTraits # [Shard_ReadsPeers], 0,
-    (ins Shard_AxisAttr:$axis, DenseI64ArrayAttr:$rows, UnitAttr:$widen, UnitAttr:$staged,
+    (ins Shard_AxisAttr:$axis, Shard_RankTable:$rows, UnitAttr:$widen, UnitAttr:$staged,
          OptionalAttr<Shard_IntAttr>:$sequence),
     "`on` custom<Axis>($axis) `rows` $rows (`widen` $widen^)? (`staged` $staged^)?"> {
   let summary = "Pools rows straight out of their owners' memory";

@@ -18,7 +18,7 @@ def Shard_ByRankOp : Shard_Op<"by_rank", [Pure]> {
 
     Constraints: there is an entry for each rank along the axis; the function is per-rank.
   }];
-  let arguments = (ins Shard_AxisAttr:$axis, DenseI64ArrayAttr:$values);
+  let arguments = (ins Shard_AxisAttr:$axis, Shard_RankTable:$values);
   let results = (outs Index:$result);
   let assemblyFormat = "custom<Axis>($axis) $values attr-dict";
   let hasFolder = 1;
@@ -64,11 +64,11 @@ class Shard_CollectiveOp<string mnemonic, dag attributes>
 defvar Shard_On = "$input `on` custom<Axis>($axis) ";
 defvar Shard_Cut = "`dim` $dim (`sizes` $sizes^)? ";
 defvar Shard_Types = "attr-dict `:` type($input) `->` type($result)";
-defvar Shard_CutAttrs = (ins Shard_IntAttr:$dim, OptionalAttr<DenseI64ArrayAttr>:$sizes);
+defvar Shard_CutAttrs = (ins Shard_IntAttr:$dim, Shard_OptionalRankTable:$sizes);
 
 def Shard_AllToAllOp : Shard_CollectiveOp<"all_to_all", (ins
-    Shard_IntAttr:$from_dim, OptionalAttr<DenseI64ArrayAttr>:$from_sizes,
-    Shard_IntAttr:$to_dim, OptionalAttr<DenseI64ArrayAttr>:$to_sizes)> {
+    Shard_IntAttr:$from_dim, Shard_OptionalRankTable:$from_sizes,
+    Shard_IntAttr:$to_dim, Shard_OptionalRankTable:$to_sizes)> {
   let summary = "Changes the cut of a tensor";
   let description = [{
     The inputs are the blocks of a tensor that is cut along the `from` dimension. The results are
@@ -200,7 +200,7 @@ def Shard_JaggedAllToAllOp : Shard_Op<"jagged_all_to_all", [
   }];
   // `rows` is no dense array, since those are taken for tables by rank.
   let arguments = (ins Shard_IndexTensor:$lengths, Shard_IndexTensor:$values,
-    Optional<Shard_Tensor>:$weights, Shard_AxisAttr:$axis, DenseI64ArrayAttr:$features,
+    Optional<Shard_Tensor>:$weights, Shard_AxisAttr:$axis, Shard_RankTable:$features,
     OptionalAttr<Shard_IntAttr>:$capacity, OptionalAttr<I64ArrayAttr>:$rows,
     OptionalAttr<Shard_IntAttr>:$sequence);
   let results = (outs Shard_IndexTensor:$offsets, Shard_IndexTensor:$ids,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shardroute/Core/Layout.h"
+#include "shardroute/Dialect/Callees.h"
 #include "shardroute/Dialect/Transfer.h"
 
 #include <mlir/Bytecode/BytecodeOpInterface.h>
@@ -11,6 +12,8 @@
 #include <mlir/IR/SymbolTable.h>
 #include <mlir/Interfaces/InferTypeOpInterface.h>
 #include <mlir/Interfaces/SideEffectInterfaces.h>
+
+#include "shardroute/Dialect/Enums.h.inc"
 
 namespace shardroute {
 
@@ -34,12 +37,33 @@ class Routed : public mlir::OpTrait::TraitBase<Op, Routed> {};
 template <typename Op>
 class ReadsPeers : public mlir::OpTrait::TraitBase<Op, ReadsPeers> {};
 
+// An index op has one of these two, which answer for `IndexOpInterface` and `PoolingOpInterface`.
+
+template <typename Op>
+struct ReadsRows : mlir::OpTrait::TraitBase<Op, ReadsRows> {
+  mlir::Value getUpdates() { return {}; }
+  std::optional<Reduction> getCombiner() { return std::nullopt; }
+};
+
+template <typename Op>
+struct AddsRows : mlir::OpTrait::TraitBase<Op, AddsRows> {
+  mlir::Value getUpdates() { return static_cast<Op *>(this)->getAddends(); }
+  std::optional<Reduction> getCombiner() { return Reduction::Sum; }
+};
+
+/// The op works on each line along its `dim` by itself, and its tensors have one shape.
+template <typename Op>
+class AlongDim : public mlir::OpTrait::TraitBase<Op, AlongDim> {};
+
+/// The op names its attributes that are per-rank tables.
+template <typename Op>
+class RankTables : public mlir::OpTrait::TraitBase<Op, RankTables> {};
+
 } // namespace trait
 
 } // namespace shardroute
 
 #include "shardroute/Dialect/Dialect.h.inc"
-#include "shardroute/Dialect/Enums.h.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "shardroute/Dialect/Attributes.h.inc"

@@ -1,6 +1,7 @@
 #ifndef SHARDROUTE_DIALECT_DIALECT_TD
 #define SHARDROUTE_DIALECT_DIALECT_TD
 
+include "shardroute/Dialect/Interfaces.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
@@ -103,6 +104,17 @@ def Shard_IndexTensor : Shard_TensorOf<[I32, I64], "a tensor of i32 or i64">;
 def Shard_OwnersTensor : Shard_TensorOf<[I32], "a tensor of i32">;
 def Shard_FaultsTensor : Shard_TensorOf<[I64], "a tensor of i64">;
 
-class Shard_Op<string mnemonic, list<Trait> traits = []> : Op<Shard_Dialect, mnemonic, traits>;
+// An entry for each member of a group along the op's `axis`, and perhaps for one group after
+// another. It is stored as a plain array, as programs of every release have it.
+class Shard_RankTableKind;
+def Shard_RankTable : DenseArrayAttrBase<"DenseI64ArrayAttr", "int64_t", "i64">, Shard_RankTableKind;
+def Shard_OptionalRankTable : OptionalAttr<Shard_RankTable>, Shard_RankTableKind;
+
+class Shard_Op<string mnemonic, list<Trait> own = []> : Op<Shard_Dialect, mnemonic> {
+  list<string> rankTables = !foreach(i,
+    !filter(i, !range(!size(arguments)), !initialized(!getdagarg<Shard_RankTableKind>(arguments, i))),
+    !getdagname(arguments, i));
+  let traits = own # [RankTablesOpInterface, Shard_RankTables<rankTables>];
+}
 
 #endif

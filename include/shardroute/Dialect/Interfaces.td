@@ -21,7 +21,7 @@ def ShapedOpInterface : Shard_Interface<"ShapedOpInterface"> {
 }
 
 def IndexOpInterface : Shard_Interface<"IndexOpInterface"> {
-  let description = "An op that reads rows of a table at the positions of an index, or adds to them.";
+  let description = "An op that reads rows of a table at the positions of an index, or updates them.";
   let methods = [
     InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getTable">,
     InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getIndex">,
@@ -29,8 +29,9 @@ def IndexOpInterface : Shard_Interface<"IndexOpInterface"> {
     InterfaceMethod<"Whether negative positions count from the end.", "bool", "getWrap">,
     InterfaceMethod<"The position that asks for nothing, or null.", "::mlir::IntegerAttr",
       "getIgnoreAttr">,
-    InterfaceMethod<"The rows to add, or null for a gather.", "::mlir::Value", "getAddendsOrNull",
-      (ins), [{ return $_op->getNumOperands() > 2 ? $_op->getOperand(2) : ::mlir::Value(); }]>
+    InterfaceMethod<"The rows to write, or null if it only reads.", "::mlir::Value", "getUpdates">,
+    InterfaceMethod<"How a row and its updates become one, or nothing if it only reads.",
+      "::std::optional<::shardroute::Reduction>", "getCombiner">
   ];
 }
 
@@ -52,7 +53,8 @@ def PoolingOpInterface : OpInterface<"PoolingOpInterface", [BagsOpInterface]> {
     InterfaceMethod<"", "::shardroute::PoolingKind", "getPooling">,
     InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getTable">,
     InterfaceMethod<"May be null.", "::mlir::TypedValue<::mlir::RankedTensorType>", "getWeights">,
-    InterfaceMethod<"The rows to add, or null for a lookup.", "::mlir::Value", "getAddendsOrNull">
+    InterfaceMethod<"As in `IndexOpInterface`.", "::mlir::Value", "getUpdates">,
+    InterfaceMethod<"Likewise.", "::std::optional<::shardroute::Reduction>", "getCombiner">
   ];
 }
 
@@ -64,6 +66,13 @@ def CollectiveOpInterface : Shard_Interface<"CollectiveOpInterface"> {
   }];
   let methods = [
     InterfaceMethod<"", "void", "setSequence", (ins "::std::optional<int64_t>":$number)>
+  ];
+}
+
+def RankTablesOpInterface : Shard_Interface<"RankTablesOpInterface"> {
+  let description = "Every op of the dialect. It follows from the op's `Shard_RankTable` attributes.";
+  let methods = [
+    StaticInterfaceMethod<"Their names.", "::llvm::SmallVector<::llvm::StringRef>", "getRankTables">
   ];
 }
 
@@ -84,5 +93,13 @@ class Shard_Trait<string name> : NativeOpTrait<name> {
 // See Dialect.h.
 def Shard_Routed : Shard_Trait<"Routed">;
 def Shard_ReadsPeers : Shard_Trait<"ReadsPeers">;
+def Shard_AlongDim : Shard_Trait<"AlongDim">;
+def Shard_ReadsRows : Shard_Trait<"ReadsRows">;
+def Shard_AddsRows : Shard_Trait<"AddsRows">;
+
+class Shard_RankTables<list<string> names> : Shard_Trait<"RankTables"> {
+  let extraConcreteClassDeclaration = "static ::llvm::SmallVector<::llvm::StringRef> getRankTables() { return {" #
+    !interleave(!foreach(name, names, "\"" # name # "\""), ", ") # "}; }";
+}
 
 #endif

@@ -5,10 +5,10 @@
 
 include "shardroute/Dialect/TensorOps.td"
 
-class Shard_RoutedOp<string mnemonic, dag operands> : Shard_Op<mnemonic, [
+class Shard_RoutedOp<string mnemonic, Trait access, dag operands> : Shard_Op<mnemonic, [access,
     Shard_MayFault, Shard_Routed, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
   let arguments = !con(operands, (ins Shard_AxisAttr:$axis, Shard_IntAttr:$dim,
-    DenseI64ArrayAttr:$rows, OptionalAttr<DenseI64ArrayAttr>:$requests, UnitAttr:$wrap,
+    Shard_RankTable:$rows, Shard_OptionalRankTable:$requests, UnitAttr:$wrap,
     OptionalAttr<Shard_IntAttr>:$ignore));
   let results = (outs Shard_Tensor:$result);
   string routing = [{
@@ -17,7 +17,7 @@ class Shard_RoutedOp<string mnemonic, dag operands> : Shard_Op<mnemonic, [
   }];
 }
 
-def Shard_RoutedGatherOp : Shard_RoutedOp<"routed_gather",
+def Shard_RoutedGatherOp : Shard_RoutedOp<"routed_gather", Shard_ReadsRows,
     (ins Shard_Tensor:$table, Shard_IndexTensor:$index)> {
   let summary = "A gather whose table is cut along the indexed dimension";
   let description = [{
@@ -34,7 +34,7 @@ def Shard_RoutedGatherOp : Shard_RoutedOp<"routed_gather",
     "`:` type($table) `,` type($index) `->` type($result)";
 }
 
-def Shard_RoutedAddOp : Shard_RoutedOp<"routed_add",
+def Shard_RoutedAddOp : Shard_RoutedOp<"routed_add", Shard_AddsRows,
     (ins Shard_Tensor:$table, Shard_IndexTensor:$index, Shard_Tensor:$addends)> {
   let summary = "An `index_add` whose table is cut along the indexed dimension";
   let description = [{
@@ -67,7 +67,7 @@ def Shard_RouteOp : Shard_KernelOp<"route"> {
 
     Constraints: the slots' type can count the rows of every owner.
   }];
-  let arguments = (ins Shard_IndexTensor:$index, DenseI64ArrayAttr:$rows,
+  let arguments = (ins Shard_IndexTensor:$index, Shard_RankTable:$rows,
     OptionalAttr<Shard_IntAttr>:$ignore);
   let results = (outs Shard_IndexTensor:$requests, Shard_OwnersTensor:$owners,
     Shard_FaultsTensor:$faults);
@@ -83,7 +83,7 @@ def Shard_LocateOp : Shard_KernelOp<"locate"> {
     and `rows` has one entry.
   }];
   let arguments = (ins Shard_IndexTensor:$index, OptionalAttr<Shard_AxisAttr>:$axis,
-    DenseI64ArrayAttr:$rows, OptionalAttr<Shard_IntAttr>:$ignore);
+    Shard_RankTable:$rows, OptionalAttr<Shard_IntAttr>:$ignore);
   let results = (outs Shard_IndexTensor:$slots, Shard_FaultsTensor:$faults);
   let assemblyFormat = [{
     $index (`on` custom<Axis>($axis)^)? `rows` $rows (`ignore` $ignore^)? attr-dict
@@ -154,7 +154,7 @@ def Shard_SortOp : Shard_KernelOp<"sort"> {
     Constraints: the slots' type can count the slots.
   }];
   let arguments = (ins Shard_IndexTensor:$slots, OptionalAttr<Shard_AxisAttr>:$axis,
-    DenseI64ArrayAttr:$rows, UnitAttr:$wrap);
+    Shard_RankTable:$rows, UnitAttr:$wrap);
   let results = (outs Shard_IndexTensor:$order);
   let assemblyFormat = [{
     $slots (`on` custom<Axis>($axis)^)? `rows` $rows (`wrap` $wrap^)? attr-dict
@@ -182,22 +182,32 @@ def Shard_AccumulateOp : Shard_KernelOp<"accumulate"> {
 def Shard_CallOp : Shard_Op<"call", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Calls a function of the runtime";
   let description = [{
-    The last form of every kernel and collective. `params` are the words of the function's
-    parameter struct, followed by its tables. `writes` lists the operands that the function changes.
-    On tensors, it has a result for each of those; on buffers, none. It runs on the world, or with
-    `group n` on the rank's group along entry n of the module's `shard.groups`, counting from 1.
+    The last form of every kernel and collective. The function's description says which parameters
+    and buffers it has, and which buffers it writes. A parameter that is left out is zero. `tables`
+    are the bounds that follow the parameters in memory.
+
+    On tensors, the op has a result for each one that is written; on buffers, it has none. It runs on
+    the world, or with `group n` on the rank's group along entry n of the module's `shard.groups`,
+    counting from 1.
 
     ```mlir
-    shard.call "copy"(%a, %b) writes [1] params [1, 16, 16, 16] : (memref<4xf32>, memref<4xf32>) -> ()
+    shard.call fill(%b) <count = 4, elementBytes = 4> : (memref<4xf32>) -> ()
     ```
+
+    Constraints: the operands are as many as the function's buffers.
   }];
-  let arguments = (ins StrAttr:$callee, Variadic<AnyTypeOf<[AnyStaticShapeTensor, AnyStaticShapeMemRef]>>:$buffers,
-    DenseI64ArrayAttr:$writes, DenseI64ArrayAttr:$params,
+  let arguments = (ins I32Attr:$id, Variadic<AnyTypeOf<[AnyStaticShapeTensor, AnyStaticShapeMemRef]>>:$buffers,
+    DenseI64ArrayAttr:$words, DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$tables,
     DefaultValuedOptionalAttr<Shard_IntAttr, "0">:$group);
   let results = (outs Variadic<AnyStaticShapeTensor>:$updated);
   let assemblyFormat = [{
-    $callee `(` $buffers `)` `writes` $writes `params` $params (`group` $group^)? attr-dict
-    `:` functional-type($buffers, $updated)
+    custom<Callee>($id) `(` $buffers `)` `` custom<Words>(ref($id), $words) (`tables` $tables^)?
+    (`group` $group^)? attr-dict `:` functional-type($buffers, $updated)
+  }];
+  let extraClassDeclaration = [{
+    Callee getCallee() { return static_cast<Callee>(getId()); }
+    /// The numbers of the operands that it writes.
+    ::llvm::ArrayRef<int64_t> getWrites() { return signatureOf(getCallee()).writes; }
   }];
   let hasVerifier = 1;
 }

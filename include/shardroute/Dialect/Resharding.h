@@ -15,8 +15,8 @@ runtime::Resharding reshardingOf(mlir::Operation *op, mlir::ArrayAttr descriptio
 
 /// For an op of a specialized function.
 template <typename Op>
-runtime::ReshardPlan planOf(Op op) {
-  return runtime::planReshard(reshardingOf(op, describeReshard(op)), *specializedRank(op));
+runtime::ReshardSteps stepsOf(Op op) {
+  return runtime::reshardSteps(reshardingOf(op, describeReshard(op)), *specializedRank(op));
 }
 
 } // namespace shardroute

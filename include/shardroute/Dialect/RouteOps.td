@@ -40,8 +40,8 @@ def Shard_BucketOp : Shard_KernelOp<"bucket">, Shard_Signature {
 
     Constraints: the slots' type can count the rows, positions and requests of any rank together.
   }];
-  let arguments = (ins Shard_IndexTensor:$index, Shard_AxisAttr:$axis, DenseI64ArrayAttr:$rows,
-    DenseI64ArrayAttr:$requests, DenseI64ArrayAttr:$capacities,
+  let arguments = (ins Shard_IndexTensor:$index, Shard_AxisAttr:$axis, Shard_RankTable:$rows,
+    Shard_RankTable:$requests, Shard_RankTable:$capacities,
     OptionalAttr<Shard_IntAttr>:$ignore);
   let results = (outs Shard_IndexTensor:$places, Shard_OpaqueTensor:$buckets,
     Shard_FaultsTensor:$faults);
@@ -115,7 +115,7 @@ def Shard_PushOp : Shard_ExchangeOp<"push", (ins Shard_Tensor:$table, Shard_Opaq
 }
 
 def Shard_PlanOp : Shard_ExchangeOp<"plan", (ins Shard_IndexTensor:$index, Shard_AxisAttr:$axis,
-    DenseI64ArrayAttr:$rows, DenseI64ArrayAttr:$requests, OptionalAttr<Shard_IntAttr>:$ignore)> {
+    Shard_RankTable:$rows, Shard_RankTable:$requests, OptionalAttr<Shard_IntAttr>:$ignore)> {
   let summary = "Routes an invariant index once, with exact sizes";
   let description = [{
     A `bucket` and an `ask` that allocate and wait, so they must end up in the function that
@@ -153,7 +153,7 @@ class Shard_PeerOp<string mnemonic, dag operands>
     : Shard_ExchangeOp<mnemonic, operands, [Shard_ReadsPeers]>;
 
 def Shard_PeerTakeOp : Shard_PeerOp<"peer_take", (ins Shard_Tensor:$table,
-    Shard_IndexTensor:$slots, Shard_AxisAttr:$axis, Shard_IntAttr:$dim, DenseI64ArrayAttr:$rows,
+    Shard_IndexTensor:$slots, Shard_AxisAttr:$axis, Shard_IntAttr:$dim, Shard_RankTable:$rows,
     UnitAttr:$wrap, UnitAttr:$staged)> {
   let summary = "Copies rows straight out of their owners' memory";
   let description = [{
@@ -169,7 +169,7 @@ def Shard_PeerTakeOp : Shard_PeerOp<"peer_take", (ins Shard_Tensor:$table,
 
 def Shard_PeerAddOp : Shard_PeerOp<"peer_add", (ins Shard_Tensor:$table,
     Shard_IndexTensor:$order, Shard_Tensor:$addends, Shard_AxisAttr:$axis, Shard_IntAttr:$dim,
-    DenseI64ArrayAttr:$rows, DenseI64ArrayAttr:$requests, UnitAttr:$widen, UnitAttr:$staged)> {
+    Shard_RankTable:$rows, Shard_RankTable:$requests, UnitAttr:$widen, UnitAttr:$staged)> {
   let summary = "Adds rows straight out of their askers' memory";
   let description = [{
     The adjoint of `peer_take`. Between two barriers, each owner finds its rows in every rank's
@@ -185,8 +185,8 @@ def Shard_PeerAddOp : Shard_PeerOp<"peer_add", (ins Shard_Tensor:$table,
 
 def Shard_PeerRelayOp : Shard_PeerOp<"peer_relay", (ins Shard_Tensor:$table,
     Shard_IndexTensor:$order, Shard_Tensor:$source, Shard_IndexTensor:$slots, Shard_AxisAttr:$axis,
-    Shard_IntAttr:$dim, DenseI64ArrayAttr:$rows, DenseI64ArrayAttr:$sourceRows,
-    DenseI64ArrayAttr:$requests, UnitAttr:$wrap, UnitAttr:$widen, UnitAttr:$staged)> {
+    Shard_IntAttr:$dim, Shard_RankTable:$rows, Shard_RankTable:$sourceRows,
+    Shard_RankTable:$requests, UnitAttr:$wrap, UnitAttr:$widen, UnitAttr:$staged)> {
   let summary = "Adds rows of one table to another, straight out of their owners' memory";
   let description = [{
     A `peer_add` of what a `peer_take` of `source` would give, with the same bits. The addends are

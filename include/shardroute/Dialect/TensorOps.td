@@ -30,7 +30,7 @@ def Shard_MeshOp : Shard_Op<"mesh", [Symbol, HasParent<"::mlir::ModuleOp">]> {
 // part.
 defvar Shard_MayFault = MemoryEffects<[MemWrite<Resource<"::shardroute::RuntimeResource">>]>;
 
-class Shard_IndexOp<string mnemonic> : Shard_Op<mnemonic, [
+class Shard_IndexOp<string mnemonic, Trait access = Shard_ReadsRows> : Shard_Op<mnemonic, [access,
     Shard_MayFault, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
   let results = (outs Shard_Tensor:$result);
   let hasFolder = 1;
@@ -84,7 +84,7 @@ def Shard_GetItemOp : Shard_IndexOp<"getitem"> {
   let extraClassDeclaration = "bool getWrap() { return true; }";
 }
 
-def Shard_IndexAddOp : Shard_IndexOp<"index_add"> {
+def Shard_IndexAddOp : Shard_IndexOp<"index_add", Shard_AddsRows> {
   let summary = "Adds slices to a tensor at positions; the adjoint of the gathers";
   let description = [{
     For `dim 0`, the result is the table after `table[index[i...], ...] += addends[i..., ...]` for
@@ -111,6 +111,19 @@ def Shard_IndexAddOp : Shard_IndexOp<"index_add"> {
     `:` custom<UpdatedType>(type($table), type($result)) `,` type($index) `,` type($addends)
   }];
   let hasVerifier = 1;
+}
+
+// Such an op needs no verifier and no sharding rule of its own.
+class Shard_AlongDimOp<string mnemonic, dag attributes = (ins)> : Shard_Op<mnemonic, [
+    Pure, Shard_AlongDim, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
+  let arguments = !con((ins Shard_Tensor:$input, Shard_IntAttr:$dim), attributes);
+  let results = (outs Shard_Tensor:$result);
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::inferTypes(Types &types) {
+      types.push_back(getInput().getType());
+      return verifyDim(*this, getDim(), getInput().getType());
+    }
+  }];
 }
 
 def Shard_RedistributeOp : Shard_Op<"redistribute", [

@@ -1,16 +1,14 @@
 // Pictures of where tensors lie, and of what travels between ranks.
 #pragma once
 
-#include "shardroute/Status.h"
+#include "shardroute/Core/ExchangeLog.h"
+#include "shardroute/Core/Messenger.h"
+#include "shardroute/Core/PlacedTensors.h"
 
 #include <string>
 #include <vector>
 
 namespace shardroute::runtime {
-
-class Rank;
-struct ExchangeLog;
-struct RankProgram;
 
 /// SVG elements that lie between the origin and (width, height), in pixels.
 struct Figure {
@@ -28,11 +26,11 @@ struct Section {
 using Picture = std::vector<Section>;
 
 /// Adds which ranks hold which block of each tensor. `program` is that of `rank`. Not collective.
-void drawPlacements(Picture &picture, const Rank &rank, const RankProgram &program);
+void drawPlacements(Picture &picture, const Messenger &rank, const PlacedTensors &program);
 
 /// Collective. On rank 0, adds the bytes that each rank sent to each other one in each exchange.
 /// All ranks have logged the same exchanges, with `splitsReads`.
-Status drawTraffic(Picture &picture, Rank &rank, const ExchangeLog &log);
+Status drawTraffic(Picture &picture, Messenger &rank, const ExchangeLog &log);
 
 /// A document in ASCII that needs nothing else. It has its own background, and no id, class or
 /// style sheet, so any number of them can be put into any page.

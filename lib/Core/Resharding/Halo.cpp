@@ -115,11 +115,11 @@ int64_t Halo::edgeElements(int64_t rank) const {
   return elements;
 }
 
-ReshardPlan planHalo(const Resharding &resharding, int64_t rank) {
+ReshardSteps haloSteps(const Resharding &resharding, int64_t rank) {
   const Halo halo(resharding);
   const Part input = halo.from.part(rank), reach = halo.reach(rank);
   const int64_t width = byteWidth(resharding.type);
-  ReshardPlan plan{.axes = exchangeAxes(halo, resharding.windows)};
+  ReshardSteps plan{.axes = exchangeAxes(halo, resharding.windows)};
   Stager stager(plan, width);
 
   std::vector<Stager::Target> edges;
@@ -133,8 +133,9 @@ ReshardPlan planHalo(const Resharding &resharding, int64_t rank) {
     elements += tile.elementsRead;
     stager.keep(input, edges.back());
   }
+  plan.resultElements = elements;
   if (passesAnEnd)
-    plan.fill = {elements, width, resharding.fillBits};
+    plan.fillBits = resharding.fillBits;
 
   const RankGroups groups(resharding.mesh, plan.axes);
   for (int64_t member = 0; member < groups.size(); ++member) {

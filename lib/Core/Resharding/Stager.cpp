@@ -12,8 +12,8 @@ void append(std::vector<StridedCopy> &to, const std::vector<StridedCopy> &copies
 } // namespace
 
 void Stager::keep(const Part &input, const Target &target) {
-  append(plan.keeps, copiesOf(intersect(input, target.part), elementBytes, input, 0, target.part,
-                              target.offset));
+  append(steps.keeps, copiesOf(intersect(input, target.part), elementBytes, input, 0, target.part,
+                               target.offset));
 }
 
 Block Stager::send(const Part &piece, const Part &input) {
@@ -28,7 +28,7 @@ Block Stager::send(const Part &piece, const Part &input) {
   auto [entry, isNew] = packed.try_emplace(key);
   if (isNew) {
     entry->second = stage(piece);
-    append(plan.packs, copiesOf(piece, elementBytes, input, 0, piece, entry->second.offset));
+    append(steps.packs, copiesOf(piece, elementBytes, input, 0, piece, entry->second.offset));
   }
   return entry->second;
 }
@@ -44,8 +44,8 @@ Block Stager::receive(const Part &piece, std::span<const Target> targets) {
       return *block;
   const Block block = stage(piece);
   for (const Target &target : targets)
-    append(plan.unpacks, copiesOf(intersect(piece, target.part), elementBytes, piece, block.offset,
-                                  target.part, target.offset));
+    append(steps.unpacks, copiesOf(intersect(piece, target.part), elementBytes, piece, block.offset,
+                                   target.part, target.offset));
   return block;
 }
 
@@ -61,9 +61,9 @@ std::optional<Block> Stager::inPlace(const Part &piece, const Part &tensor, int6
 Block Stager::stage(const Part &piece) {
   // The widest access of a GPU.
   constexpr int64_t alignment = 16;
-  const Block block{(plan.scratchBytes + alignment - 1) / alignment * alignment,
+  const Block block{(steps.scratchBytes + alignment - 1) / alignment * alignment,
                     piece.elements() * elementBytes, /*staged=*/true};
-  plan.scratchBytes = block.offset + block.bytes;
+  steps.scratchBytes = block.offset + block.bytes;
   return block;
 }
 

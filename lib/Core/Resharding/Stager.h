@@ -1,4 +1,4 @@
-// Turns pieces of tensors into the blocks and copies of a plan.
+// Turns pieces of tensors into the blocks and copies of a reshard.
 #pragma once
 
 #include "shardroute/Core/Resharding.h"
@@ -16,7 +16,7 @@ public:
     int64_t offset;
   };
 
-  Stager(ReshardPlan &plan, int64_t elementBytes) : plan(plan), elementBytes(elementBytes) {}
+  Stager(ReshardSteps &steps, int64_t elementBytes) : steps(steps), elementBytes(elementBytes) {}
 
   /// Copies what the input has of the target.
   void keep(const Part &input, const Target &target);
@@ -28,7 +28,7 @@ private:
   std::optional<Block> inPlace(const Part &piece, const Part &tensor, int64_t offset) const;
   Block stage(const Part &piece);
 
-  ReshardPlan &plan;
+  ReshardSteps &steps;
   int64_t elementBytes;
   /// By their spans, so that a piece for several peers is packed once.
   std::map<Shape, Block> packed;

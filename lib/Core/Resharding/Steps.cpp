@@ -110,21 +110,21 @@ private:
 
 } // namespace
 
-ReshardPlan planReshard(const Resharding &resharding, int64_t rank) {
+ReshardSteps reshardSteps(const Resharding &resharding, int64_t rank) {
   if (!resharding.windows.empty())
-    return planHalo(resharding, rank);
+    return haloSteps(resharding, rank);
   const Routing routing(resharding);
   const Part input = routing.from.part(rank), result = routing.to.part(rank);
   const Part wanted = routing.wanted(rank);
   const RankGroups groups(resharding.mesh, routing.axes), terms(resharding.mesh, routing.termAxes);
   const int64_t width = byteWidth(resharding.type), resultBytes = result.elements() * width;
 
-  ReshardPlan plan{.axes = routing.axes};
-  if (terms.size() > 1) {
-    plan.reduce = {terms.size(), result.elements(), resharding.type, routing.reduction};
-    plan.scratchBytes = terms.size() * resultBytes;
-  }
-  Stager stager(plan, width);
+  ReshardSteps steps{.axes = routing.axes,
+                     .resultElements = result.elements(),
+                     .terms = terms.size(),
+                     .reduction = routing.reduction,
+                     .scratchBytes = terms.size() > 1 ? terms.size() * resultBytes : 0};
+  Stager stager(steps, width);
   int64_t covered = 0;
   for (int64_t member = 0; member < groups.size(); ++member) {
     const int64_t peer = groups.rankAt(groups.groupOf(rank), member);
@@ -132,15 +132,15 @@ ReshardPlan planReshard(const Resharding &resharding, int64_t rank) {
     const Part piece = intersect(routing.from.part(peer), wanted);
     covered += piece.elements();
     if (peer == rank)
-      plan.keeps = copiesOf(piece, width, input, 0, result, term.offset);
-    plan.sends.push_back(peer == rank ? Block()
-                                      : stager.send(intersect(input, routing.wanted(peer)), input));
-    plan.receives.push_back(peer == rank ? Block() : stager.receive(piece, {&term, 1}));
+      steps.keeps = copiesOf(piece, width, input, 0, result, term.offset);
+    steps.sends.push_back(
+        peer == rank ? Block() : stager.send(intersect(input, routing.wanted(peer)), input));
+    steps.receives.push_back(peer == rank ? Block() : stager.receive(piece, {&term, 1}));
   }
   if (covered < result.elements())
-    plan.fill = {result.elements(), width, identityBits(resharding.type, routing.reduction)};
-  plan.isIdentity = plan.axes.empty() && !plan.fill && input.shape() == result.shape();
-  return plan;
+    steps.fillBits = identityBits(resharding.type, routing.reduction);
+  steps.isIdentity = steps.axes.empty() && !steps.fillBits && input.shape() == result.shape();
+  return steps;
 }
 
 int64_t identityBits(ElementType type, Reduction reduction) {

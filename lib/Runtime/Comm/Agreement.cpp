@@ -1,7 +1,7 @@
 #include "Comm/Agreement.h"
 
 #include "shardroute/Core/Errors.h"
-#include "shardroute/Runtime/World/Processes.h"
+#include "shardroute/Runtime/Comm/Transport.h"
 
 #include <algorithm>
 

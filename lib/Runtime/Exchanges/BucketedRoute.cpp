@@ -6,7 +6,7 @@ namespace shardroute::runtime {
 
 BucketedRoute::BucketedRoute(Rank &rank, const int64_t *tables, int64_t slotBytes, bool isBackward)
     : rank_(rank), sizes_(rank.rank(), rank.size(), tables), slotBytes_(slotBytes),
-      packs_(rank.device().hostKernels() != nullptr), isBackward_(isBackward),
+      packs_(rank.device().isHostReadable()), isBackward_(isBackward),
       layout_(rank.size(), 0, slotBytes) {}
 
 Flow BucketedRoute::room(Measure measure) {
@@ -32,11 +32,12 @@ Slack BucketedRoute::slack(Measure measure, std::span<const int64_t> Flow::*side
 
 void BucketedRoute::bucket(const RouteParams &params, const void *index, void *places,
                            std::byte *buckets, RouteFaults *faults, void *scratch) {
-  rank_.device().bucket({params, rank_.size(), rank_.rank()}, sizes_.rowBounds(),
-                        room(Measure::Requests).outgoing, index,
-                        {places, buckets + layout_.slots, boundsAt(buckets + layout_.bounds).data(),
-                         reinterpret_cast<int64_t *>(buckets + layout_.needed), faults},
-                        scratch);
+  rank_.kernels().bucket({params, rank_.size(), rank_.rank()}, sizes_.rowBounds(),
+                         room(Measure::Requests).outgoing, index,
+                         {places, buckets + layout_.slots,
+                          boundsAt(buckets + layout_.bounds).data(),
+                          reinterpret_cast<int64_t *>(buckets + layout_.needed), faults},
+                         scratch);
 }
 
 void BucketedRoute::ask(std::byte *buckets, std::byte *asks) {
@@ -90,14 +91,14 @@ void BucketedRoute::arrange(const ArrangeParams &params, const void *places, std
   const Flow units = room(unitsMeasure(params.widens));
   const ExpandParams expand{slotBytes_, params.widens};
   Device &device = rank_.device();
-  device.expand(expand, requests.outgoing, units.outgoing, buckets + layout_.slots,
-                {.units = arranged + layout.units,
-                 .packedBounds = boundsAt(arranged + layout.outgoingBounds).data()},
-                scratch);
-  device.expand(expand, requests.incoming, units.incoming, asks + layout_.slots,
-                {.terms = arranged + layout.terms + sizes_.positions() * slotBytes_,
-                 .packedBounds = boundsAt(arranged + layout.incomingBounds).data()},
-                scratch);
+  device.kernels().expand(expand, requests.outgoing, units.outgoing, buckets + layout_.slots,
+                          {.units = arranged + layout.units,
+                           .packedBounds = boundsAt(arranged + layout.outgoingBounds).data()},
+                          scratch);
+  device.kernels().expand(expand, requests.incoming, units.incoming, asks + layout_.slots,
+                          {.terms = arranged + layout.terms + sizes_.positions() * slotBytes_,
+                           .packedBounds = boundsAt(arranged + layout.incomingBounds).data()},
+                          scratch);
   sortArrangement(
       device, {sizes_.ownRows(), sizes_.outgoing(), sizes_.positions(), slotBytes_, params.wrap},
       places, arrangement, scratch);

@@ -83,8 +83,8 @@ int64_t reduceOwnBlock(Rank &rank, const char *name, const CombineParams &params
   describeEqualBlocks(rank.receiveBlocks(), bytes);
   std::byte *terms = scratch + params.input.scratchBytes();
   exchangeBlocks(rank, name, params.type, pieces.pack(rank, input, scratch), terms);
-  rank.device().reduce({rank.size(), bytes / byteWidth(params.type), params.type, params.reduction},
-                       terms, output);
+  rank.kernels().reduce(
+      {rank.size(), bytes / byteWidth(params.type), params.type, params.reduction}, terms, output);
   return bytes;
 }
 
@@ -127,7 +127,7 @@ void serve(Rank &rank, const RowsParams &params, const int64_t *bounds, const vo
   auto take = [&](int64_t first, int64_t last, std::byte *list) {
     RowsParams part = params;
     part.count = last - first;
-    rank.device().take(part, table, slots + first * params.slotBytes, list);
+    rank.kernels().take(part, table, slots + first * params.slotBytes, list);
   };
   {
     Trace::Span span("take");
@@ -148,7 +148,7 @@ void deliver(Rank &rank, const RowsParams &params, const int64_t *bounds, const 
     part.absentFront = first;
     part.absentBack = params.rows - last;
     if (first < last)
-      rank.device().put(part, rows, owners, blocks);
+      rank.kernels().put(part, rows, owners, blocks);
   };
   {
     Trace::Span span("spread");

@@ -35,55 +35,62 @@ void exchangeAlong(Rank &rank, const char *name, Flow flow, int64_t itemBytes, E
 
 void fetch(Rank &rank, const MergeParams &params, Flow requests, const void *table,
            const void *places, const void *wanted, void *list, std::byte *scratch, Slack slack) {
-  const int64_t rowBytes = params.outer * params.rowBytes, served = requests.incoming.back();
-  std::byte *fetched = scratch + alignBuffer(served * rowBytes);
+  const int64_t served = requests.incoming.back();
+  const FetchScratch layout(params, requests.outgoing.back(), served);
+  std::byte *answers = scratch + layout.served, *fetched = scratch + layout.fetched;
   {
     Trace::Span span("take");
-    rank.device().take({.outer = params.outer,
-                        .rows = params.rows,
-                        .count = served,
-                        .rowBytes = params.rowBytes,
-                        .slotBytes = params.slotBytes,
-                        .wrap = true,
-                        .listByEntry = true},
-                       table, wanted, scratch);
+    rank.kernels().take({.outer = params.outer,
+                         .rows = params.rows,
+                         .count = served,
+                         .rowBytes = params.rowBytes,
+                         .slotBytes = params.slotBytes,
+                         .wrap = true,
+                         .listByEntry = true},
+                        table, wanted, answers);
   }
-  exchangeAlong(rank, "fetch", requests.reversed(), rowBytes, params.type, scratch, fetched, slack);
+  exchangeAlong(rank, "fetch", requests.reversed(), layout.rowBytes, params.type, answers, fetched,
+                slack);
   Trace::Span span("merge");
-  rank.device().merge(params, table, fetched, places, list);
+  rank.kernels().merge(params, table, fetched, places, list);
 }
 
 void sortArrangement(Device &device, const SplitParams &params, const void *places,
                      const Arrangement &arrangement, std::byte *scratch) {
   const ArrangementLayout &layout = arrangement.layout;
-  std::byte *memory = arrangement.memory, *remote = scratch;
-  scratch += alignBuffer(params.count * params.slotBytes);
-  device.split(params, places, memory + layout.terms, remote);
-  device.sort({params.count, arrangement.requests, params.slotBytes, /*wrap=*/false}, remote,
-              memory + layout.askerOrder, scratch);
-  device.sort({params.count + arrangement.units.incoming.back(), params.rows, params.slotBytes,
-               /*wrap=*/true},
-              memory + layout.terms, memory + layout.ownerOrder, scratch);
+  const ArrangeScratch parts(device.location().device_type, params.slotBytes, params.count,
+                             arrangement.requests, arrangement.units.incoming.back());
+  std::byte *memory = arrangement.memory, *remote = scratch + parts.remote;
+  scratch += parts.sort;
+  device.kernels().split(params, places, memory + layout.terms, remote);
+  device.kernels().sort({params.count, arrangement.requests, params.slotBytes, /*wrap=*/false},
+                        remote, memory + layout.askerOrder, scratch);
+  device.kernels().sort({params.count + arrangement.units.incoming.back(), params.rows,
+                         params.slotBytes,
+                         /*wrap=*/true},
+                        memory + layout.terms, memory + layout.ownerOrder, scratch);
 }
 
 void push(Rank &rank, const AccumulateParams &params, const Arrangement &arrangement,
           const void *addends, void *table, std::byte *scratch, Slack slack) {
   const ArrangementLayout &layout = arrangement.layout;
   const std::byte *memory = arrangement.memory;
-  const int64_t unitBytes = params.outer * params.width * byteWidth(params.type);
   const int64_t incoming = arrangement.units.incoming.back();
-  std::byte *sent = scratch;
-  std::byte *received = sent + alignBuffer(arrangement.units.outgoing.back() * unitBytes);
-  scratch = received + alignBuffer((slack.room.empty() ? incoming : slack.room.back()) * unitBytes);
+  const PushScratch parts(rank.device().location().device_type, params,
+                          arrangement.units.outgoing.back(),
+                          slack.room.empty() ? incoming : slack.room.back());
+  std::byte *sent = scratch + parts.sent, *received = scratch + parts.received;
+  scratch += parts.sums;
   {
     Trace::Span span("subtotal");
     AccumulateParams byRequest = params;
     byRequest.rows = arrangement.requests;
     byRequest.fresh = false;
-    rank.device().subtotal(byRequest, addends, memory + layout.askerOrder, memory + layout.units,
-                           sent, scratch);
+    rank.kernels().subtotal(byRequest, addends, memory + layout.askerOrder, memory + layout.units,
+                            sent, scratch);
   }
-  exchangeAlong(rank, "push", arrangement.units, unitBytes, params.type, sent, received, slack);
+  exchangeAlong(rank, "push", arrangement.units, parts.unitBytes, params.type, sent, received,
+                slack);
   // Stale units must not reach a donated table.
   if (!rank.communicator().status().ok())
     return;
@@ -91,9 +98,9 @@ void push(Rank &rank, const AccumulateParams &params, const Arrangement &arrange
   AccumulateParams byRow = params;
   byRow.count += incoming;
   byRow.units = incoming;
-  rank.device().accumulate(byRow, addends,
-                           {received, memory + layout.terms + params.count * params.slotBytes},
-                           memory + layout.ownerOrder, table, scratch);
+  rank.kernels().accumulate(byRow, addends,
+                            {received, memory + layout.terms + params.count * params.slotBytes},
+                            memory + layout.ownerOrder, table, scratch);
 }
 
 } // namespace shardroute::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shardroute/Core/BucketSizes.h"
+#include "shardroute/Runtime/Exchanges/Scratch.h"
 #include "shardroute/Runtime/World/Rank.h"
 
 namespace shardroute::runtime {

@@ -1,7 +1,6 @@
 #include "shardroute/Runtime/Exchanges/Jagged.h"
 
 #include "Exchanges/Flow.h"
-#include "Kernels/Jagged/Jagged.h"
 #include "shardroute/Runtime/Device/Trace.h"
 
 namespace shardroute::runtime {
@@ -35,8 +34,10 @@ void describeBuckets(const JaggedParams &params, bool packs, std::span<const int
     blocks[peer] = {};
     if (bagBounds[peer] == bagBounds[peer + 1])
       continue;
-    const int64_t places =
-        packs ? cpu::endOfBag(params, ends, bagBounds[peer + 1] - 1) : params.capacity;
+    const int64_t last = bagBounds[peer + 1] - 1;
+    const int64_t places = !packs                   ? params.capacity
+                           : params.endBytes() == 4 ? static_cast<const int32_t *>(ends)[last]
+                                                    : static_cast<const int64_t *>(ends)[last];
     blocks[peer] = {peer * params.bucketPitch(), params.bucketBytes(places)};
   }
 }
@@ -56,8 +57,8 @@ void jaggedAllToAll(Rank &rank, const JaggedParams &params, const int64_t *table
   const std::span featureBounds(tables, params.ranks + 1);
   {
     Trace::Span span("pack_bags");
-    device.packBags(params, featureBounds, inputs, sent, rank.statusWord(),
-                    scratch + layout.kernels);
+    device.kernels().packBags(params, featureBounds, inputs, sent, rank.statusWord(),
+                              scratch + layout.kernels);
   }
 
   const Flow bags = bagFlow(rank, params, featureBounds);
@@ -65,7 +66,7 @@ void jaggedAllToAll(Rank &rank, const JaggedParams &params, const int64_t *table
                 sent.ends, received.ends);
   if (!rank.communicator().status().ok())
     return;
-  const bool packs = device.hostKernels() != nullptr;
+  const bool packs = device.isHostReadable();
   describeBuckets(params, packs, bags.outgoing, sent.ends, rank.sendBlocks());
   describeBuckets(params, packs, bags.incoming, received.ends, rank.receiveBlocks());
   rank.communicator().exchange(
@@ -83,8 +84,8 @@ void jaggedAllToAll(Rank &rank, const JaggedParams &params, const int64_t *table
     rowBounds = std::span(tables + featureBounds.size() + featureBounds[rank.rank()],
                           params.ownFeatures + 1);
   Trace::Span span("regroup_bags");
-  device.regroupBags(params, rowBounds, received, outputs, rank.statusWord(),
-                     scratch + layout.kernels);
+  device.kernels().regroupBags(params, rowBounds, received, outputs, rank.statusWord(),
+                               scratch + layout.kernels);
 }
 
 } // namespace shardroute::runtime

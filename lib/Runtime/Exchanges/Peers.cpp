@@ -1,6 +1,5 @@
 #include "shardroute/Runtime/Exchanges/Peers.h"
 
-#include "Kernels/Common/CpuKernels.h"
 #include "shardroute/Core/BucketSizes.h"
 #include "shardroute/Core/Errors.h"
 #include "shardroute/Core/ExchangeLog.h"
@@ -13,7 +12,7 @@
 namespace shardroute::runtime {
 namespace {
 
-using TablePart = cpu::PartedTable::Part;
+using TablePart = PartedTable::Part;
 
 /// How a gather stands between its two barriers.
 struct Reading {
@@ -27,7 +26,7 @@ struct PeerScratch : PartOffsets {
   PeerScratch(int64_t ranks, int64_t stagingBytes)
       : exposures(add(ranks * int64_t{sizeof(Exposure)} + int64_t{sizeof(Reading)})),
         reading(exposures + ranks * int64_t{sizeof(Exposure)}),
-        sources(add(ranks * int64_t{std::max(sizeof(cpu::Addends), sizeof(TablePart))})),
+        sources(add(ranks * int64_t{std::max(sizeof(Addends), sizeof(TablePart))})),
         staging(add(stagingBytes)) {}
 
   int64_t exposures, reading, sources, staging;
@@ -69,8 +68,8 @@ public:
   }
 
   /// The entries of each rank's order that `accumulate` has read.
-  void addPulled(std::span<const cpu::Addends> all, int64_t entryBytes) const {
-    for (const cpu::Addends &of : all)
+  void addPulled(std::span<const Addends> all, int64_t entryBytes) const {
+    for (const Addends &of : all)
       log.addRead(static_cast<int>(of.rank), (of.end - of.begin) * entryBytes);
   }
 
@@ -132,21 +131,21 @@ public:
 
   /// Adds what the ranks have exposed: their addends, or else rows of `source`, and their orders.
   void accumulate(const AccumulateParams &sum, const int64_t *rowBounds,
-                  const int64_t *addendBounds, const cpu::PartedTable *source, void *table) const {
+                  const int64_t *addendBounds, const PartedTable *source, void *table) const {
     for (int peer = 0; peer < rank.size(); ++peer)
       addends()[peer] = {.order = exposureOf(peer)[1],
                          .list = exposureOf(peer)[0],
                          .count = addendBounds[peer + 1] - addendBounds[peer],
                          .rank = peer,
                          .source = source};
-    rank.device().hostKernels()->accumulate(sum, addends().data(), rank.size(), {},
-                                            rowBounds[rank.rank()], table);
+    rank.kernels().accumulateParts(sum, addends().data(), rank.size(), rowBounds[rank.rank()],
+                                   table);
   }
 
   /// The entries of peers' orders that `accumulate` has read.
   int64_t countPulled() const {
     int64_t pulled = 0;
-    for (const cpu::Addends &of : addends())
+    for (const Addends &of : addends())
       pulled += of.rank == rank.rank() ? 0 : of.end - of.begin;
     return pulled;
   }
@@ -158,8 +157,8 @@ public:
   const Exposure &exposureOf(int peer) const { return at<Exposure>(layout.exposures)[peer]; }
   Reading &reading() const { return *at<Reading>(layout.reading); }
   TablePart *parts() const { return at<TablePart>(layout.sources); }
-  std::span<cpu::Addends> addends() const {
-    return {at<cpu::Addends>(layout.sources), static_cast<size_t>(rank.size())};
+  std::span<Addends> addends() const {
+    return {at<Addends>(layout.sources), static_cast<size_t>(rank.size())};
   }
 
 private:
@@ -205,11 +204,11 @@ void followSlots(const PeerRelayParams &params, int64_t sourceRows, const Slot *
 
 /// Of the source's rows that have been added, those that lie on peers.
 template <typename Slot>
-int64_t countForeignRows(std::span<const cpu::Addends> all, const cpu::PartedTable &source) {
+int64_t countForeignRows(std::span<const Addends> all, const PartedTable &source) {
   const int64_t first = source.bounds[source.own], end = source.bounds[source.own + 1],
                 zeros = source.bounds[source.count - 1];
   int64_t foreign = 0;
-  for (const cpu::Addends &of : all)
+  for (const Addends &of : all)
     for (Slot row :
          std::span(static_cast<const Slot *>(of.order) + of.count + of.begin, of.end - of.begin))
       foreign += int64_t{row < first} + int64_t{row >= end} - int64_t{row == zeros};
@@ -235,11 +234,11 @@ void relay(Rank &rank, const PeerRelayParams &params, const int64_t *rowBounds,
     return visit.end(0);
   std::fill_n(visit.at<std::byte>(layout.zeros), rowBytes, std::byte{});
   parts[rank.size()] = {visit.at<std::byte>(layout.zeros), 0, 0};
-  const cpu::PartedTable parted{parts, sourceBounds, rank.size() + 1, rank.rank()};
+  const PartedTable parted{parts, sourceBounds, rank.size() + 1, rank.rank()};
   visit.accumulate(sum, rowBounds, addendBounds, &parted, table);
   if (auto logger = ReadLogger::ifWanted(rank)) {
     logger->addPulled(visit.addends(), 2 * sum.slotBytes);
-    for (const cpu::Addends &of : visit.addends())
+    for (const Addends &of : visit.addends())
       logger->addRows(sourceBounds, sum.outer * rowBytes, of.order, sum.slotBytes,
                       {of.count + of.begin, of.end - of.begin}, /*wrap=*/false);
   }
@@ -274,7 +273,7 @@ void peerRead(Rank &rank, const RowsParams &params, const int64_t *rowBounds, co
   const Visit visit = resumeTake(rank, scratch);
   if (!visit.reading().hasAllParts)
     return;
-  visit.reading().bytesOfPeers += rank.device().hostKernels()->takeFromParts(
+  visit.reading().bytesOfPeers += rank.kernels().takeFromParts(
       params, {visit.parts(), rowBounds, rank.size(), rank.rank()}, slots, list);
   if (auto logger = ReadLogger::ifWanted(rank))
     logger->addRows(rowBounds, params.outer * params.rowBytes, slots, params.slotBytes,
@@ -298,12 +297,11 @@ void peerPool(Rank &rank, const PeerPoolParams &params, const int64_t *rowBounds
   if (auto logger = ReadLogger::ifWanted(rank)) {
     const BagsParams &bags = params.pool.bags;
     std::vector<int64_t> positions(bags.entries), counts(bags.count);
-    rank.device().hostKernels()->bagEntries({bags, sizeof(int64_t)}, inputs, positions.data(),
-                                            counts.data());
+    rank.kernels().bagEntries({bags, sizeof(int64_t)}, inputs, positions.data(), counts.data());
     logger->addRows(rowBounds, rowBytes, positions.data(), sizeof(int64_t), {0, bags.entries},
                     /*wrap=*/false);
   }
-  visit.end(rank.device().hostKernels()->pool(
+  visit.end(rank.kernels().poolParts(
       params.pool, {visit.parts(), rowBounds, rank.size(), rank.rank()}, inputs, pooled));
 }
 

@@ -74,10 +74,11 @@ Status PlannedRoutes::route(Route &route, const RouteParams &params, const Bucke
   route.requests.outgoing.resize(group.size() + 1);
   RouteFaults found{};
   int64_t needed = 0;
-  cpu->bucket(bucket, sizes.rowBounds(),
-              sizes.outgoingBounds(Measure::Requests, group.spareBounds(0)), host + indexAt,
-              {host + placesAt, host + askedAt, route.requests.outgoing.data(), &needed, &found},
-              host + scratchAt);
+  cpu->kernels().bucket(
+      bucket, sizes.rowBounds(), sizes.outgoingBounds(Measure::Requests, group.spareBounds(0)),
+      host + indexAt,
+      {host + placesAt, host + askedAt, route.requests.outgoing.data(), &needed, &found},
+      host + scratchAt);
 
   const int64_t askedBytes = route.requests.outgoing.back() * params.slotBytes;
   SHARDROUTE_TRY_VALUE(asked, hold(askedBytes));
@@ -109,8 +110,10 @@ void PlannedRoutes::reserveFetch(int64_t number, const MergeParams &params) {
   if (!status_.ok())
     return;
   const Bounds &requests = routes_.at(number).requests;
-  status_ = rank_.agree("plan", reserveScratch(fetchScratchBytes(params, requests.outgoing.back(),
-                                                                 requests.incoming.back())));
+  status_ = rank_.agree(
+      "plan",
+      reserveScratch(
+          FetchScratch(params, requests.outgoing.back(), requests.incoming.back()).bytes()));
 }
 
 Result<PlannedRoutes::Arranged>
@@ -132,10 +135,12 @@ PlannedRoutes::arrange(const Route &route, const ArrangeParams &params, const vo
   SHARDROUTE_TRY(device.download(host + wantedAt, route.wanted.get(), wanted * slotBytes));
   Arranged arranged{.units = requests};
   const ExpandParams expand{slotBytes, params.widens};
-  cpu->expand(expand, requests.outgoing, {}, host + askedAt,
-              {.units = host + unitsAt, .packedBounds = arranged.units.outgoing.data()}, nullptr);
-  cpu->expand(expand, requests.incoming, {}, host + wantedAt,
-              {.terms = host + termsAt, .packedBounds = arranged.units.incoming.data()}, nullptr);
+  cpu->kernels().expand(expand, requests.outgoing, {}, host + askedAt,
+                        {.units = host + unitsAt, .packedBounds = arranged.units.outgoing.data()},
+                        nullptr);
+  cpu->kernels().expand(expand, requests.incoming, {}, host + wantedAt,
+                        {.terms = host + termsAt, .packedBounds = arranged.units.incoming.data()},
+                        nullptr);
 
   const int64_t positions = route.split.count, terms = arranged.units.incoming.back();
   const ArrangementLayout layout = route.arrangementOf(arranged).layout;
@@ -145,8 +150,10 @@ PlannedRoutes::arrange(const Route &route, const ArrangeParams &params, const vo
       device.upload(arranged.memory.get() + layout.units, host + unitsAt, asked * slotBytes));
   SHARDROUTE_TRY(device.upload(arranged.memory.get() + layout.terms + positions * slotBytes,
                                host + termsAt, terms * slotBytes));
-  SHARDROUTE_TRY_VALUE(scratch, device.allocate(arrangeScratchBytes(device.location().device_type,
-                                                                    params, positions, 0, terms)));
+  SHARDROUTE_TRY_VALUE(scratch,
+                       device.allocate(ArrangeScratch(device.location().device_type,
+                                                      params.slotBytes, positions, 0, terms)
+                                           .bytes()));
   SplitParams split = route.split;
   split.wrap = params.wrap;
   sortArrangement(device, split, places, route.arrangementOf(arranged), scratch.get());
@@ -166,9 +173,10 @@ void PlannedRoutes::reservePush(int64_t number, const AccumulateParams &params, 
       SHARDROUTE_TRY_VALUE(made, arrange(route, {params.slotBytes, wrap, wide}, places));
       arranged = std::move(made);
     }
-    return reserveScratch(pushScratchBytes(rank_.device().location().device_type, params,
-                                           arranged->units.outgoing.back(),
-                                           arranged->units.incoming.back()));
+    return reserveScratch(PushScratch(rank_.device().location().device_type, params,
+                                      arranged->units.outgoing.back(),
+                                      arranged->units.incoming.back())
+                              .bytes());
   };
   status_ = rank_.agree("plan", reserve());
 }

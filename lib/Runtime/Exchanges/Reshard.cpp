@@ -28,13 +28,13 @@ void copyAll(Device &device, const std::vector<StridedCopy> &copies, const std::
 } // namespace
 
 Reshard::Reshard(Rank &world, const Resharding &resharding)
-    : plan_(planReshard(resharding, world.rank())), device_(world.device()),
+    : steps_(reshardSteps(resharding, world.rank())), device_(world.device()),
       type_(resharding.type) {
-  if (!plan_.axes.empty())
-    group_ = &world.group(resharding.mesh, plan_.axes).communicator();
+  if (!steps_.axes.empty())
+    group_ = &world.group(resharding.mesh, steps_.axes).communicator();
   // The CPU wants its runs in the order of memory, and a GPU wants few launches.
-  if (!device_.hostKernels())
-    for (std::vector<StridedCopy> *copies : {&plan_.packs, &plan_.keeps, &plan_.unpacks})
+  if (device_.hasStream())
+    for (std::vector<StridedCopy> *copies : {&steps_.packs, &steps_.keeps, &steps_.unpacks})
       for (StridedCopy &copy : *copies)
         std::ranges::sort(copy.repeats, {}, &Repeat::count);
 }
@@ -42,9 +42,9 @@ Reshard::Reshard(Rank &world, const Resharding &resharding)
 Exchange Reshard::exchangeOf(const char *name, const Buffers &buffers) const {
   return {.name = name,
           .sendBuffer = buffers.input,
-          .sends = plan_.sends,
-          .receiveBuffer = plan_.reduce ? buffers.scratch : buffers.output,
-          .receives = plan_.receives,
+          .sends = steps_.sends,
+          .receiveBuffer = steps_.terms > 1 ? buffers.scratch : buffers.output,
+          .receives = steps_.receives,
           .staging = buffers.scratch,
           .type = type_};
 }
@@ -57,10 +57,10 @@ void Reshard::run(const char *name, const Buffers &buffers) const {
 void Reshard::begin(const char *name, const Buffers &buffers, bool overlaps) const {
   Exchange exchange = exchangeOf(name, buffers);
   exchange.overlaps = overlaps;
-  if (plan_.fill)
-    device_.fill(*plan_.fill, buffers.output);
-  copyAll(device_, plan_.packs, buffers.input, buffers.scratch);
-  copyAll(device_, plan_.keeps, buffers.input, exchange.receiveBuffer);
+  if (steps_.fillBits)
+    device_.fill({steps_.resultElements, byteWidth(type_), *steps_.fillBits}, buffers.output);
+  copyAll(device_, steps_.packs, buffers.input, buffers.scratch);
+  copyAll(device_, steps_.keeps, buffers.input, exchange.receiveBuffer);
   if (group_)
     group_->exchange(exchange);
 }
@@ -69,9 +69,10 @@ void Reshard::end(const char *name, const Buffers &buffers) const {
   const Exchange exchange = exchangeOf(name, buffers);
   if (group_)
     group_->finish(exchange);
-  copyAll(device_, plan_.unpacks, buffers.scratch, exchange.receiveBuffer);
-  if (plan_.reduce)
-    device_.reduce(*plan_.reduce, exchange.receiveBuffer, buffers.output);
+  copyAll(device_, steps_.unpacks, buffers.scratch, exchange.receiveBuffer);
+  if (steps_.terms > 1)
+    device_.kernels().reduce({steps_.terms, steps_.resultElements, type_, steps_.reduction},
+                             exchange.receiveBuffer, buffers.output);
 }
 
 } // namespace shardroute::runtime

@@ -1,4 +1,4 @@
-// Carries out a `ReshardPlan`.
+// Carries out a `ReshardSteps`.
 #pragma once
 
 #include "shardroute/Core/Resharding.h"
@@ -17,7 +17,7 @@ public:
   /// Allocates, but is not collective.
   Reshard(Rank &world, const Resharding &resharding);
 
-  int64_t scratchBytes() const { return plan_.scratchBytes; }
+  int64_t scratchBytes() const { return steps_.scratchBytes; }
   /// Collective, and allocates nothing. `name` is a static string.
   void run(const char *name, const Buffers &buffers) const;
   /// The same in two halves. Between them, only kernels that leave the buffers alone may be issued.
@@ -27,7 +27,7 @@ public:
 private:
   Exchange exchangeOf(const char *name, const Buffers &buffers) const;
 
-  ReshardPlan plan_;
+  ReshardSteps steps_;
   Device &device_;
   ElementType type_;
   /// Null if no rank sends anything.

@@ -14,7 +14,7 @@ class BucketGauges {
 public:
   Status allocate(Device &device, size_t sites);
 
-  /// Notes what the site's buckets hold, and gives its reading for `Device::checkCapacity`.
+  /// Notes what the site's buckets hold, and gives its reading for `checkCapacity`.
   int64_t *peakFor(const CapacityParams &params, int ranks);
   /// While paused, readings go to a spare gauge.
   void setPaused(bool paused) { paused_ = paused; }

@@ -1,10 +1,26 @@
-#include "shardroute/Runtime/Device/Device.h"
-
 #include "Kernels/Bags/Scratch.h"
 #include "Kernels/Buckets/Scratch.h"
-#include "Kernels/Sums/Scratch.h"
+#include "Kernels/Jagged/Scratch.h"
 
 namespace shardroute::runtime {
+
+UnpoolScratch::UnpoolScratch(DLDeviceType device, const UnpoolParams &params) {
+  const PoolParams &pool = params.pool;
+  const int64_t entries = pool.bags.entries;
+  const int64_t slotBytes = std::max({pool.rows, entries, pool.bags.count}) <= INT32_MAX ? 4 : 8;
+  sort = {entries, pool.rows, slotBytes};
+  sum = {1,         pool.rows,     entries,      pool.width,      slotBytes,
+         pool.type, pool.widenF32, params.fresh, params.freshBits};
+  // A GPU keeps each bag's count, and the CPU each entry's factor.
+  const bool isMean = pool.pooling == Pooling::Mean;
+  const int64_t factors =
+      device == kDLCUDA ? isMean * pool.bags.count : (isMean || pool.weighted) * entries;
+  slots = add(entries * slotBytes);
+  bags = add(entries * slotBytes);
+  order = add(2 * entries * slotBytes);
+  scales = add(factors * int64_t{sizeof(double)});
+  work = add(std::max(scratchBytes(device, sort), scratchBytes(device, sum)));
+}
 
 int64_t scratchBytes(DLDeviceType device, const SortParams &params) {
   if (device == kDLCUDA)
@@ -18,18 +34,20 @@ int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params) {
 }
 
 int64_t scratchBytes(DLDeviceType device, const BucketParams &params) {
-  return device == kDLCUDA ? cuda::bucketBytes(params) : cpu::bucketScratch(params).bytes;
+  if (device == kDLCUDA)
+    return params.route.count == 0 ? 0 : cuda::BucketScratch(params).bytes();
+  return cpu::bucketScratch(params).bytes;
 }
 
 int64_t scratchBytes(DLDeviceType device, const JaggedParams &params) {
   return device == kDLCUDA ? cuda::JaggedScratch(params).bytes() : 0;
 }
 int64_t scratchBytes(DLDeviceType device, const UnpoolParams &params) {
-  return UnpoolLayout(device, params).bytes();
+  return UnpoolScratch(device, params).bytes();
 }
 
-int64_t scratchBytes(DLDeviceType device, const ExpandParams &params, int64_t requests) {
-  return device == kDLCUDA ? cuda::expandBytes(params, requests) : 0;
+int64_t scratchBytes(DLDeviceType device, const ExpandParams & /*params*/, int64_t requests) {
+  return device == kDLCUDA && requests > 0 ? cuda::ExpandScratch(requests).bytes() : 0;
 }
 
 } // namespace shardroute::runtime

@@ -86,7 +86,7 @@ Status PreparedProgram::allocate() {
   const Code &code = *program_->code;
   SHARDROUTE_TRY(verifyWorldSuits(*rank_, code, workspaceBytes()));
   if (code.multiplies)
-    SHARDROUTE_TRY(rank_->device().prepareProducts());
+    SHARDROUTE_TRY(rank_->device().kernels().products().prepare());
   SHARDROUTE_TRY(kept_.gauges.allocate(rank_->device(), code.sites.size()));
   Result<Buffer> memory = allocateForCode(code.memoryBytes());
   SHARDROUTE_TRY(withContext("workspace", memory.status()));

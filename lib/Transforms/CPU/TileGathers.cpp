@@ -2,7 +2,7 @@
 #include "Calls/Calls.h"
 #include "Support/Structured.h"
 
-#include "shardroute/Runtime/Exchanges/Peers.h"
+#include <llvm/ADT/TypeSwitch.h>
 
 using namespace mlir;
 
@@ -73,10 +73,8 @@ std::optional<ListReader> asReader(Operation *user, Value list) {
 /// A call of `take` or `peer_take`, with the ops that read its list.
 class Gather {
 public:
-  Gather(CallOp call, runtime::RowsParams params)
-      : call(call), params(params), table(call.getOperand(0)), slots(call.getOperand(1)),
-        list(call.getOperand(2)), listType(cast<MemRefType>(list.getType())),
-        builder(call.getLoc(), call) {}
+  explicit Gather(calls::Take call) : Gather(call, call.params(), nullptr) {}
+  explicit Gather(calls::PeerTake call) : Gather(call, call.params().rows, call) {}
 
   void tileIfPossible() {
     if (!isLongList() || failed(findReaders()))
@@ -87,7 +85,7 @@ public:
     if (step >= extent)
       return;
     builder.setInsertionPoint(readers.back().op);
-    callIfOnPeers("peer_open");
+    callIfOnPeers<calls::PeerOpen>();
     ownRows = findOwnRows();
     Value first = constant(0), end = constant(extent - extent % step);
     scf::ForOp::create(builder, first, end, constant(step), ValueRange(),
@@ -97,14 +95,18 @@ public:
                        });
     if (extent % step > 0)
       emitTile(end, extent % step);
-    callIfOnPeers("peer_close");
+    callIfOnPeers<calls::PeerClose>();
     for (Operation *user : llvm::SetVector<Operation *>(llvm::from_range, list.getUsers()))
       user->erase();
     list.getDefiningOp()->erase();
   }
 
 private:
-  bool isOnPeers() { return call.getCallee() == "peer_take"; }
+  template <typename Take>
+  Gather(Take call, runtime::RowsParams params, calls::PeerTake onPeers)
+      : call(call), onPeers(onPeers), params(params), table(call.table()), slots(call.slots()),
+        list(call.list()), listType(cast<MemRefType>(list.getType())),
+        builder(call.getLoc(), call) {}
 
   bool isLongList() const {
     ArrayRef<int64_t> index = cast<ShapedType>(slots.getType()).getShape();
@@ -141,20 +143,19 @@ private:
 
   /// Whether the op sets where a later reader's sums start.
   bool isPreparation(Operation *op) {
-    auto setter = dyn_cast<CallOp>(op);
-    return setter && (setter.getCallee() == "fill" || setter.getCallee() == "copy") &&
-           !mayOverlap(setter.getBuffers(), call.getBuffers()) &&
+    return isa<calls::Fill, calls::Copy>(op) && !mayOverlap(op->getOperands(), call.getBuffers()) &&
            llvm::none_of(readers, [&](ListReader earlier) {
-             return mayOverlap(setter.getBuffers(), earlier.op->getOperands());
+             return mayOverlap(op->getOperands(), earlier.op->getOperands());
            });
   }
 
   Value constant(int64_t value) { return arith::ConstantIndexOp::create(builder, value); }
 
-  void callIfOnPeers(StringRef callee) {
-    if (isOnPeers())
-      CallOp::create(builder, TypeRange(), callee, ValueRange{table, call.getOperand(3)},
-                     ArrayRef<int64_t>(1), call.getParams(), call.getGroup());
+  template <typename Step>
+  void callIfOnPeers() {
+    if (onPeers)
+      Step::with(onPeers.params(), call.getTables())
+          .call(builder, {table, onPeers.scratch()}, call.getGroup());
   }
 
   /// Empty unless all readers can take rows from the table.
@@ -163,15 +164,15 @@ private:
     if (params.absentFront > 0 || params.absentBack > 0 ||
         !llvm::all_of(readers, [&](ListReader reader) { return rows.suit(reader); }))
       return std::nullopt;
-    rows.firstSlot = isOnPeers() ? findFirstSlot() : constant(0);
+    rows.firstSlot = onPeers ? findFirstSlot() : constant(0);
     return rows;
   }
 
   /// Ranks share code, so the runtime has to tell.
   Value findFirstSlot() {
     Value found = memref::AllocOp::create(builder, MemRefType::get({}, builder.getI64Type()));
-    CallOp::create(builder, TypeRange(), "peer_first", found, ArrayRef<int64_t>(int64_t{0}),
-                   call.getParams(), call.getGroup());
+    calls::PeerFirst::with(onPeers.params(), call.getTables())
+        .call(builder, found, call.getGroup());
     return arith::IndexCastOp::create(builder, builder.getIndexType(),
                                       memref::LoadOp::create(builder, found));
   }
@@ -200,15 +201,11 @@ private:
 
     runtime::RowsParams fewer = params;
     fewer.count = params.count / listType.getDimSize(0) * extent;
-    Shape words = callParams(fewer);
-    llvm::append_range(words, call.getParams().drop_front(words.size()));
-    if (isOnPeers())
-      CallOp::create(builder, TypeRange(), "peer_read",
-                     ValueRange{tileSlots, tile, call.getOperand(3)}, Shape{1, 2}, words,
-                     call.getGroup());
+    if (onPeers)
+      calls::PeerRead::with({fewer, onPeers.params().stagingBytes}, call.getTables())
+          .call(builder, {tileSlots, tile, onPeers.scratch()}, call.getGroup());
     else
-      CallOp::create(builder, TypeRange(), "take", ValueRange{table, tileSlots, tile}, Shape{2},
-                     words, call.getGroup());
+      calls::Take::with(fewer).call(builder, {table, tileSlots, tile}, call.getGroup());
 
     for (auto [op, loop] : readers) {
       SmallVector<Value> operands;
@@ -222,6 +219,8 @@ private:
   }
 
   CallOp call;
+  /// The same call, or null if it is local.
+  calls::PeerTake onPeers;
   runtime::RowsParams params;
   Value table, slots, list;
   MemRefType listType;
@@ -230,21 +229,16 @@ private:
   std::optional<OwnRows> ownRows;
 };
 
-bool isGatherOnBuffers(CallOp call) {
-  const unsigned operands = call.getCallee() == "take"        ? 3
-                            : call.getCallee() == "peer_take" ? 4
-                                                              : 0;
-  return operands > 0 && call.getNumOperands() == operands &&
-         llvm::all_of(call.getOperandTypes(), isPlainBuffer);
-}
-
 void tileGathers(func::FuncOp function) {
-  SmallVector<CallOp> calls;
-  function.walk([&](CallOp call) { calls.push_back(call); });
-  // The parameters of `peer_take` begin with those of `take`.
-  for (CallOp call : llvm::make_filter_range(calls, isGatherOnBuffers))
-    if (std::optional params = paramsOf<runtime::RowsParams>(call))
-      Gather(call, *params).tileIfPossible();
+  SmallVector<Operation *> onBuffers;
+  function.walk([&](CallOp call) {
+    if (isa<calls::Take, calls::PeerTake>(*call) &&
+        llvm::all_of(call.getOperandTypes(), isPlainBuffer))
+      onBuffers.push_back(call);
+  });
+  for (Operation *op : onBuffers)
+    TypeSwitch<Operation *>(op).Case<calls::Take, calls::PeerTake>(
+        [](auto take) { Gather(take).tileIfPossible(); });
 }
 
 struct TileGathersPass : impl::TileGathersPassBase<TileGathersPass> {

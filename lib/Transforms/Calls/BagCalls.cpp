@@ -47,34 +47,33 @@ PoolParams poolParams(Op op) {
 }
 
 Call callFor(CheckBagsOp op, CallTarget &target) {
-  return {"check_bags",
-          callParams(CheckBagsParams{bagsParams(op, op.getExtent()), target.addSite(op)}),
+  return {calls::CheckBags::with({bagsParams(op, op.getExtent()), target.addSite(op)}),
           sizeof(int64_t)};
 }
 
 Call callFor(BagEntriesOp op, CallTarget &) {
-  return {"bag_entries", callParams(BagEntriesParams{bagsParams(op, op.getExtent()),
-                                                     elementBytes(op.getPositions().getType())})};
+  return {calls::BagEntries::with(
+      {bagsParams(op, op.getExtent()), elementBytes(op.getPositions().getType())})};
 }
 
 Call callFor(PoolOp op, CallTarget &) {
   PoolCall call{poolParams(op), std::ssize(op.getRows())};
   call.params.subtotals = op.getSubtotals();
   call.params.gathered = op.getGathered();
-  return {"pool", callParams(call, op.getRows().vec())};
+  return {calls::Pool::with(call, tablesOf(op.getRows().vec()))};
 }
 
 Call callFor(UnpoolOp op, CallTarget &target) {
   const std::optional<int64_t> freshBits = freshBitsOf(op.getTable());
   const UnpoolParams params{poolParams(op), freshBits.has_value(), freshBits.value_or(0)};
-  return {"unpool", callParams(UnpoolCall{params, std::ssize(op.getRows())}, op.getRows().vec()),
-          scratchBytes(target.device, params), /*inPlace=*/true};
+  return {calls::Unpool::with({params, std::ssize(op.getRows())}, tablesOf(op.getRows().vec())),
+          scratchBytes(target.device, params)};
 }
 
 Call callFor(PeerPoolOp op, CallTarget &) {
   PeerPoolParams params{poolParams(op), op.getStaged() ? byteSize(op.getTable().getType()) : 0};
   params.pool.rows = total(op.getRows());
-  return {"peer_pool", callParams(params, op.getRows().vec()),
+  return {calls::PeerPool::with(params, tablesOf(op.getRows().vec())),
           peerScratchBytes(std::ssize(op.getRows()), params.stagingBytes)};
 }
 

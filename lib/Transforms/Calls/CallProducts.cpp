@@ -112,10 +112,9 @@ public:
                                         .result = arrange(builder, result, rows, columns)};
     if (fresh)
       result.tensor = emptyTensor(builder, result.tensor.getType());
-    result.tensor = CallOp::create(builder, result.tensor.getType(), "multiply",
-                                   ValueRange{left.tensor, right.tensor, result.tensor},
-                                   ArrayRef<int64_t>(2), callParams(params))
-                        ->getResult(0);
+    result.tensor = calls::Multiply::with(params)
+                        .call(builder, {left.tensor, right.tensor, result.tensor})
+                        .getResult(0);
     if (result.loops != wantedOrder)
       result.transposeTo(builder, wantedOrder);
     op->replaceAllUsesWith(ValueRange(result.tensor));

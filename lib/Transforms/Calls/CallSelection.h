@@ -9,18 +9,15 @@
 
 namespace shardroute {
 
-/// A function of ABI.h. It takes the op's operands, its results, and then scratch memory if it
-/// has any.
+/// It takes the op's operands, its results, and then scratch memory if it has any. One that writes
+/// its first operand gives that as its result.
 struct Call {
-  llvm::StringRef callee;
-  Shape params;
+  BoundCallee function;
   std::optional<int64_t> scratchBytes;
-  /// The result is the first operand, changed in place.
-  bool inPlace = false;
   /// An op that the call does too, and whose operands it takes instead.
   mlir::Operation *fusedProducer = nullptr;
-  /// A function that the preparer must call with the same parameters, and the op's planned places.
-  llvm::StringRef reserver;
+  /// A function that the preparer must call with the op's planned places.
+  std::optional<BoundCallee> reserver;
   /// This rank does not read the first operand.
   bool ignoresInput = false;
   int64_t group = 0;

@@ -29,17 +29,17 @@ public:
   }
 
 private:
-  template <typename Op>
-  static Shape routeParams(Op op, Value slots) {
-    return callParams(RouteCall{routeParamsOf(op, slots), std::ssize(op.getRows())},
-                      op.getRows().vec());
+  template <typename Function, typename Op>
+  static Call routing(Op op, Value slots) {
+    return {Function::with({routeParamsOf(op, slots), std::ssize(op.getRows())},
+                           tablesOf(op.getRows().vec()))};
   }
 
-  static Call callFor(RouteOp op) { return {"route", routeParams(op, op.getRequests())}; }
-  static Call callFor(LocateOp op) { return {"locate", routeParams(op, op.getSlots())}; }
+  static Call callFor(RouteOp op) { return routing<calls::Route>(op, op.getRequests()); }
+  static Call callFor(LocateOp op) { return routing<calls::Locate>(op, op.getSlots()); }
 
   Call callFor(CheckOp op) {
-    return {"check", callParams(CheckParams{op.getWrap(), op.getExtent(), target.addSite(op)})};
+    return {calls::Check::with({op.getWrap(), op.getExtent(), target.addSite(op)})};
   }
 
   /// `table` has a dimension of entries after its rows if `perEntry` is set.
@@ -61,12 +61,12 @@ private:
                       /*perEntry=*/false, op.getZeroFiller());
   }
 
-  static Call callFor(TakeOp op) { return {"take", callParams(rowsParams(op))}; }
+  static Call callFor(TakeOp op) { return {calls::Take::with(rowsParams(op))}; }
 
   static Call callFor(PickOp op) {
-    return {"take",
-            callParams(rowsParams(op.getAnswers().getType(), op.getOwners().getType(), op.getDim(),
-                                  op.getWrap(), /*perEntry=*/true, /*zeroFiller=*/true))};
+    return {calls::Take::with(rowsParams(op.getAnswers().getType(), op.getOwners().getType(),
+                                         op.getDim(), op.getWrap(), /*perEntry=*/true,
+                                         /*zeroFiller=*/true))};
   }
 
   static RowsParams rowsParams(SpreadOp op) {
@@ -74,44 +74,41 @@ private:
                       /*perEntry=*/true, /*zeroFiller=*/false);
   }
 
-  static Call callFor(SpreadOp op) { return {"put", callParams(rowsParams(op))}; }
+  static Call callFor(SpreadOp op) { return {calls::Put::with(rowsParams(op))}; }
 
   Call callFor(SortOp op) const {
     RankedTensorType slots = op.getSlots().getType();
     SortParams params{slots.getNumElements(),
                       resolveAxis(op, op.getAxisAttr())->entryOf(op.getRows()), elementBytes(slots),
                       op.getWrap()};
-    return {"sort", callParams(params), scratchBytes(target.device, params)};
+    return {calls::Sort::with(params), scratchBytes(target.device, params)};
   }
 
   Call callFor(AccumulateOp op) const {
     RankedTensorType order = op.getOrder().getType();
     AccumulateParams params = sumParamsOf(op.getTable(), op.getDim(), order.getDimSize(1),
                                           elementBytes(order), op.getWiden());
-    return {"accumulate", callParams(params), scratchBytes(target.device, params),
-            /*inPlace=*/true};
+    return {calls::Accumulate::with(params), scratchBytes(target.device, params)};
   }
 
-  template <typename Op>
-  Call planned(StringRef callee, Op op) {
-    return {callee, callParams(ReshardCall{target.numberOf(describeReshard(op))}),
-            planOf(op).scratchBytes};
+  template <typename Function, typename Op>
+  Call resharding(Op op) {
+    return {Function::with({target.numberOf(describeReshard(op))}), stepsOf(op).scratchBytes};
   }
 
-  Call callFor(ReshardOp op) { return planned("reshard", op); }
-  Call callFor(HaloOp op) { return planned("halo", op); }
+  Call callFor(ReshardOp op) { return resharding<calls::Reshard>(op); }
+  Call callFor(HaloOp op) { return resharding<calls::Halo>(op); }
 
   static Call callFor(TransferOpInterface op) {
     ResolvedTransfer transfer = *resolveTransfer(op);
     RankedTensorType input = op.getInput().getType();
     if (isa<SliceOp>(op))
-      return {"slice", callParams(slabOf(input, transfer.to->dim), transfer.to->sizes)};
+      return {calls::Slice::with(slabOf(input, transfer.to->dim), tablesOf(transfer.to->sizes))};
     if (Operation *producer = op.getInput().getDefiningOp(); fusesIntoExchange(producer)) {
       auto take = dyn_cast<TakeOp>(producer);
-      return {.callee = take ? "serve" : "deliver",
-              .params =
-                  take ? callParams(rowsParams(take), transfer.to->sizes)
-                       : callParams(rowsParams(cast<SpreadOp>(producer)), transfer.from->sizes),
+      return {.function = take ? calls::Serve::with(rowsParams(take), tablesOf(transfer.to->sizes))
+                               : calls::Deliver::with(rowsParams(cast<SpreadOp>(producer)),
+                                                      tablesOf(transfer.from->sizes)),
               .scratchBytes = byteSize(input),
               .fusedProducer = producer};
     }
@@ -125,7 +122,9 @@ private:
     CombineParams params{elementsOf(input), *transfer.reduction,
                          to ? slabOf(input, to->dim) : flatSlabOf(input),
                          to ? transfer.resultShape[to->dim] : sizes.front(), ranks};
-    return {to ? "reduce_scatter" : "all_reduce", callParams(params, sizes), params.scratchBytes()};
+    return {to ? calls::ReduceScatter::with(params, tablesOf(sizes))
+               : calls::AllReduce::with(params, tablesOf(sizes)),
+            params.scratchBytes()};
   }
 
   static Call move(TransferOpInterface op, const ResolvedTransfer &transfer, int64_t ranks) {
@@ -153,8 +152,7 @@ private:
         transfer.sourceRoot && transfer.sourceRoot != resolveAxis(op, op.getAxis())->coordinate;
     if (ignoresInput)
       params.input = {};
-    return {.callee = "move",
-            .params = callParams(params, sizes),
+    return {.function = calls::Move::with(params, tablesOf(sizes)),
             .scratchBytes = params.scratchBytes(),
             .ignoresInput = ignoresInput};
   }

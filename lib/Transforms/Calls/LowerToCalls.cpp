@@ -17,7 +17,7 @@ void reserve(Operation *op, const Call &call) {
   Block *preparer = places.getParentBlock();
   Operation *user = preparer->findAncestorOpInBlock(*op);
   ImplicitLocOpBuilder builder(op->getLoc(), user ? user : preparer->getTerminator());
-  CallOp::create(builder, TypeRange(), call.reserver, places, ArrayRef<int64_t>(), call.params);
+  call.reserver->call(builder, places);
 }
 
 /// Erases what was only computed for `value`, which would otherwise take workspace.
@@ -43,29 +43,22 @@ void replaceWithCall(Operation *op, const Call &call) {
   SmallVector<Value> buffers = (call.fusedProducer ? call.fusedProducer : op)->getOperands();
   if (!call.operands.empty())
     buffers = llvm::map_to_vector(call.operands, [&](unsigned n) { return op->getOperand(n); });
-  SmallVector<int64_t> writes;
-  SmallVector<Type> updated;
+  const bool inPlace = llvm::is_contained(signatureOf(call.function.callee).writes, 0);
   auto addOutput = [&](Type type) {
-    writes.push_back(std::ssize(buffers));
     buffers.push_back(tensor::EmptyOp::create(builder, type, ValueRange()));
   };
-  Operation *fill = call.inPlace && freshBitsOf(buffers[0]) ? buffers[0].getDefiningOp() : nullptr;
+  Operation *fill = inPlace && freshBitsOf(buffers[0]) ? buffers[0].getDefiningOp() : nullptr;
   if (fill)
     buffers[0] = tensor::EmptyOp::create(builder, buffers[0].getType(), ValueRange());
   // An argument costs nothing, and keeping it lets the root share its code.
   Value unread = call.ignoresInput && buffers[0].getDefiningOp() ? buffers[0] : Value();
   if (unread)
     buffers[0] = tensor::EmptyOp::create(builder, Shape{0}, builder.getI8Type());
-  if (call.inPlace)
-    writes.push_back(0);
-  else
+  if (!inPlace)
     llvm::for_each(op->getResultTypes(), addOutput);
   if (call.scratchBytes)
     addOutput(RankedTensorType::get({*call.scratchBytes}, builder.getI8Type()));
-  for (int64_t written : writes)
-    updated.push_back(buffers[written].getType());
-  auto replacement =
-      CallOp::create(builder, updated, call.callee, buffers, writes, call.params, call.group);
+  CallOp replacement = call.function.call(builder, buffers, call.group);
   op->replaceAllUsesWith(replacement.getUpdated().take_front(op->getNumResults()));
   op->erase();
   if (call.fusedProducer)
@@ -130,7 +123,7 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
     }
     CallTarget target{device == "cuda" ? kDLCUDA : kDLCPU};
     // An op's call depends on the ops that made its route, so none is replaced until all are known.
-    SmallVector<std::pair<Operation *, Call>, 0> calls;
+    SmallVector<std::pair<Operation *, Call>, 0> selected;
     SmallVector<Operation *> ops;
     auto collect = [&](Operation *op) -> WalkResult {
       if (!isa_and_nonnull<ShardDialect>(op->getDialect()) || isa<CallOp>(op))
@@ -156,13 +149,13 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
       if (failed(verifyScratch(op, *call, target)))
         return signalPassFailure();
       call->group = target.groupOf(op);
-      calls.emplace_back(op, std::move(*call));
+      selected.emplace_back(op, std::move(*call));
     }
 
-    for (auto &[op, call] : calls)
-      if (!call.reserver.empty())
+    for (auto &[op, call] : selected)
+      if (call.reserver)
         reserve(op, call);
-    for (auto &[op, call] : calls)
+    for (auto &[op, call] : selected)
       replaceWithCall(op, call);
     for (auto [name, list] : {std::pair(attr::groups, target.groups.getArrayRef()),
                               std::pair(attr::reshards, target.reshards.getArrayRef())})

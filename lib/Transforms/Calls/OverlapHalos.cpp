@@ -1,4 +1,4 @@
-#include "Support/Support.h"
+#include "Calls/Calls.h"
 
 using namespace mlir;
 
@@ -19,7 +19,7 @@ bool mustFollow(Operation *op, CallOp halo) {
   return op->hasTrait<OpTrait::IsTerminator>() || op->walk(check).wasInterrupted();
 }
 
-void overlap(CallOp halo) {
+void overlap(calls::Halo halo) {
   Operation *next = halo->getNextNode();
   bool computes = false;
   for (; !mustFollow(next, halo); next = next->getNextNode())
@@ -27,18 +27,20 @@ void overlap(CallOp halo) {
   if (!computes)
     return;
   // Taking all three buffers keeps them alive and unchanged until the end.
-  auto end = cast<CallOp>(OpBuilder(next).clone(*halo));
-  halo->replaceAllUsesWith(end);
-  for (auto [written, begun] : llvm::zip_equal(halo.getWrites(), halo.getUpdated()))
-    end->setOperand(written, begun);
-  halo.setCallee("halo_begin");
-  end.setCallee("halo_end");
+  ImplicitLocOpBuilder builder(halo.getLoc(), halo);
+  CallOp begin =
+      calls::HaloBegin::with(halo.params()).call(builder, halo.getBuffers(), halo.getGroup());
+  builder.setInsertionPoint(next);
+  halo->replaceAllUsesWith(
+      calls::HaloEnd::with(halo.params())
+          .call(builder, {halo.input(), begin.getResult(0), begin.getResult(1)}, halo.getGroup()));
+  halo.erase();
 }
 
 struct OverlapHalosPass : impl::OverlapHalosPassBase<OverlapHalosPass> {
   void runOnOperation() override {
-    getOperation().walk([](CallOp call) {
-      if (call.getCallee() == "halo" && call->getNumResults() > 0)
+    getOperation().walk([](calls::Halo call) {
+      if (call->getNumResults() > 0)
         overlap(call);
     });
   }

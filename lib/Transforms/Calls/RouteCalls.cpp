@@ -22,13 +22,6 @@ struct Route {
 
   BucketSizes sizes() const { return tables.on(rank); }
 
-  template <typename Params>
-  Shape withTables(const Params &params) const {
-    Shape words = callParams(params);
-    llvm::append_range(words, tables.words());
-    return words;
-  }
-
   template <typename Op>
   MergeParams mergeParams(Op op) const {
     const Slab table = slabOf(op.getTable().getType(), op.getDim());
@@ -52,49 +45,49 @@ PlanOp planOf(Value places) { return originOf(places).getDefiningOp<PlanOp>(); }
 Call callFor(BucketOp op, CallTarget &target) {
   const Route route(op);
   const RouteParams params = routeParamsOf(op, op.getPlaces());
-  return {"bucket", route.withTables(params),
+  return {calls::Bucket::with(params, route.tables.words()),
           scratchBytes(target.device, BucketParams{params, route.sizes().ranks()})};
 }
 
 Call callFor(CheckCapacityOp op, CallTarget &target) {
   BucketOp bucket = bucketOf(op.getBuckets());
   const AxisInfo axis = *resolveAxis(op, bucket.getAxis());
-  return {"check_capacity",
-          callParams(CapacityParams{axis.entryOf(bucket.getCapacities()),
-                                    axis.entryOf(bucket.getRequests()), target.addSite(op)})};
+  return {calls::CheckCapacity::with({axis.entryOf(bucket.getCapacities()),
+                                      axis.entryOf(bucket.getRequests()), target.addSite(op)})};
 }
 
 Call callFor(AskOp op, CallTarget &) {
   const Route route(bucketOf(op.getBuckets()));
-  return {"ask", route.withTables(AskCall{route.slotBytes})};
+  return {calls::Ask::with({route.slotBytes}, route.tables.words())};
 }
 
 Call callFor(FetchOp op, CallTarget &target) {
   const Route route(bucketOf(op.getBuckets()));
   const MergeParams params = route.mergeParams(op);
-  return {
-      "fetch", route.withTables(params),
-      fetchScratchBytes(params, route.sizes().outgoingOn(target.device), route.sizes().incoming())};
+  return {calls::Fetch::with(params, route.tables.words()),
+          FetchScratch(params, route.sizes().outgoingOn(target.device), route.sizes().incoming())
+              .bytes()};
 }
 
 Call callFor(ArrangeOp op, CallTarget &target) {
   const Route route(bucketOf(op.getBuckets()));
   const BucketSizes sizes = route.sizes();
   const ArrangeParams params{route.slotBytes, op.getWrap(), op.getWidens()};
-  return {"arrange", route.withTables(params),
-          arrangeScratchBytes(target.device, params, sizes.positions(),
-                              std::max(sizes.outgoing(), sizes.incoming()),
-                              sizes.incoming(unitsMeasure(op.getWidens())))};
+  return {calls::Arrange::with(params, route.tables.words()),
+          ArrangeScratch(target.device, params.slotBytes, sizes.positions(),
+                         std::max(sizes.outgoing(), sizes.incoming()),
+                         sizes.incoming(unitsMeasure(op.getWidens())))
+              .bytes()};
 }
 
 Call callFor(PushOp op, CallTarget &target) {
   const Route route(bucketOf(op.getBuckets()));
   const AccumulateParams params = route.sumParams(op);
   const Measure units = unitsMeasure(widens(params.type, params.widenF32));
-  return {"push", route.withTables(params),
-          pushScratchBytes(target.device, params, route.sizes().outgoingOn(target.device, units),
-                           route.sizes().incoming(units)),
-          /*inPlace=*/true};
+  return {calls::Push::with(params, route.tables.words()),
+          PushScratch(target.device, params, route.sizes().outgoingOn(target.device, units),
+                      route.sizes().incoming(units))
+              .bytes()};
 }
 
 // Planned routes are packed on every device, like buckets on the CPU.
@@ -103,8 +96,8 @@ Call callFor(PlanOp op, CallTarget &target) {
   const Route route(op);
   target.plannedBytes +=
       (route.sizes().outgoingOn(kDLCPU) + route.sizes().incoming()) * route.slotBytes;
-  return {"plan",
-          route.withTables(PlanCall{routeParamsOf(op, op.getPlaces()), target.numberOf(op)})};
+  return {calls::Plan::with({routeParamsOf(op, op.getPlaces()), target.numberOf(op)},
+                            route.tables.words())};
 }
 
 Call callFor(PlannedFetchOp op, CallTarget &target) {
@@ -113,10 +106,9 @@ Call callFor(PlannedFetchOp op, CallTarget &target) {
   const MergeParams params = route.mergeParams(op);
   target.plannedScratchBytes = std::max(
       target.plannedScratchBytes,
-      fetchScratchBytes(params, route.sizes().outgoingOn(kDLCPU), route.sizes().incoming()));
-  return {.callee = "planned_fetch",
-          .params = callParams(PlannedFetchCall{params, target.numberOf(plan)}),
-          .reserver = "reserve_fetch"};
+      FetchScratch(params, route.sizes().outgoingOn(kDLCPU), route.sizes().incoming()).bytes());
+  const PlannedFetchCall call{params, target.numberOf(plan)};
+  return {.function = calls::PlannedFetch::with(call), .reserver = calls::ReserveFetch::with(call)};
 }
 
 Call callFor(PlannedPushOp op, CallTarget &target) {
@@ -128,12 +120,11 @@ Call callFor(PlannedPushOp op, CallTarget &target) {
   target.plannedBytes += ArrangementLayout(sizes, wide, route.slotBytes).bytes();
   target.plannedScratchBytes =
       std::max(target.plannedScratchBytes,
-               pushScratchBytes(target.device, params, sizes.outgoingOn(kDLCPU, unitsMeasure(wide)),
-                                sizes.incoming(unitsMeasure(wide))));
-  return {.callee = "planned_push",
-          .params = callParams(PlannedPushCall{params, op.getWrap(), target.numberOf(plan)}),
-          .inPlace = true,
-          .reserver = "reserve_push"};
+               PushScratch(target.device, params, sizes.outgoingOn(kDLCPU, unitsMeasure(wide)),
+                           sizes.incoming(unitsMeasure(wide)))
+                   .bytes());
+  const PlannedPushCall call{params, op.getWrap(), target.numberOf(plan)};
+  return {.function = calls::PlannedPush::with(call), .reserver = calls::ReservePush::with(call)};
 }
 
 Call callFor(PeerTakeOp op, CallTarget &) {
@@ -142,7 +133,7 @@ Call callFor(PeerTakeOp op, CallTarget &) {
   const PeerTakeParams params{{table.outer, total(op.getRows()), slots.getNumElements(),
                                table.innerBytes, elementBytes(slots), op.getWrap()},
                               op.getStaged() ? table.bytes() : 0};
-  return {"peer_take", callParams(params, op.getRows().vec()),
+  return {calls::PeerTake::with(params, tablesOf(op.getRows().vec())),
           peerScratchBytes(std::ssize(op.getRows()), params.stagingBytes)};
 }
 
@@ -151,8 +142,8 @@ Call callFor(PeerAddOp op, CallTarget &) {
   const PeerAddParams params{sumParamsOf(op.getTable(), op.getDim(), order.getDimSize(1),
                                          elementBytes(order), op.getWiden()),
                              op.getStaged() ? byteSize(op.getAddends().getType()) : 0};
-  return {"peer_add", callParams(params, {op.getRows().vec(), op.getRequests().vec()}),
-          peerScratchBytes(std::ssize(op.getRows()), params.stagingBytes), /*inPlace=*/true};
+  return {calls::PeerAdd::with(params, tablesOf({op.getRows().vec(), op.getRequests().vec()})),
+          peerScratchBytes(std::ssize(op.getRows()), params.stagingBytes)};
 }
 
 Call callFor(PeerRelayOp op, CallTarget &) {
@@ -161,10 +152,9 @@ Call callFor(PeerRelayOp op, CallTarget &) {
                                            elementBytes(order), op.getWiden()),
                                op.getWrap(),
                                op.getStaged() ? byteSize(op.getSource().getType()) : 0};
-  return {
-      "peer_relay",
-      callParams(params, {op.getRows().vec(), op.getRequests().vec(), op.getSourceRows().vec()}),
-      peerScratchBytes(std::ssize(op.getRows()), params), /*inPlace=*/true};
+  return {calls::PeerRelay::with(params, tablesOf({op.getRows().vec(), op.getRequests().vec(),
+                                                   op.getSourceRows().vec()})),
+          peerScratchBytes(std::ssize(op.getRows()), params)};
 }
 
 Call callFor(JaggedAllToAllOp op, CallTarget &target) {
@@ -182,8 +172,9 @@ Call callFor(JaggedAllToAllOp op, CallTarget &target) {
                                 op.getWeights() ? elementBytes(op.getWeights().getType()) : 0,
                             .stacksRows = op.getRows().has_value(),
                             .site = target.addSite(op)};
-  return {op.getWeights() ? "weighted_jagged" : "jagged",
-          callParams(params, {op.getFeatures().vec(), op.getRowCounts()}),
+  const Shape tables = tablesOf({op.getFeatures().vec(), op.getRowCounts()});
+  return {op.getWeights() ? calls::WeightedJagged::with(params, tables)
+                          : calls::Jagged::with(params, tables),
           jaggedScratchBytes(target.device, params)};
 }
 

@@ -55,7 +55,7 @@ void dropIfEmpty(linalg::LinalgOp op) {
 /// function of its loops.
 class NestBuilder {
 public:
-  NestBuilder(linalg::LinalgOp root, const FusionPlan &plan)
+  NestBuilder(linalg::LinalgOp root, const FusionChoice &plan)
       : root(root), plan(plan), extents(loopsOfRoot(root)), before(root.getLoc(), root),
         inBody(root.getLoc(), root.getContext()) {
     inBody.setInsertionPointToEnd(body.get());
@@ -165,7 +165,7 @@ private:
   }
 
   linalg::LinalgOp root;
-  const FusionPlan &plan;
+  const FusionChoice &plan;
   SmallVector<int64_t> extents;
   std::unique_ptr<Block> body = std::make_unique<Block>();
   ImplicitLocOpBuilder before, inBody;
@@ -182,7 +182,7 @@ LogicalResult fuse(func::FuncOp function) {
   function.walk(makeStructured);
   function.walk(dropIfEmpty);
   eraseDeadOps(function);
-  FusionPlan plan(function);
+  FusionChoice plan(function);
   for (linalg::LinalgOp root : plan.roots) {
     ImplicitLocOpBuilder before(root.getLoc(), root);
     // The runtime has a kernel for a fill.

@@ -17,7 +17,7 @@ int64_t countSteps(linalg::LinalgOp op) { return std::ssize(op.getBlock()->getOp
 /// Visits users before producers, so that all reads of a tensor are known when it is decided.
 class Planner {
 public:
-  explicit Planner(FusionPlan &plan) : plan(plan) {}
+  explicit Planner(FusionChoice &plan) : plan(plan) {}
 
   void visit(Operation *op) {
     auto structured = dyn_cast<linalg::LinalgOp>(op);
@@ -100,7 +100,7 @@ private:
         reads[input->get()].insert({root, op.getMatchingIndexingMap(input).compose(loops)});
   }
 
-  FusionPlan &plan;
+  FusionChoice &plan;
   DenseMap<Value, llvm::SetVector<Read, SmallVector<Read>>> reads;
   /// The tensors that something needs in memory.
   DenseSet<Value> stored;
@@ -110,7 +110,7 @@ private:
 
 } // namespace
 
-FusionPlan::FusionPlan(func::FuncOp function) {
+FusionChoice::FusionChoice(func::FuncOp function) {
   Planner planner(*this);
   function.walk<WalkOrder::PreOrder, ReverseIterator>([&](Operation *op) { planner.visit(op); });
   planner.finish();

@@ -5,8 +5,8 @@
 
 namespace shardroute {
 
-struct FusionPlan {
-  explicit FusionPlan(mlir::func::FuncOp function);
+struct FusionChoice {
+  explicit FusionChoice(mlir::func::FuncOp function);
 
   /// The ops whose results are stored, last first. Each becomes one loop nest.
   llvm::SmallVector<mlir::linalg::LinalgOp> roots;

@@ -87,8 +87,7 @@ Value swapWithinWarp(ImplicitLocOpBuilder &builder, Value scalar, int64_t apart)
   return builder.createOrFold<arith::BitcastOp>(scalar.getType(), swapped);
 }
 
-void callWithWords(ImplicitLocOpBuilder &builder, StringRef callee, const Shape &params,
-                   ValueRange scalars) {
+void callWithWords(ImplicitLocOpBuilder &builder, const BoundCallee &callee, ValueRange scalars) {
   // Within a loop, it would take more of the stack in each iteration.
   auto function = builder.getBlock()->getParent()->getParentOfType<func::FuncOp>();
   auto atEntry = ImplicitLocOpBuilder::atBlockBegin(builder.getLoc(), &function.front());
@@ -98,7 +97,7 @@ void callWithWords(ImplicitLocOpBuilder &builder, StringRef callee, const Shape 
     Value place = arith::ConstantIndexOp::create(builder, static_cast<int64_t>(number));
     memref::StoreOp::create(builder, toBits(builder, scalar, 64), words, place);
   }
-  CallOp::create(builder, TypeRange(), callee, words, ArrayRef<int64_t>(), params);
+  callee.call(builder, words);
 }
 
 } // namespace shardroute

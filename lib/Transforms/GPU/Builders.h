@@ -1,7 +1,7 @@
 // What the passes that make kernels share.
 #pragma once
 
-#include "Support/Support.h"
+#include "Calls/Calls.h"
 
 namespace shardroute {
 
@@ -36,7 +36,7 @@ private:
 mlir::Value swapWithinWarp(mlir::ImplicitLocOpBuilder &builder, mlir::Value scalar, int64_t apart);
 
 /// Calls a function of the runtime on host memory that holds a 64-bit word for each scalar.
-void callWithWords(mlir::ImplicitLocOpBuilder &builder, llvm::StringRef callee, const Shape &params,
+void callWithWords(mlir::ImplicitLocOpBuilder &builder, const BoundCallee &callee,
                    mlir::ValueRange scalars);
 
 } // namespace shardroute

@@ -138,7 +138,7 @@ public:
         argument = obsolete.back()->getOperand(0);
       }
     }
-    callWithWords(host, "launch", callParams(launch), arguments);
+    callWithWords(host, calls::Launch::with(launch), arguments);
     llvm::for_each(obsolete, std::mem_fn(&Operation::erase));
     return success();
   }

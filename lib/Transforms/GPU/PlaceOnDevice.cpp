@@ -2,7 +2,7 @@
 #include "GPU/Builders.h"
 #include "GPU/Ptx.h"
 
-#include "shardroute/Runtime/Device/Device.h"
+#include "shardroute/Core/Buffers.h"
 
 #include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
@@ -82,8 +82,7 @@ void uploadConstants(func::FuncOp function) {
       end += runtime::alignBuffer(bytes);
       builder.setInsertionPointToStart(&preparer.front());
       SmallVector<Value> buffers = {builder.clone(*use)->getResult(0), placeIn(preparer)};
-      CallOp::create(builder, TypeRange(), "upload", buffers, ArrayRef<int64_t>(1),
-                     callParams(runtime::CopyParams::contiguous(bytes)));
+      calls::Upload::with(runtime::CopyParams::contiguous(bytes)).call(builder, buffers);
     }
     builder.setInsertionPoint(use);
     use.replaceAllUsesWith(placeIn(use->getParentOfType<func::FuncOp>()));
@@ -113,7 +112,7 @@ LogicalResult loadKernels(ModuleOp module, gpu::GPUModuleOp kernels, StringRef l
     builder.setInsertionPointToStart(&ensurePreparer(function).front());
     Value address = LLVM::PtrToIntOp::create(builder, builder.getI64Type(),
                                              LLVM::AddressOfOp::create(builder, text));
-    callWithWords(builder, "load", callParams(params), address);
+    callWithWords(builder, calls::Load::with(params), address);
     return success();
   });
 }

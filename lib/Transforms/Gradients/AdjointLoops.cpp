@@ -36,7 +36,7 @@ Value placeAtConstants(ImplicitLocOpBuilder &builder, Value sums, AffineMap map,
 
 } // namespace
 
-LoopNest::LoopNest(linalg::LinalgOp op) : builder(op.getLoc(), op.getContext()) {
+AdjointLoops::AdjointLoops(linalg::LinalgOp op) : builder(op.getLoc(), op.getContext()) {
   builder.setInsertionPointToEnd(body.get());
   for (OpOperand *operand : op.getOpOperandsMatchingBBargs())
     copies.map(Value(op.getMatchingBlockArgument(operand)),
@@ -45,7 +45,7 @@ LoopNest::LoopNest(linalg::LinalgOp op) : builder(op.getLoc(), op.getContext()) 
     copied.push_back(builder.clone(inner, copies));
 }
 
-Term LoopNest::read(Value tensor, AffineMap map) {
+Term AdjointLoops::read(Value tensor, AffineMap map) {
   for (auto [input, known, element] : llvm::zip_equal(inputs, maps, body->getArguments()))
     if (input == tensor && known == map)
       return {builder, element};
@@ -54,7 +54,7 @@ Term LoopNest::read(Value tensor, AffineMap map) {
   return {builder, body->addArgument(getElementTypeOrSelf(tensor), builder.getLoc())};
 }
 
-bool LoopNest::canWrite(AffineMap map) {
+bool AdjointLoops::canWrite(AffineMap map) {
   llvm::SmallDenseSet<AffineExpr> seen;
   return llvm::all_of(map.getResults(), [&](AffineExpr position) {
     return isa<AffineConstantExpr>(position) ||
@@ -62,7 +62,7 @@ bool LoopNest::canWrite(AffineMap map) {
   });
 }
 
-Value LoopNest::sum(ImplicitLocOpBuilder &outside, Value term, AffineMap map, Type type) && {
+Value AdjointLoops::sum(ImplicitLocOpBuilder &outside, Value term, AffineMap map, Type type) && {
   SmallVector<AffineExpr> positions;
   Shape shape;
   for (auto [dim, position] : llvm::enumerate(map.getResults())) {
@@ -81,13 +81,14 @@ Value LoopNest::sum(ImplicitLocOpBuilder &outside, Value term, AffineMap map, Ty
              : placeAtConstants(outside, sums, map, cast<RankedTensorType>(type));
 }
 
-Value LoopNest::largest(ImplicitLocOpBuilder &outside, Value term, AffineMap map, Type type) && {
+Value AdjointLoops::largest(ImplicitLocOpBuilder &outside, Value term, AffineMap map,
+                            Type type) && {
   takesLargest = true;
   return std::move(*this).sum(outside, term, map, type);
 }
 
-Value LoopNest::sumInto(ImplicitLocOpBuilder &outside, Value term, AffineMap map,
-                        RankedTensorType type) {
+Value AdjointLoops::sumInto(ImplicitLocOpBuilder &outside, Value term, AffineMap map,
+                            RankedTensorType type) {
   const bool reduces = !map.isPermutation();
   if (auto element = dyn_cast<BlockArgument>(term);
       element && !reduces && maps[element.getArgNumber()] == map &&
@@ -121,7 +122,7 @@ Value LoopNest::sumInto(ImplicitLocOpBuilder &outside, Value term, AffineMap map
 }
 
 /// Widening the factors instead of their product keeps a contraction in the form of one.
-Value LoopNest::widened(Value term, Type wide) {
+Value AdjointLoops::widened(Value term, Type wide) {
   if (auto narrowed = term.getDefiningOp<arith::TruncFOp>();
       narrowed && narrowed.getIn().getType() == wide)
     return narrowed.getIn();
@@ -133,7 +134,7 @@ Value LoopNest::widened(Value term, Type wide) {
 }
 
 /// One that is not read stays if nothing else gives the extent of one of its loops.
-void LoopNest::dropUnusedInputs(AffineMap outputMap) {
+void AdjointLoops::dropUnusedInputs(AffineMap outputMap) {
   llvm::SmallDenseSet<AffineExpr> sized(llvm::from_range, outputMap.getResults());
   for (auto [map, element] : llvm::zip(maps, body->getArguments()))
     if (!element.use_empty())

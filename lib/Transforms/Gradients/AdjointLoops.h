@@ -8,10 +8,10 @@
 
 namespace shardroute::gradients {
 
-class LoopNest {
+class AdjointLoops {
 public:
   /// The body starts as a copy of the op's. Whatever is not used in the end is left out.
-  explicit LoopNest(mlir::linalg::LinalgOp op);
+  explicit AdjointLoops(mlir::linalg::LinalgOp op);
 
   /// The element of `tensor` that `map` gives in each iteration.
   Term read(mlir::Value tensor, mlir::AffineMap map);

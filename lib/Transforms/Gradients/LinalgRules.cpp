@@ -135,7 +135,7 @@ private:
     Value result = op.getTiedOpResult(&init), yielded = op.getMatchingYieldValue(&init)->get();
     Output output{Output::Kind::Elementwise,        result,  init.get(),
                   op.getMatchingIndexingMap(&init), yielded, pullback.cotangentOf(result)};
-    if (!LoopNest::canWrite(output.map))
+    if (!AdjointLoops::canWrite(output.map))
       return refuse(output.map);
     if (!writesAllOf(result, output.map))
       return op.emitError() << op->getName() << " writes only part of " << result.getType()
@@ -159,11 +159,11 @@ private:
     return success();
   }
 
-  Term ties(LoopNest &nest, const Output &output) {
+  Term ties(AdjointLoops &nest, const Output &output) {
     return equal(nest.read(output.result, output.map), {nest.builder, nest.copyOf(output.scalar)});
   }
 
-  Term wins(LoopNest &nest, const Output &output) {
+  Term wins(AdjointLoops &nest, const Output &output) {
     if (!output.winner)
       return either(ties(nest, output), isNaN(nest.read(output.result, output.map)));
     return {nest.builder,
@@ -172,7 +172,7 @@ private:
   }
 
   /// Zero for a loser. As in PyTorch's pools, it is highest for the first tie, or the last NaN.
-  Term precedence(LoopNest &nest, const Output &output) {
+  Term precedence(AdjointLoops &nest, const Output &output) {
     AffineExpr step = builder.getAffineConstantExpr(0);
     int64_t steps = 1;
     for (auto [loop, extent] : llvm::enumerate(op.getStaticLoopRanges())) {
@@ -194,7 +194,7 @@ private:
   /// An init that is no constant comes before the window.
   void giveToFirst(Output &output) {
     const auto type = cast<ShapedType>(output.result.getType()).clone(builder.getI64Type());
-    LoopNest nest(op);
+    AdjointLoops nest(op);
     Value mine = precedence(nest, output);
     const Term highest(builder, std::move(nest).largest(builder, mine, output.map, type));
     const Term init(builder, output.init), result(builder, output.result);
@@ -212,7 +212,7 @@ private:
     Type i64 = builder.getI64Type();
     const Term result(builder, output.result), cotangent(builder, output.cotangent);
     const Term initTies = equal(result, {builder, output.init});
-    LoopNest nest(op);
+    AdjointLoops nest(op);
     Value one = ties(nest, output).convert<arith::ExtUIOp>(i64);
     Term count(builder, std::move(nest).sum(builder, one, output.map,
                                             cast<ShapedType>(output.result.getType()).clone(i64)));
@@ -229,7 +229,7 @@ private:
     if (isCaptured && isa<TensorType>(primal.getType()))
       return op.emitError() << op->getName() << " reads " << primal.getType() << " in its body, "
                             << "but has a gradient rule only for tensors that are its operands";
-    LoopNest nest(op);
+    AdjointLoops nest(op);
     Value source = isCaptured ? primal : nest.read(primal, map);
     Pullback scalars(nest.builder, nest.copiedOps(), source);
     for (const Output &output : outputs) {
@@ -245,7 +245,7 @@ private:
       return success();
     const std::optional<WindowedInput> windowed =
         isCaptured ? std::nullopt : windowsOn(primal, map);
-    if (!windowed && !LoopNest::canWrite(map))
+    if (!windowed && !AdjointLoops::canWrite(map))
       return refuse(map);
 
     // Reading a result is cheaper than computing it again.
@@ -267,7 +267,7 @@ private:
     for (OpOperand *input : op.getDpsInputOperands())
       if (input->get() == primal && op.getMatchingIndexingMap(input) == map)
         if (std::optional<WindowedInput> found = WindowedInput::of(op, *input);
-            found && LoopNest::canWriteWindows(op, *found))
+            found && AdjointLoops::canWriteWindows(op, *found))
           return found;
     return std::nullopt;
   }

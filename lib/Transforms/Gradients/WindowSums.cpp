@@ -190,7 +190,7 @@ Term ifStepRan(ImplicitLocOpBuilder &builder, const ElementLoops &loops, Term te
 
 } // namespace
 
-bool LoopNest::canWriteWindows(linalg::LinalgOp op, const WindowedInput &input) {
+bool AdjointLoops::canWriteWindows(linalg::LinalgOp op, const WindowedInput &input) {
   for (AffineMap map : op.getIndexingMapsArray())
     for (AffineExpr position : map.getResults())
       if (!LinearPosition::of(position, op.getNumLoops()))
@@ -202,8 +202,8 @@ bool LoopNest::canWriteWindows(linalg::LinalgOp op, const WindowedInput &input) 
   });
 }
 
-Value LoopNest::sumOverWindows(ImplicitLocOpBuilder &outside, Value term, linalg::LinalgOp op,
-                               const WindowedInput &input, Type accumulator) && {
+Value AdjointLoops::sumOverWindows(ImplicitLocOpBuilder &outside, Value term, linalg::LinalgOp op,
+                                   const WindowedInput &input, Type accumulator) && {
   const ElementLoops loops(op, input);
   for (auto [tensor, map] : llvm::zip_equal(inputs, maps))
     std::tie(tensor, map) = reread(outside, loops, tensor, map);

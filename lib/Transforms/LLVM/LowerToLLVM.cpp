@@ -102,7 +102,10 @@ private:
   }
 
   /// Equal parameters share one constant.
-  LLVM::GlobalOp constantFor(DenseI64ArrayAttr params) {
+  LLVM::GlobalOp constantFor(CallOp call) {
+    Shape words = call.getWords().vec();
+    llvm::append_range(words, call.getTables());
+    const DenseI64ArrayAttr params = builder.getDenseI64ArrayAttr(words);
     LLVM::GlobalOp &global = constants[params];
     if (global)
       return global;
@@ -123,8 +126,7 @@ private:
           builder, pointer,
           LLVM::LLVMArrayType::get(builder.getI8Type(), sizeof(runtime::CallContext)), context,
           LLVM::GEPArg(static_cast<int32_t>(call.getGroup())));
-    SmallVector<Value> operands = {
-        context, LLVM::AddressOfOp::create(builder, constantFor(call.getParamsAttr()))};
+    SmallVector<Value> operands = {context, LLVM::AddressOfOp::create(builder, constantFor(call))};
     for (Value buffer : call.getBuffers()) {
       auto type = dyn_cast<MemRefType>(buffer.getType());
       if (!type || !(isPlainBuffer(type) || memref::isStaticShapeAndContiguousRowMajor(type)))
@@ -138,7 +140,7 @@ private:
                              : descriptor.bufferPtr(builder, call.getLoc(), types, type));
     }
     FailureOr<LLVM::LLVMFuncOp> callee = LLVM::lookupOrCreateFn(
-        builder, module, ("shardroute_rt_" + call.getCallee()).str(),
+        builder, module, ("shardroute_rt_" + signatureOf(call.getCallee()).name).str(),
         SmallVector<Type>(operands.size(), pointer), builder.getType<LLVM::LLVMVoidType>(),
         /*isVarArg=*/false, /*isReserved=*/false, &symbols);
     if (failed(callee))

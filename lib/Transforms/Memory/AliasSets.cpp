@@ -9,16 +9,14 @@ constexpr size_t mostUses = 32;
 /// Within a loop, a buffer that seems new is copied at the end of each iteration.
 constexpr size_t mostUpdatesInLoop = 128;
 
-Value passThrough(StringRef callee, Value tensor) {
-  OpBuilder builder(tensor.getContext());
+Value passThrough(const BoundCallee &marker, Value tensor) {
+  ImplicitLocOpBuilder builder(tensor.getLoc(), tensor.getContext());
   builder.setInsertionPointAfterValue(tensor);
-  return CallOp::create(builder, tensor.getLoc(), tensor.getType(), callee, tensor, Shape{0},
-                        Shape())
-      .getResult(0);
+  return marker.call(builder, tensor).getResult(0);
 }
 
 Value takeOver(Value tensor) {
-  Value taken = passThrough(takeOverCallee, tensor);
+  Value taken = passThrough(calls::TakeOver::with(), tensor);
   tensor.replaceAllUsesExcept(taken, taken.getDefiningOp());
   return taken;
 }
@@ -67,7 +65,7 @@ void splitReaders(Value tensor) {
   const SmallVector<OpOperand *> uses(llvm::make_pointer_range(tensor.getUses()));
   Value shared;
   for (auto [number, use] : llvm::enumerate(uses)) {
-    shared = number % mostUses == 0 ? passThrough(shareCallee, tensor) : shared;
+    shared = number % mostUses == 0 ? passThrough(calls::Share::with(), tensor) : shared;
     use->set(shared);
   }
 }

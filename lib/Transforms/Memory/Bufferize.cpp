@@ -2,8 +2,6 @@
 #include "Memory/AliasSets.h"
 #include "Support/IndexingMaps.h"
 
-#include "shardroute/Runtime/KernelParams.h"
-
 #include <mlir/Dialect/Bufferization/IR/Bufferization.h>
 #include <mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h>
 #include <mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h>
@@ -122,7 +120,7 @@ bool replaceAllocation(Value buffer, Value output) {
 void hideResults(func::FuncOp function) {
   Operation *exit = returnOf(function);
   ImplicitLocOpBuilder builder(exit->getLoc(), exit);
-  CallOp::create(builder, TypeRange(), "results", exit->getOperands(), Shape(), Shape());
+  calls::Results::with().call(builder, exit->getOperands());
   exit->setOperands({});
   function.removeResAttrsAttr();
   updateFunctionType(function);
@@ -158,18 +156,19 @@ void turnResultsIntoOutputs(func::FuncOp function) {
 /// Copies and fills go to the device, which is good at them, and needs no generated code for them.
 void useRuntimeForMemory(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
-  auto replace = [&](Operation *op, StringRef callee, ValueRange buffers, const Shape &params) {
-    rewriter.setInsertionPoint(op);
-    rewriter.replaceOpWithNewOp<CallOp>(op, TypeRange(), callee, buffers,
-                                        ArrayRef<int64_t>(buffers.size() - 1), params);
+  auto replace = [](Operation *op, const BoundCallee &callee, ValueRange buffers) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    callee.call(builder, buffers);
+    op->erase();
   };
   function.walk([&](memref::CopyOp copy) {
     Value from = underlyingBuffer(copy.getSource()), to = underlyingBuffer(copy.getTarget());
     if (isSameBuffer(from, to))
       return rewriter.eraseOp(copy);
     if (isPlainBuffer(from.getType()) && isPlainBuffer(to.getType()))
-      return replace(copy, "copy", {from, to},
-                     callParams(runtime::CopyParams::contiguous(byteSize(contiguousType(to)))));
+      return replace(
+          copy, calls::Copy::with(runtime::CopyParams::contiguous(byteSize(contiguousType(to)))),
+          {from, to});
     rewriter.setInsertionPoint(copy);
     rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, from, to);
   });
@@ -180,9 +179,8 @@ void useRuntimeForMemory(func::FuncOp function) {
     if (!isPlainBuffer(to.getType()) || !matchPattern(fill.value(), m_Constant(&scalar)) ||
         scalar.getType() != type.getElementType())
       return;
-    replace(
-        fill, "fill", to,
-        callParams(runtime::FillParams{type.getNumElements(), elementBytes(type), bitsOf(scalar)}));
+    replace(fill, calls::Fill::with({type.getNumElements(), elementBytes(type), bitsOf(scalar)}),
+            to);
   });
 }
 

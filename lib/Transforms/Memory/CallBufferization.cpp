@@ -22,7 +22,7 @@ struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
   }
 
   bool bufferizesToMemoryWrite(Operation *op, OpOperand &operand, const AnalysisState &) const {
-    return updateOf(op, operand) && cast<CallOp>(op).getCallee() != shareCallee;
+    return updateOf(op, operand) && !isa<calls::Share>(op);
   }
 
   AliasingValueList getAliasingValues(Operation *op, OpOperand &operand,
@@ -61,8 +61,8 @@ struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
         memref::CopyOp::create(rewriter, op->getLoc(), *view, contiguous.back());
       }
     }
-    CallOp::create(rewriter, op->getLoc(), TypeRange(), call.getCallee(), contiguous,
-                   call.getWrites(), call.getParams(), call.getGroup());
+    CallOp::create(rewriter, op->getLoc(), TypeRange(), call.getId(), contiguous, call.getWords(),
+                   call.getTables(), call.getGroup());
     for (int64_t written : call.getWrites()) {
       if (contiguous[written] != views[written])
         memref::CopyOp::create(rewriter, op->getLoc(), contiguous[written], views[written]);

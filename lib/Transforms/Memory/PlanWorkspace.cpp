@@ -1,6 +1,6 @@
 #include "Support/Support.h"
 
-#include "shardroute/Runtime/Device/Device.h"
+#include "shardroute/Core/Buffers.h"
 
 #include <mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h>
 

@@ -34,7 +34,7 @@ struct FlowNode {
   llvm::SmallVector<FlowTensor *, 3> operands;
   llvm::SmallVector<FlowTensor *, 1> results;
   double repeats;
-  OpPlan plan;
+  OpSharding plan;
 };
 
 /// Starts out with what the program fixes: arguments, redistributions, and ops without a rule.

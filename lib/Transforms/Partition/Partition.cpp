@@ -232,7 +232,7 @@ private:
       return;
     }
 
-    OpPlan plan = node->plan;
+    OpSharding plan = node->plan;
     LocalOp local{builder, op, node->rule, plan, {}, {}, mapping};
     for (auto [operand, described, sharding] :
          llvm::zip_equal(op->getOperands(), node->rule.operands, plan.operands)) {

@@ -68,7 +68,7 @@ bool Propagation::decide(FlowNode &node, Sweep kind) {
       isFirst ? std::nullopt : std::optional(score(node, node.plan, kind));
   bool changed = false;
   if (!current || *current > Score{.redundancy = 1}) {
-    PlanSearch search(grid, node.rule);
+    ShardingSearch search(grid, node.rule);
     for (auto [number, tensor] : llvm::enumerate(node.operands))
       if (tensor && tensor->made)
         search.suggest(number, tensor->made);
@@ -76,7 +76,8 @@ bool Propagation::decide(FlowNode &node, Sweep kind) {
       for (ShardingAttr need : llvm::make_first_range(tensor->needs))
         if (!isFirst)
           search.suggest(node.operands.size() + number, need);
-    auto [plan, best] = search.best([&](const OpPlan &plan) { return score(node, plan, kind); });
+    auto [plan, best] =
+        search.best([&](const OpSharding &plan) { return score(node, plan, kind); });
     if (!current || best < *current) {
       changed = plan.results != node.plan.results;
       improved |= current && std::tie(best.bytes, best.redundancy) <
@@ -149,7 +150,7 @@ double Propagation::bytesToMeetAll(const FlowTensor &tensor, ShardingAttr made) 
   return bytes;
 }
 
-Score Propagation::score(const FlowNode &node, const OpPlan &plan, Sweep kind) {
+Score Propagation::score(const FlowNode &node, const OpSharding &plan, Sweep kind) {
   const bool isFirst = kind == Sweep::First;
   Score score{.redundancy = plan.redundancy};
   double before = 0, after = 0;

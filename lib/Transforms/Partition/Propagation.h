@@ -30,7 +30,7 @@ private:
   ShardingAttr followed(const FlowNode &node) const;
   ShardingAttr placeResult(mlir::Value value, ShardingAttr stated) const;
 
-  Score score(const FlowNode &node, const OpPlan &plan, Sweep kind);
+  Score score(const FlowNode &node, const OpSharding &plan, Sweep kind);
   double bytesToMeet(const FlowTensor &tensor, ShardingAttr made, ShardingAttr need,
                      size_t earlierNeeds);
   double bytesToMeetAll(const FlowTensor &tensor, ShardingAttr made);

@@ -92,8 +92,8 @@ public:
     countRequestsOnce();
   }
 
-  std::optional<OpPlan> plan() const {
-    OpPlan plan;
+  std::optional<OpSharding> plan() const {
+    OpSharding plan;
     for (auto [number, tensor] : llvm::enumerate(rule.operands))
       if (!plan.operands.emplace_back(place(tensor, number)) && tensor.type)
         return std::nullopt;
@@ -207,8 +207,8 @@ Placement cutOfFactor(const Placement &cut, int64_t ranks, const Dim &dim, int64
   return moved;
 }
 
-std::optional<OpPlan> planFor(Grid &grid, const ShardingRule &rule, ArrayRef<const AxisUse *> uses,
-                              unsigned lead) {
+std::optional<OpSharding> planFor(Grid &grid, const ShardingRule &rule,
+                                  ArrayRef<const AxisUse *> uses, unsigned lead) {
   return Planner(grid, rule, uses, lead).plan();
 }
 

@@ -27,7 +27,7 @@ Placement cutOfFactor(const Placement &cut, int64_t ranks, const ShardingRule::D
                       int64_t extent, int64_t factorExtent);
 
 /// Nothing if the op cannot run so. Cuts of one factor nest as in their sources, `lead` outermost.
-std::optional<OpPlan> planFor(Grid &grid, const ShardingRule &rule,
-                              llvm::ArrayRef<const AxisUse *> uses, unsigned lead);
+std::optional<OpSharding> planFor(Grid &grid, const ShardingRule &rule,
+                                  llvm::ArrayRef<const AxisUse *> uses, unsigned lead);
 
 } // namespace shardroute

@@ -16,15 +16,15 @@ constexpr int64_t innermost = INT64_MAX;
 
 } // namespace
 
-PlanSearch::PlanSearch(Grid &grid, const ShardingRule &rule)
+ShardingSearch::ShardingSearch(Grid &grid, const ShardingRule &rule)
     : grid(grid), rule(rule), axes(grid.axes()) {}
 
-const ShardingRule::Tensor &PlanSearch::tensor(unsigned number) const {
+const ShardingRule::Tensor &ShardingSearch::tensor(unsigned number) const {
   return number < rule.operands.size() ? rule.operands[number]
                                        : rule.results[number - rule.operands.size()];
 }
 
-void PlanSearch::addCut(int64_t axis, Role role) {
+void ShardingSearch::addCut(int64_t axis, Role role) {
   const Kind kind = rule.factors[role.factor].kind;
   // Rows that are summed over requests need owners, even if the table has none.
   if (kind == Kind::Request && !rule.results.front().has(role.factor))
@@ -35,7 +35,7 @@ void PlanSearch::addCut(int64_t axis, Role role) {
   (kind == Kind::Indexed ? axes[axis].indexed : axes[axis].main).push_back(std::move(role));
 }
 
-void PlanSearch::suggestCut(unsigned number, int64_t axis, const Sharding &sharding) {
+void ShardingSearch::suggestCut(unsigned number, int64_t axis, const Sharding &sharding) {
   const ShardingRule::Tensor &placed = tensor(number);
   const Placement &cut = sharding.placements[axis];
   const ShardingRule::Dim &dim = placed.dims[cut.dim];
@@ -62,7 +62,7 @@ void PlanSearch::suggestCut(unsigned number, int64_t axis, const Sharding &shard
     addCut(axis, {Placement::shard(0), *dim.factor, {}, number, depth});
 }
 
-void PlanSearch::suggestRoot(unsigned number, int64_t axis, int64_t root) {
+void ShardingSearch::suggestRoot(unsigned number, int64_t axis, int64_t root) {
   if (rule.allowsAbsence) {
     axes[axis].main.push_back({Placement::onRoot(root), 0, {}, number});
     return;
@@ -77,7 +77,7 @@ void PlanSearch::suggestRoot(unsigned number, int64_t axis, int64_t root) {
   }
 }
 
-void PlanSearch::suggest(unsigned number, ShardingAttr suggested) {
+void ShardingSearch::suggest(unsigned number, ShardingAttr suggested) {
   if (suggested == grid.replicated())
     return;
   const Sharding &sharding = suggested.getValue();
@@ -107,7 +107,7 @@ void PlanSearch::suggest(unsigned number, ShardingAttr suggested) {
   }
 }
 
-void PlanSearch::addPending(Axis &axis, Reduction reduction) const {
+void ShardingSearch::addPending(Axis &axis, Reduction reduction) const {
   const llvm::SmallBitVector &pending = axis.pending[static_cast<size_t>(reduction)];
   if (pending.none() || !rule.isLinear)
     return;
@@ -132,7 +132,7 @@ void PlanSearch::addPending(Axis &axis, Reduction reduction) const {
   }
 }
 
-SmallVector<AxisUse, 4> PlanSearch::usesOf(Axis &axis) const {
+SmallVector<AxisUse, 4> ShardingSearch::usesOf(Axis &axis) const {
   for (Reduction reduction : {Reduction::Sum, Reduction::Max, Reduction::Min})
     addPending(axis, reduction);
   SmallVector<AxisUse, 4> uses;
@@ -150,19 +150,19 @@ SmallVector<AxisUse, 4> PlanSearch::usesOf(Axis &axis) const {
 
 // All combinations would be exponential in the axes. So this starts from each suggestion as a
 // whole, and then improves the best one axis at a time.
-std::pair<OpPlan, Score> PlanSearch::best(function_ref<Score(const OpPlan &)> scoreOf) {
+std::pair<OpSharding, Score> ShardingSearch::best(function_ref<Score(const OpSharding &)> scoreOf) {
   SmallVector<SmallVector<AxisUse, 4>, 2> options;
   for (Axis &axis : axes)
     options.push_back(usesOf(axis));
   using Choice = std::pair<SmallVector<const AxisUse *, 4>, unsigned>;
-  std::optional<std::pair<OpPlan, Score>> best;
+  std::optional<std::pair<OpSharding, Score>> best;
   Choice chosen;
   SmallVector<Choice> tried;
   auto consider = [&](const Choice &choice) {
     if (llvm::is_contained(tried, choice))
       return;
     tried.push_back(choice);
-    std::optional<OpPlan> plan = planFor(grid, rule, choice.first, choice.second);
+    std::optional<OpSharding> plan = planFor(grid, rule, choice.first, choice.second);
     if (!plan)
       return;
     if (const Score score = scoreOf(*plan); !best || score < best->second) {

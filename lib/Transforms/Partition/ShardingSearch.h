@@ -19,14 +19,14 @@ struct Score {
   auto operator<=>(const Score &) const = default;
 };
 
-class PlanSearch {
+class ShardingSearch {
 public:
-  PlanSearch(Grid &grid, const ShardingRule &rule);
+  ShardingSearch(Grid &grid, const ShardingRule &rule);
 
   /// Says where a tensor lies or is wanted. The operands are numbered first, and then the results.
   void suggest(unsigned number, ShardingAttr sharding);
 
-  std::pair<OpPlan, Score> best(llvm::function_ref<Score(const OpPlan &)> scoreOf);
+  std::pair<OpSharding, Score> best(llvm::function_ref<Score(const OpSharding &)> scoreOf);
 
 private:
   struct Axis {

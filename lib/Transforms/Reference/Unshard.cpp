@@ -18,7 +18,7 @@ public:
       : op(op), builder(op.getLoc(), op), widenF32(widenF32) {}
 
   Value write() {
-    Value table = op.getTable(), addends = op.getAddendsOrNull();
+    Value table = op.getTable(), addends = op.getUpdates();
     auto type = cast<RankedTensorType>(op->getResult(0).getType());
     if (!addends) {
       Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(type));

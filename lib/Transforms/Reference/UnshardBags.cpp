@@ -65,7 +65,7 @@ public:
     sums = forEachEntry(sums, [&](Value rows, Entry entry) {
       return repeat(table.getDimSize(1), rows, [&](Value column, Value state) {
         Value term =
-            weighted(pooling, read(pooling.getAddendsOrNull(), {entry.bag, column}), entry, wide);
+            weighted(pooling, read(pooling.getUpdates(), {entry.bag, column}), entry, wide);
         Value sum = arith::AddFOp::create(builder, read(state, {entry.row, column}),
                                           shareOf(pooling, term, read(sizes, entry.bag)));
         return write(sum, state, {entry.row, column});
@@ -181,7 +181,7 @@ SmallVector<Value> writeAsLoops(BagsOpInterface op, bool widenF32) {
   const RankedTensorType table = pooling.getTable().getType();
   const auto wide = cast<FloatType>(summingType(table.getElementType(), widenF32));
   BagLoops loops(op, table.getDimSize(0));
-  return {pooling.getAddendsOrNull() ? loops.add(pooling, wide) : loops.pool(pooling, wide)};
+  return {pooling.getUpdates() ? loops.add(pooling, wide) : loops.pool(pooling, wide)};
 }
 
 } // namespace shardroute

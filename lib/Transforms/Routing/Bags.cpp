@@ -33,23 +33,23 @@ public:
     if (invariance) {
       auto isInvariant = [&](Value value) { return !value || invariance->values.contains(value); };
       access.invariantIndex = isInvariant(op.getIndex()) && isInvariant(op.getLengths());
-      access.invariantSource = isInvariant(access.addends ? access.addends : access.table);
+      access.invariantSource = isInvariant(access.updates ? access.updates : access.table);
     }
     choose(wishes);
   }
 
   bool leavesIndexOp() const { return way == Way::RowsTravel; }
 
-  void explain() { emitRemark(op.getLoc()) << (access.addends ? "bag add " : "bag ") << reason; }
+  void explain() { emitRemark(op.getLoc()) << (access.updates ? "bag add " : "bag ") << reason; }
 
   void lower() {
     // Lowering an earlier op may have replaced these.
     access.table = op.getTable();
-    access.addends = op.getAddendsOrNull();
+    access.updates = op.getUpdates();
     given = {op.getIndex(), op.getLengths(), op.getOffsets(), op.getWeights(), op.getIgnoreAttr()};
     CheckBagsOp::create(builder, given.index, given.lengths, given.offsets, total(access.rows),
                         given.ignore);
-    replaceWithValue(op, access.addends ? emitAdd() : emitLookup());
+    replaceWithValue(op, access.updates ? emitWrite() : emitLookup());
   }
 
 private:
@@ -58,7 +58,7 @@ private:
   bool widen() { return access.widenF32() && !isMax(); }
   /// Rows of f16 or bf16 that are scaled must not be rounded before they are summed.
   bool addsInWideTable() {
-    return access.addends && (isMean() || op.getWeights()) && isNarrowFloat(access.table.getType());
+    return access.updates && (isMean() || op.getWeights()) && isNarrowFloat(access.table.getType());
   }
   bool ranksBringOwnBags() const { return !access.requests.empty(); }
 
@@ -66,7 +66,7 @@ private:
     const Load load(access);
     const auto bags = static_cast<double>(std::ranges::max(bagCounts.asArrayRef()));
     const double bagBytes =
-        load.rowBytes * (access.widens() && !access.addends && !isMax() ? 2 : 1);
+        load.rowBytes * (access.widens() && !access.updates && !isMax() ? 2 : 1);
     const double entryBytes =
         load.slotBytes +
         (op.getWeights() ? static_cast<double>(elementBytes(access.table.getType())) : 0);
@@ -76,7 +76,7 @@ private:
               .bytesCopied = load.positions * load.rowBytes + 2 * allBagBytes,
               .steps = 3 * Cost::scanSteps * entries,
               .workspace = entries * entryBytes + 2 * allBagBytes};
-    if (access.addends)
+    if (access.updates)
       cost = cost + Cost{.steps = 2 * load.positions, .workspace = 6 * entries * load.slotBytes};
     return cost;
   }
@@ -93,7 +93,7 @@ private:
     }
     const Choice choice(access, wishes);
     const bool inPlace =
-        !access.addends && !choice.obstacle() && &choice.strategy() == &directStrategy;
+        !access.updates && !choice.obstacle() && &choice.strategy() == &directStrategy;
     const Load load(access);
     const double listBytes = inPlace ? 0 : load.positions * load.rowBytes;
     const Cost owners = costAtOwners();
@@ -127,7 +127,7 @@ private:
     if (workspaceLimit >= 0 &&
         std::max(owners.workspace, askersWorkspace) > static_cast<double>(workspaceLimit))
       return owners.workspace < askersWorkspace;
-    const Backend &backend = *access.setting.backend;
+    const CostModel &backend = *access.setting.backend;
     return trafficOf(owners) < trafficOf(askers) ||
            backend.microseconds(owners) < backend.microseconds(askers);
   }
@@ -202,19 +202,19 @@ private:
     return scale(sizes, {sums, {0, 1}}, {counts, {0}});
   }
 
-  Value emitAdd() {
+  Value emitWrite() {
     if (way != Way::RowsTravel) {
       const Bags bags = servedBags();
-      Value addends = ranksBringOwnBags() ? fromAllRanks(access.addends) : access.addends;
+      Value addends = ranksBringOwnBags() ? fromAllRanks(access.updates) : access.updates;
       return UnpoolOp::create(builder, access.table.getType(), op.getPooling(), access.table,
                               bags.index, addends, bags.lengths, bags.offsets, bags.weights,
                               bags.ignore, access.axis, access.rows, widen());
     }
     const Bags bags = padded();
     SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, op.getLoc(), bags.index);
-    sizes.push_back(tensor::getMixedSize(builder, op.getLoc(), access.addends, 1));
+    sizes.push_back(tensor::getMixedSize(builder, op.getLoc(), access.updates, 1));
     Value addends =
-        scale(sizes, {access.addends, {0, 2}},
+        scale(sizes, {access.updates, {0, 2}},
               isMean() ? Operand{entries().getCounts(), {0}} : Operand{bags.weights, {0, 1}});
     Value table = access.table;
     if (addsInWideTable())

@@ -16,16 +16,16 @@ Cost Cost::operator+(const Cost &other) const {
           plannedWorkspace + other.plannedWorkspace};
 }
 
-double Backend::microseconds(const Cost &cost) const {
+double CostModel::microseconds(const Cost &cost) const {
   return cost.collectives * collectiveUs + cost.bytesReceived / exchangeBytesPerUs +
          (cost.bytesRead + cost.bytesCopied) / memoryBytesPerUs + cost.steps / stepsPerUs;
 }
 
-llvm::ArrayRef<Backend> backends() {
+llvm::ArrayRef<CostModel> costModels() {
   using runtime::Sharing;
   // Round figures, since only their ratios decide. Those within a node are of a server's core; the
   // network's are of 100 Gb/s shared by a few ranks, and the GPU's of an A100's data sheet.
-  static constexpr std::array all = std::to_array<Backend>({
+  static constexpr std::array all = std::to_array<CostModel>({
       {"threads", kDLCPU, Sharing::Everything, true, 0.5, 15e3, 15e3, 300},
       {"mpi-shared", kDLCPU, Sharing::Allocated, true, 1.5, 10e3, 15e3, 300},
       {"mpi-node", kDLCPU, Sharing::Allocated, false, 1.5, 10e3, 15e3, 300},
@@ -36,11 +36,11 @@ llvm::ArrayRef<Backend> backends() {
 }
 
 const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors) {
-  for (const Backend &backend : backends())
+  for (const CostModel &backend : costModels())
     if (backend.device == device && backend.sharing == sharing &&
         (sharing != runtime::Sharing::Allocated || backend.sharesTensors == sharedTensors))
       return backend.name;
-  llvm::reportFatalInternalError("backends() needs a row for each kind of world");
+  llvm::reportFatalInternalError("costModels() needs a row for each kind of world");
 }
 
 } // namespace shardroute

@@ -28,7 +28,7 @@ struct Cost {
   Cost hoisted() const { return {.workspace = workspace, .plannedWorkspace = plannedWorkspace}; }
 };
 
-struct Backend {
+struct CostModel {
   /// As the `backend` option spells it.
   const char *name;
   DLDeviceType device;
@@ -43,6 +43,6 @@ struct Backend {
   double microseconds(const Cost &cost) const;
 };
 
-llvm::ArrayRef<Backend> backends();
+llvm::ArrayRef<CostModel> costModels();
 
 } // namespace shardroute

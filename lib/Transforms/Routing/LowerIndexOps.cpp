@@ -17,7 +17,7 @@ namespace {
 /// With a replicated index, each owner adds what falls to it, so every position counts once.
 bool needsExchange(const Access &access) {
   const bool anyAsks = llvm::any_of(access.positions(), [](int64_t count) { return count != 0; });
-  return access.ranks() > 1 && anyAsks && !(access.addends && access.requests.empty());
+  return access.ranks() > 1 && anyAsks && !(access.updates && access.requests.empty());
 }
 
 /// Equal for ops that can share a route.
@@ -70,8 +70,8 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
       wishes.forced = lookUp("strategy", strategy, strategies(), "auto, ");
     if (!fallback.empty())
       wishes.fallback = lookUp("fallback", fallback, strategies(), "");
-    const SmallVector<const Backend *> known(llvm::make_pointer_range(backends()));
-    const Backend *target = lookUp("backend", backend, ArrayRef(known), "");
+    const SmallVector<const CostModel *> known(llvm::make_pointer_range(costModels()));
+    const CostModel *target = lookUp("backend", backend, ArrayRef(known), "");
     FailureOr<bool> widenF32 = parseAccumulator(getOperation(), accumulator);
     if ((!wishes.forced && strategy != "auto") || (!wishes.fallback && !fallback.empty()) ||
         !target || failed(widenF32))
@@ -103,7 +103,7 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
       if (!function->hasAttr(attr::prepare)) {
         access.invariantIndex = invariance.values.contains(access.index);
         access.invariantSource =
-            invariance.values.contains(access.addends ? access.addends : access.table);
+            invariance.values.contains(access.updates ? access.updates : access.table);
       }
       ops.push_back(op);
       accesses.push_back(access);
@@ -128,8 +128,8 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
   LogicalResult lower(IndexOpInterface op, Access &access, const Choice *choice) const {
     access.table = op.getTable();
     access.index = op.getIndex();
-    access.addends = op.getAddendsOrNull();
-    StringRef what = access.addends ? "add" : "gather";
+    access.updates = op.getUpdates();
+    StringRef what = access.updates ? "add" : "gather";
     if (choice && choice->obstacle())
       return emitError(op.getLoc())
              << "the strategy " << choice->strategy().name << " does not apply to this " << what
@@ -141,8 +141,8 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
 
     ImplicitLocOpBuilder builder(op.getLoc(), op);
     auto *emit = !choice          ? emitLocal
-                 : access.addends ? choice->strategy().emitAdd
-                                  : choice->strategy().emitGather;
+                 : access.updates ? choice->strategy().emitWrite
+                                  : choice->strategy().emitRead;
     replaceWithValue(op, emit(builder, access));
     return success();
   }

@@ -14,14 +14,14 @@ namespace shardroute {
 namespace {
 
 /// Leaves only the rank's own group in each table that lists them all.
-void narrowTables(Operation *op, int64_t rank) {
+void narrowTables(RankTablesOpInterface op, int64_t rank) {
   auto axis = op->getAttrOfType<AxisAttr>("axis");
-  if (!axis || !isa_and_nonnull<ShardDialect>(op->getDialect()))
+  if (!axis)
     return;
   const AxisInfo info = *resolveAxis(op, axis);
   MeshOp mesh = lookupMesh(op, axis.getMesh());
   const int64_t group = RankGroups(mesh.getSizes().vec(), axisNumbers(mesh, axis)).groupOf(rank);
-  for (StringAttr name : op->getName().getAttributeNames())
+  for (StringRef name : op.getRankTables())
     if (auto table = op->getAttrOfType<DenseI64ArrayAttr>(name); table && info.listsGroups(table))
       op->setAttr(name,
                   DenseI64ArrayAttr::get(op->getContext(),
@@ -29,7 +29,7 @@ void narrowTables(Operation *op, int64_t rank) {
 }
 
 void foldIfIdentity(ReshardOp op) {
-  if (!planOf(op).isIdentity)
+  if (!stepsOf(op).isIdentity)
     return;
   op.replaceAllUsesWith(op.getInput());
   op.erase();
@@ -121,7 +121,7 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
   LogicalResult specialize(func::FuncOp function, ArrayRef<Shape> arguments) {
     int64_t next = 0;
     function.walk([&](CollectiveOpInterface collective) { collective.setSequence(next++); });
-    function.walk([&](Operation *op) { narrowTables(op, rank); });
+    function.walk([&](RankTablesOpInterface op) { narrowTables(op, rank); });
     function->setAttr(attr::rank, Builder(&getContext()).getI64IntegerAttr(rank));
     if (failed(refineShapes(function, arguments)))
       return failure();

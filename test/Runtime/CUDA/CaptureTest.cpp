@@ -157,11 +157,11 @@ TEST(CallersCapture, ReplaysBucketsWithTheBoundsThatTheyHadAtCapture) {
                                  scratchBytes(kDLCUDA, bucket) + scratchBytes(kDLCUDA, expand, 2));
     auto issue = [&] {
       const std::vector<int64_t> rows = {0, 4, 8}, room = {0, 0, 2}, unitRoom = {0, 0, 3};
-      device.bucket(bucket, rows, room, index.data(),
-                    {places.data(), requests.data(), nullptr, needed.data(), faults.data()},
-                    scratch.data());
-      device.expand(expand, room, unitRoom, requests.data(), {.units = units.data()},
-                    scratch.data());
+      device.kernels().bucket(
+          bucket, rows, room, index.data(),
+          {places.data(), requests.data(), nullptr, needed.data(), faults.data()}, scratch.data());
+      device.kernels().expand(expand, room, unitRoom, requests.data(), {.units = units.data()},
+                              scratch.data());
     };
     issue();
     CallersGraph graph(world, issue);

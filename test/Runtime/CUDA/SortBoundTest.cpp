@@ -1,13 +1,13 @@
 // The real CUB asks for no more memory than the compiler plans. Its host code works that out from
 // the GPU's architecture alone, so this file answers the few questions that it puts to the runtime.
 
-#include "Kernels/Common/CudaKernels.h"
+#include "Kernels/Common/PrefixSum.h"
+#include "Kernels/Common/StableSort.h"
 #include "Kernels/Sums/Scratch.h"
 
 #include <gtest/gtest.h>
 
 #include <array>
-#include <type_traits>
 
 namespace {
 
@@ -48,35 +48,26 @@ void forEachCount(Body body) {
   }
 }
 
-template <typename Params>
-void expectWithinPlan(cudaError_t (*query)(Params, size_t &), std::type_identity_t<Params> params,
-                      int64_t planned) {
-  size_t needed = 0;
-  ASSERT_EQ(query(params, needed), cudaSuccess);
-  EXPECT_GT(needed, 0U);
-  EXPECT_LE(needed, static_cast<size_t>(planned));
-}
-
-TEST(SortScratch, CoversWhatCubAsksForOnEveryArchitecture) {
+TEST(Cub, ASortAsksForNoMoreThanIsPlannedOnAnyArchitecture) {
   forEachCount([](int64_t count) {
-    for (SortParams params : {SortParams{count, INT64_MAX, 8, 0}, {count, INT32_MAX, 4, 0}})
-      if (count <= params.rows)
-        expectWithinPlan(sortWorkBytes, params, SortScratch(params).workBytes);
-  });
-}
-
-TEST(BucketScratch, CoversWhatCubAsksForOnEveryArchitecture) {
-  forEachCount([](int64_t count) {
-    for (int64_t extent : {int64_t{1}, int64_t{INT32_MAX}, int64_t{INT64_MAX}}) {
-      const BucketParams params{{count, 8, 8, extent}, 2, 0};
-      expectWithinPlan(bucketWorkBytes, params, BucketScratch(params).workBytes);
+    for (int64_t rows : {int64_t{1}, int64_t{INT32_MAX}, int64_t{INT64_MAX}}) {
+      const int64_t keyBytes = std::max(rows, count) <= INT32_MAX ? 4 : 8;
+      size_t needed = 0;
+      ASSERT_EQ(stableSort(nullptr, {count, keyBytes, keyBitsOf(rows)}, nullptr, needed),
+                cudaSuccess);
+      EXPECT_GT(needed, 0U);
+      EXPECT_LE(needed, static_cast<size_t>(sortWorkBytes(count, keyBytes)));
     }
   });
 }
 
-TEST(ExpandScratch, CoversWhatCubAsksForOnEveryArchitecture) {
+TEST(Cub, NorDoesAScan) {
   forEachCount([](int64_t count) {
-    expectWithinPlan(expandWorkBytes, count, ExpandScratch(count).workBytes);
+    size_t needed = 0;
+    ASSERT_EQ(prefixSum(nullptr, count, nullptr, nullptr, needed), cudaSuccess);
+    EXPECT_GT(needed, 0U);
+    EXPECT_LE(needed, static_cast<size_t>(scanWorkBytes(count)));
+    EXPECT_LE(scanWorkBytes(count), sortWorkBytes(count, 4));
   });
 }
 

@@ -40,7 +40,7 @@ void exchangeAndCheck(Rank &rank, const std::function<int64_t(int, int)> &bytes)
 /// Has the device check a route that did or did not find `position`.
 void check(Rank &rank, const char *place, bool found, int64_t position) {
   DeviceArray<RouteFaults> faults(rank.device(), 1, {{found, position}, {0, 0}});
-  rank.device().check({0, 37, rank.positionSite(place)}, faults.data(), rank.statusWord());
+  rank.kernels().check({0, 37, rank.positionSite(place)}, faults.data(), rank.statusWord());
   EXPECT_THAT(rank.communicator().drain(), isOk());
 }
 

@@ -111,7 +111,7 @@ TEST(BagEntries, KeepsOnlyThePositionsThatCount) {
     const DeviceBags inputs(device, bags.params, bags.index, bags.bounds);
     const DeviceSlots found(device, params.positionBytes, Integers(positions.size(), 7));
     const DeviceArray<int64_t> foundCounts(device, bags.params.count, 7);
-    device.bagEntries(params, inputs.with(nullptr), found.data(), foundCounts.data());
+    device.kernels().bagEntries(params, inputs.with(nullptr), found.data(), foundCounts.data());
     EXPECT_EQ(found.read(), positions);
     EXPECT_EQ(foundCounts.read(), counts);
   });
@@ -149,7 +149,7 @@ TEST(Pool, FoldsTheOwnRowsOfEachBag) {
     const DeviceBags inputs(device, bags.params, bags.index, bags.bounds);
     const DeviceBytes rows(device, encode(params.type, table)),
         factors(device, encode(params.type, weights)), pooled(device, std::ssize(bytes));
-    device.pool(params, rows.data(), inputs.with(factors.data()), pooled.data());
+    device.kernels().pool(params, rows.data(), inputs.with(factors.data()), pooled.data());
     EXPECT_TRUE(sameBytes(pooled.read(), bytes));
   });
 }
@@ -186,8 +186,8 @@ TEST(Unpool, AddsEachBagToItsOwnRows) {
     const DeviceBags inputs(device, bags.params, bags.index, bags.bounds);
     const DeviceBytes addends(device, encode(pool.type, list)),
         factors(device, encode(pool.type, weights)), scratch = scratchFor(device, params);
-    device.unpool(params, addends.data(), inputs.with(factors.data()), found.data(),
-                  scratch.data());
+    device.kernels().unpool(params, addends.data(), inputs.with(factors.data()), found.data(),
+                            scratch.data());
     EXPECT_TRUE(sameBytes(found.read(), encode(pool.type, table)));
   });
 }
@@ -200,7 +200,7 @@ void expectFault(Bounds kind, const Integers &index, const Integers &bounds, con
     const DeviceArray<Fault> status(device, 1);
     const DeviceArray<int64_t> word(device, 1, -1);
     for (int64_t site : {5, 6})
-      device.checkBags({bags, site}, inputs.with(nullptr), word.data(), status.data());
+      device.kernels().checkBags({bags, site}, inputs.with(nullptr), word.data(), status.data());
     auto fields = [](const Fault &fault) {
       return Integers{fault.checksPassed, fault.site,      fault.position,
                       fault.extent,       fault.positions, static_cast<int64_t>(fault.kind)};
@@ -210,8 +210,9 @@ void expectFault(Bounds kind, const Integers &index, const Integers &bounds, con
     const UnpoolParams params{{bags, Pooling::Mean, 0, 0, extent, 1, ElementType::F32}};
     const DeviceArray<float> table(device, extent), pooled(device, 2, 7);
     const DeviceBytes scratch = scratchFor(device, params);
-    device.pool(params.pool, table.data(), inputs.with(nullptr), pooled.data());
-    device.unpool(params, pooled.data(), inputs.with(nullptr), table.data(), scratch.data());
+    device.kernels().pool(params.pool, table.data(), inputs.with(nullptr), pooled.data());
+    device.kernels().unpool(params, pooled.data(), inputs.with(nullptr), table.data(),
+                            scratch.data());
     EXPECT_EQ(table.read(), std::vector<float>(extent));
   });
 }

@@ -47,10 +47,10 @@ Buckets bucketsOf(Device &device, const Case &given, uint8_t scratchByte) {
   const DeviceArray<RouteFaults> faults(device, 1, {{7, 7}, {7, 7}});
   const DeviceBytes scratch(
       device, Bytes(scratchBytes(device.location().device_type, params), scratchByte));
-  device.bucket(params, given.rowBounds, roomBounds, index.data(),
-                {places.data(), requests.data(), packs(device) ? packed.data() : nullptr,
-                 needed.data(), faults.data()},
-                scratch.data());
+  device.kernels().bucket(params, given.rowBounds, roomBounds, index.data(),
+                          {places.data(), requests.data(), packs(device) ? packed.data() : nullptr,
+                           needed.data(), faults.data()},
+                          scratch.data());
   return {places.read(), requests.read(), packs(device) ? packed.read() : roomBounds,
           needed.read()[0], faults.read()[0]};
 }
@@ -219,7 +219,7 @@ TEST(CheckCapacity, KeepsTheFirstOverflowAndTheHighestPeak) {
     using Words = std::array<int64_t, 6>;
     auto afterNeeding = [&](int64_t requests, int64_t site) {
       needed.write({requests});
-      device.checkCapacity({8, 100, site}, needed.data(), peak.data(), status.data());
+      device.kernels().checkCapacity({8, 100, site}, needed.data(), peak.data(), status.data());
       const Fault fault = status.read()[0];
       return Words{peak.read()[0], fault.checksPassed, fault.site,
                    fault.position, fault.extent,       fault.positions};

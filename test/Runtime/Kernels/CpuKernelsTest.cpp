@@ -1,6 +1,5 @@
-// The CPU's kernels for ranks that read each other's memory, which `Device` does not offer.
+// The CPU's kernels for ranks that read each other's memory.
 
-#include "Kernels/Common/CpuKernels.h"
 #include "Runtime/Kernels/KernelData.h"
 #include "shardroute/Core/Layout.h"
 
@@ -20,7 +19,7 @@ void expectTaken(Device &device, RowsParams params, const Shape &sizes, const In
     return whole.begin() + (outer * params.rows + row) * bytes;
   };
   std::vector<Bytes> memory(sizes.size());
-  std::vector<cpu::PartedTable::Part> parts;
+  std::vector<PartedTable::Part> parts;
   for (int64_t p = 0; p < std::ssize(sizes); ++p) {
     memory[p].resize(params.outer * sizes[p] * bytes);
     const auto *data = reinterpret_cast<const std::byte *>(memory[p].data());
@@ -41,8 +40,8 @@ void expectTaken(Device &device, RowsParams params, const Shape &sizes, const In
       }
   const DeviceSlots input(device, params.slotBytes, slots);
   const DeviceBytes list(device, std::ssize(wanted));
-  const cpu::PartedTable table{parts.data(), bounds.data(), std::ssize(parts), own};
-  EXPECT_EQ(device.hostKernels()->takeFromParts(params, table, input.data(), list.data()), traffic);
+  const PartedTable table{parts.data(), bounds.data(), std::ssize(parts), own};
+  EXPECT_EQ(device.kernels().takeFromParts(params, table, input.data(), list.data()), traffic);
   EXPECT_TRUE(sameBytes(list.read(), wanted))
       << bytes << "-byte rows in " << sizes.size() << " parts";
 }
@@ -104,14 +103,14 @@ struct Contribution {
 Bytes accumulated(Device &device, const AccumulateParams &params, int64_t firstRow, int64_t extent,
                   const std::vector<Contribution> &contributions, const Bytes &before) {
   std::vector<DeviceBytes> orders, lists;
-  std::vector<cpu::Addends> all;
+  std::vector<Addends> all;
   for (const auto &[rank, slots, list] : contributions) {
     orders.push_back(sortedOrder(device, params.slotBytes, extent, slots));
     lists.emplace_back(device, encode(params.type, list));
     all.push_back({orders.back().data(), lists.back().data(), std::ssize(slots), rank});
   }
   const DeviceBytes table(device, before);
-  device.hostKernels()->accumulate(params, all.data(), std::ssize(all), {}, firstRow, table.data());
+  device.kernels().accumulateParts(params, all.data(), std::ssize(all), firstRow, table.data());
   return table.read();
 }
 

@@ -80,7 +80,7 @@ DeviceBytes sortedOrder(Device &device, int64_t slotBytes, int64_t rows, const I
   const DeviceSlots input(device, slotBytes, slots);
   DeviceBytes order(device, 2 * params.count * slotBytes);
   const DeviceBytes scratch = scratchFor(device, params);
-  device.sort(params, input.data(), order.data(), scratch.data());
+  device.kernels().sort(params, input.data(), order.data(), scratch.data());
   return order;
 }
 

@@ -17,7 +17,7 @@ inline constexpr int64_t filler = INT64_MIN;
 /// What outputs and scratch hold beforehand. It makes every float a NaN.
 inline constexpr uint8_t stale = 0xff;
 
-inline bool packs(const Device &device) { return device.hostKernels() != nullptr; }
+inline bool packs(const Device &device) { return device.isHostReadable(); }
 
 /// Starts `skew` bytes off its alignment, and is null if empty.
 class DeviceBytes {

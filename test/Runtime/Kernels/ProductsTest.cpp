@@ -35,8 +35,8 @@ Bytes multiplied(Device &device, const ProductParams &params, const Numbers &lef
   DeviceBytes a(device, encode(params.type, left), skew);
   DeviceBytes b(device, encode(params.type, right), skew);
   DeviceBytes c(device, encode(params.type, result), skew);
-  EXPECT_THAT(device.prepareProducts(), isOk());
-  device.multiply(params, a.data(), b.data(), c.data());
+  EXPECT_THAT(device.kernels().products().prepare(), isOk());
+  device.kernels().products().multiply(params, a.data(), b.data(), c.data());
   return c.read();
 }
 
@@ -77,7 +77,7 @@ TEST(Products, OfEveryLayoutLeaveTheGapsAndNeverReadAFreshResult) {
 
 TEST(Products, OnTheCpuRoundAlikeAtEveryAlignment) {
   std::unique_ptr<Device> device = makeCpuDevice();
-  if (!device->prepareProducts().ok())
+  if (!device->kernels().products().prepare().ok())
     GTEST_SKIP() << "built without OpenBLAS";
   forEachProduct([&](const ProductParams &params) {
     Numbers left = numbersFor(params.left), right = numbersFor(params.right);

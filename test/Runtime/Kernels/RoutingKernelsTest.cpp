@@ -29,10 +29,11 @@ RouteFaults expectRoute(Device &device, const Shape &bounds, const std::vector<I
   DeviceArray<int32_t> owners(device, count);
   DeviceArray<RouteFaults> faults(device, 1, {{7, 7}, {7, 7}});
   RouteParams params{count, sizeof(Index), sizeof(Slot), extent, 1, ignored};
-  device.route(params, std::span(bounds).last(2), index.data(), lastOnly.data(), nullptr,
-               faults.data());
+  device.kernels().route(params, std::span(bounds).last(2), index.data(), lastOnly.data(), nullptr,
+                         faults.data());
   EXPECT_EQ(lastOnly.read(), std::vector(wantedRequests.end() - count, wantedRequests.end()));
-  device.route(params, bounds, index.data(), requests.data(), owners.data(), faults.data());
+  device.kernels().route(params, bounds, index.data(), requests.data(), owners.data(),
+                         faults.data());
   EXPECT_EQ(requests.read(), wantedRequests);
   EXPECT_EQ(owners.read(), wantedOwners);
   return faults.read()[0];
@@ -90,7 +91,7 @@ void expectSorted(Device &device, const SortParams &params) {
 
   DeviceArray<Slot> input(device, slots), order(device, 2 * params.count);
   DeviceArray<uint8_t> scratch(device, scratchBytes(device.location().device_type, params));
-  device.sort(params, input.data(), order.data(), scratch.data());
+  device.kernels().sort(params, input.data(), order.data(), scratch.data());
   std::vector<Slot> sorted = order.read();
   std::vector<std::pair<int64_t, int64_t>> found;
   for (int64_t i = 0; i < params.count && sorted[i] >= 0; ++i)

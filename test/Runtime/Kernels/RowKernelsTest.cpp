@@ -35,12 +35,13 @@ void expectRowsMove(Device &device, RowsParams params, int64_t skew = 0) {
       }
     }
   }
-  device.take(params, deviceTable.raw() + skew, deviceSlots.data(), deviceList.raw() + skew);
+  device.kernels().take(params, deviceTable.raw() + skew, deviceSlots.data(),
+                        deviceList.raw() + skew);
   EXPECT_TRUE(deviceList.read() == list) << "take of " << bytes << "-byte rows";
   if (!params.perEntry)
     return;
   DeviceArray<uint8_t> target(device, std::ssize(table), untouched);
-  device.put(params, deviceList.raw() + skew, deviceSlots.data(), target.raw() + skew);
+  device.kernels().put(params, deviceList.raw() + skew, deviceSlots.data(), target.raw() + skew);
   EXPECT_TRUE(target.read() == putBack) << "put of " << bytes << "-byte rows";
 }
 
@@ -109,9 +110,9 @@ TEST(Rows, AreFoundMoreThan4GiBIntoATable) {
     DeviceArray<int32_t> slots(device, 1, rows - 1), order(device, 2);
     DeviceArray<uint8_t> list(device, {1, 2, 3});
     DeviceArray<uint8_t> scratch(device, scratchBytes(kind, sort) + scratchBytes(kind, sum));
-    device.sort(sort, slots.data(), order.data(), scratch.data());
-    device.accumulate(sum, list.data(), {}, order.data(), table.get(), scratch.data());
-    device.take({1, rows, 1, width, 4, 0, 0, 0}, table.get(), slots.data(), list.data());
+    device.kernels().sort(sort, slots.data(), order.data(), scratch.data());
+    device.kernels().accumulate(sum, list.data(), {}, order.data(), table.get(), scratch.data());
+    device.kernels().take({1, rows, 1, width, 4, 0, 0, 0}, table.get(), slots.data(), list.data());
     EXPECT_EQ(list.read(), (std::vector<uint8_t>{6, 7, 8}));
   });
 }
@@ -135,7 +136,8 @@ void expectMerged(Device &device, const MergeParams &params, int64_t requests, i
   const DeviceBytes deviceTable(device, table), deviceFetched(device, fetched, skew);
   const DeviceBytes list(device, std::ssize(wanted));
   const DeviceSlots devicePlaces(device, params.slotBytes, places);
-  device.merge(params, deviceTable.data(), deviceFetched.data(), devicePlaces.data(), list.data());
+  device.kernels().merge(params, deviceTable.data(), deviceFetched.data(), devicePlaces.data(),
+                         list.data());
   EXPECT_TRUE(sameBytes(list.read(), wanted))
       << bytes << "-byte rows, " << params.rows << " own and " << requests << " fetched";
 }

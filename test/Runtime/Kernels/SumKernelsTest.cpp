@@ -25,9 +25,9 @@ std::vector<T> added(Device &device, ElementType type, const std::vector<T> &tab
   DeviceArray<Slot> deviceSlots(device, slots), order(device, 2 * count);
   DeviceArray<uint8_t> sortScratch(device, scratchBytes(kind, sort), 0xff);
   DeviceArray<uint8_t> sumScratch(device, scratchBytes(kind, sum), 0xff);
-  device.sort(sort, deviceSlots.data(), order.data(), sortScratch.data());
-  device.accumulate(sum, deviceList.data(), {}, order.data(), deviceTable.data(),
-                    sumScratch.data());
+  device.kernels().sort(sort, deviceSlots.data(), order.data(), sortScratch.data());
+  device.kernels().accumulate(sum, deviceList.data(), {}, order.data(), deviceTable.data(),
+                              sumScratch.data());
   return deviceTable.read();
 }
 
@@ -183,8 +183,8 @@ void expectAdded(Device &device, AccumulateParams params, const Addends &addends
   const DeviceBytes order = sortedOrder(device, params.slotBytes, params.rows, slots);
   const DeviceBytes scratch = scratchFor(device, params);
   const DeviceSlots deviceTerms(device, params.slotBytes, terms);
-  device.accumulate(params, list.data(), {deviceUnits.data(), deviceTerms.data()}, order.data(),
-                    table.data(), scratch.data());
+  device.kernels().accumulate(params, list.data(), {deviceUnits.data(), deviceTerms.data()},
+                              order.data(), table.data(), scratch.data());
   EXPECT_TRUE(sameBytes(table.read(), encode(params.type, sums)))
       << params.rows << " rows, " << params.count << " entries, " << params.units << " units";
 }
@@ -261,7 +261,7 @@ std::vector<T> reduced(Device &device, ElementType type, Reduction reduction, in
                        const std::vector<T> &values) {
   int64_t count = std::ssize(values) / terms;
   DeviceArray<T> input(device, values), result(device, count);
-  device.reduce({terms, count, type, reduction}, input.data(), result.data());
+  device.kernels().reduce({terms, count, type, reduction}, input.data(), result.data());
   return result.read();
 }
 

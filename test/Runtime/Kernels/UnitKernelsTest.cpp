@@ -22,7 +22,7 @@ void expectSplit(Device &device, const SplitParams &params) {
   const DeviceSlots input(device, params.slotBytes, places);
   const DeviceSlots foundOwn(device, params.slotBytes, before),
       foundRemote(device, params.slotBytes, before);
-  device.split(params, input.data(), foundOwn.data(), foundRemote.data());
+  device.kernels().split(params, input.data(), foundOwn.data(), foundRemote.data());
   EXPECT_EQ(foundOwn.read(), own);
   EXPECT_EQ(foundRemote.read(), remote);
 }
@@ -74,7 +74,7 @@ void expectExpanded(Device &device, const ExpandParams &params, const Shape &siz
     const DeviceArray<int64_t> packed(device, std::ssize(bounds), 77);
     ExpandOutputs outputs{.packedBounds = packs(device) ? packed.data() : nullptr};
     (wanted == &units ? outputs.units : outputs.terms) = found.data();
-    device.expand(params, bounds, roomBounds, input.data(), outputs, scratch.data());
+    device.kernels().expand(params, bounds, roomBounds, input.data(), outputs, scratch.data());
     EXPECT_EQ(found.read(), *wanted) << sizes.size() << " buckets";
     if (packs(device)) {
       EXPECT_EQ(packed.read(), packedBounds);
@@ -127,8 +127,8 @@ void expectSubtotals(Device &device, AccumulateParams params, const Integers &sl
   const DeviceBytes order = sortedOrder(device, params.slotBytes, params.rows + 5, slots);
   const DeviceBytes scratch = scratchFor(device, params);
   const DeviceSlots deviceUnits(device, params.slotBytes, units);
-  device.subtotal(params, input.data(), order.data(), deviceUnits.data(), output.data(),
-                  scratch.data());
+  device.kernels().subtotal(params, input.data(), order.data(), deviceUnits.data(), output.data(),
+                            scratch.data());
   EXPECT_TRUE(sameBytes(output.read(), wanted)) << params.count << " addends";
 }
 

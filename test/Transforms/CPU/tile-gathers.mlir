@@ -1,6 +1,6 @@
 // RUN: shard-opt %s --shard-spmd-pipeline="ranks=2 strategy=direct" --shard-specialize \
 // RUN:   --shard-lower-to-calls --shard-fuse --shard-reuse-tensors --shard-bufferize \
-// RUN:   --shard-tile-gathers | FileCheck %s --implicit-check-not='"peer_'
+// RUN:   --shard-tile-gathers | FileCheck %s --implicit-check-not='call peer_'
 
 shard.mesh @m [x = ?]
 #rows = #shard.sharding<@m, [shard(0)]>
@@ -10,13 +10,13 @@ shard.mesh @m [x = ?]
 // A rank's 10,000 rows come in tiles of 512, and a last one of 272.
 // CHECK-LABEL: func @tiled(
 // CHECK-NOT: memref.alloc() {{.*}} memref<10000x64xf32>
-// CHECK: "peer_open"
+// CHECK: call peer_open
 // CHECK: scf.for
-// CHECK: "peer_read"{{.*}} memref<512x64xf32>
+// CHECK: call peer_read{{.*}} memref<512x64xf32>
 // CHECK: linalg.generic
-// CHECK: "peer_read"{{.*}} memref<272x64xf32>
+// CHECK: call peer_read{{.*}} memref<272x64xf32>
 // CHECK: linalg.generic
-// CHECK: "peer_close"
+// CHECK: call peer_close
 func.func @tiled(%t: !t {shard.sharding = #rows}, %i: !i {shard.sharding = #rows},
                  %start: tensor<20000xf32> {shard.sharding = #rows}) -> tensor<20000xf32> {
   %rows = shard.getitem %t[%i] : !t, !i -> !t
@@ -26,7 +26,7 @@ func.func @tiled(%t: !t {shard.sharding = #rows}, %i: !i {shard.sharding = #rows
 }
 
 // CHECK-LABEL: func @peers_still_read_the_table(
-// CHECK: "peer_take"
+// CHECK: call peer_take
 func.func @peers_still_read_the_table(%t: !t {shard.sharding = #rows, shard.donate},
                                       %i: !i {shard.sharding = #rows}) -> !t {
   %rows = shard.getitem %t[%i] : !t, !i -> !t
@@ -35,7 +35,7 @@ func.func @peers_still_read_the_table(%t: !t {shard.sharding = #rows, shard.dona
 }
 
 // CHECK-LABEL: func @rows_are_a_result(
-// CHECK: "peer_take"
+// CHECK: call peer_take
 func.func @rows_are_a_result(%t: !t {shard.sharding = #rows}, %i: !i {shard.sharding = #rows})
     -> (!t, !t) {
   %rows = shard.getitem %t[%i] : !t, !i -> !t
@@ -44,15 +44,15 @@ func.func @rows_are_a_result(%t: !t {shard.sharding = #rows}, %i: !i {shard.shar
 }
 
 // CHECK-LABEL: func @narrow(
-// CHECK: "peer_open"
-// CHECK: "peer_first"
+// CHECK: call peer_open
+// CHECK: call peer_first
 // CHECK: arith.maxui
 // CHECK: scf.if
 // CHECK: memref.subview %arg0{{.*}} [1, 4] [1, 1]
 // CHECK: } {row_loop}
 // CHECK-NEXT: } else {
-// CHECK: "peer_read"
-// CHECK: "peer_close"
+// CHECK: call peer_read
+// CHECK: call peer_close
 func.func @narrow(%t: tensor<100x4xf32> {shard.sharding = #rows}, %i: tensor<131072xi64> {shard.sharding = #rows})
     -> tensor<131072x4xf64> {
   %rows = shard.getitem %t[%i] : tensor<100x4xf32>, tensor<131072xi64> -> tensor<131072x4xf32>

@@ -8,8 +8,9 @@
 // The parameters are the batches, rows, columns, depth, type and whether the result is fresh, and
 // then for each matrix its two strides and whether it is transposed.
 // CHECK-LABEL: func @into_zeros(
-// CHECK: shard.call "multiply"(%arg0, %arg1, %{{.*}}) writes [2]
-// CHECK-SAME: params [1, 20, 40, 30, {{[0-9]+}}, 1, 1, 30, 0, 1, 40, 0, 1, 40, 0]
+// CHECK: shard.call multiply(%arg0, %arg1, %{{.*}})
+// CHECK-SAME: <batches = 1, rows = 20, columns = 40, depth = 30, type = {{[0-9]+}}, fresh = 1,
+// CHECK-SAME: left.lineStride = 30, right.batchStride = 1, right.lineStride = 40, result.batchStride
 func.func @into_zeros(%a: !a, %b: !b) -> !c {
   %zeros = arith.constant dense<0.0> : !c
   %r = linalg.matmul ins(%a, %b : !a, !b) outs(%zeros : !c) -> !c
@@ -17,8 +18,9 @@ func.func @into_zeros(%a: !a, %b: !b) -> !c {
 }
 
 // CHECK-LABEL: func @a_transpose_is_a_flag(
-// CHECK-NEXT: shard.call "multiply"(%arg0, %arg1, %arg2) writes [2]
-// CHECK-SAME: params [1, 20, 40, 30, {{[0-9]+}}, 0, 1, 30, 0, 1, 30, 1, 1, 40, 0]
+// CHECK-NEXT: shard.call multiply(%arg0, %arg1, %arg2)
+// CHECK-SAME: depth = 30, type = {{[0-9]+}}, left.batchStride = 1, left.lineStride = 30,
+// CHECK-SAME: right.lineStride = 30, right.transposed = 1, result.batchStride = 1, result.lineStride = 40>
 func.func @a_transpose_is_a_flag(%a: !a, %turned: tensor<40x30xf32>, %c: !c) -> !c {
   %empty = tensor.empty() : !b
   %b = linalg.transpose ins(%turned : tensor<40x30xf32>) outs(%empty : !b) permutation = [1, 0]

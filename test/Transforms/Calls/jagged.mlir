@@ -12,8 +12,8 @@ shard.mesh @m [x = 2]
 // FIRST: -> tensor<33xi32>, tensor<140xi64>, tensor<140xf32>
 
 // A rank that owns no feature and uses no result still sends its bags.
-// CALLS: shard.call "jagged"(%arg0, %arg1, {{.*}}, 0, 3, 3, 0] {{.*}} -> (tensor<1xi64>, tensor<200xi64>,
-// CALLS: shard.call "weighted_jagged"(%arg0, %arg1, %arg2, {{.*}}, 0, 2, 3, 0, 9, 14, 21]
+// CALLS: shard.call jagged(%arg0, %arg1, {{.*}} tables [0, 3, 3, 0] {{.*}} -> (tensor<1xi64>, tensor<200xi64>,
+// CALLS: shard.call weighted_jagged(%arg0, %arg1, %arg2, {{.*}} tables [0, 2, 3, 0, 9, 14, 21]
 // CALLS-NOT: shard.call
 func.func @main(%n: tensor<3x8xi64>, %v: tensor<100xi64>, %w: tensor<100xf32>) -> tensor<?xf32>
     attributes {shard.per_rank = @m} {

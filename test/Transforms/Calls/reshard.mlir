@@ -5,7 +5,7 @@ shard.mesh @m [x = 2]
 #rows = #shard.sharding<@m, [shard(0)]>
 
 // CHECK-LABEL: func @contiguous(
-// CHECK: shard.call "reshard"({{.*}} params [0] {{.*}}tensor<0xi8>
+// CHECK: shard.call reshard({{.*}}) : {{.*}}tensor<0xi8>
 // CHECK-NOT: shard.call
 func.func @contiguous(%a: tensor<4x3xf32>) -> tensor<4x3xf32> attributes {shard.per_rank = @m} {
   %r = shard.reshard %a from #rows to #shard.sharding<@m, [zigzag(0)]> shape [8, 3] : tensor<4x3xf32> -> tensor<4x3xf32>
@@ -14,7 +14,7 @@ func.func @contiguous(%a: tensor<4x3xf32>) -> tensor<4x3xf32> attributes {shard.
 
 // Half of the input is packed, and what arrives lands in place.
 // CHECK-LABEL: func @strided(
-// CHECK: shard.call "reshard"({{.*}} params [1] {{.*}}tensor<64xi8>
+// CHECK: shard.call reshard({{.*}} <number = 1> {{.*}}tensor<64xi8>
 func.func @strided(%a: tensor<4x8xf32>) -> tensor<8x4xf32> attributes {shard.per_rank = @m} {
   %r = shard.reshard %a from #rows to #shard.sharding<@m, [zigzag(1)]> shape [8, 8] : tensor<4x8xf32> -> tensor<8x4xf32>
   return %r : tensor<8x4xf32>

@@ -18,7 +18,7 @@ shard.mesh @m [x = 2]
 
 // 1, 1069547520: the table is fresh, and holds the bits of 1.5.
 // CHECK-LABEL: func @splat(
-// CHECK: shard.call "[[SUM]]"{{.*}} params [1, 5, {{[36]}}, 1, 4, 7, 1, 1, 1069547520,
+// CHECK: shard.call [[SUM]]({{.*}}fresh = 1, {{[a-z.]*}}freshBits = 1069547520
 func.func @splat(%i: !i {shard.invariant}, %a: !a) -> !t attributes {shard.per_rank = @m} {
   %t = arith.constant dense<1.5> : !t
   %r = shard.routed_add %t[%i], %a on @m[x] dim 0 rows [5, 5] requests [3, 3] : !t, !i, !a -> !t
@@ -27,8 +27,8 @@ func.func @splat(%i: !i {shard.invariant}, %a: !a) -> !t attributes {shard.per_r
 
 // Only the first sum of a chain starts afresh.
 // CHECK-LABEL: func @fill(
-// CHECK: shard.call "[[SUM]]"{{.*}} params [1, 5, {{[36]}}, 1, 4, 7, 1, 1, 0,
-// CHECK: shard.call "[[SUM]]"{{.*}} params [1, 5, {{[36]}}, 1, 4, 7, 1, 0, 0,
+// CHECK: shard.call [[SUM]]({{.*}}fresh = 1{{[^B]*(stagingBytes.*)?}}>
+// CHECK: shard.call [[SUM]]({{.*}}widenF32 = 1{{[^f]*}}>
 func.func @fill(%i: !i {shard.invariant}, %a: !a) -> !t attributes {shard.per_rank = @m} {
   %zero = arith.constant 0.0 : f32
   %empty = tensor.empty() : !t
@@ -41,7 +41,7 @@ func.func @fill(%i: !i {shard.invariant}, %a: !a) -> !t attributes {shard.per_ra
 // A fill stays for its other users.
 // CHECK-LABEL: func @also_returned(
 // CHECK: %[[FILL:.*]] = arith.constant dense<1.5
-// CHECK: shard.call "[[SUM]]"{{.*}} params [1, 5, {{[36]}}, 1, 4, 7, 1, 1, 1069547520,
+// CHECK: shard.call [[SUM]]({{.*}}fresh = 1, {{[a-z.]*}}freshBits = 1069547520
 // CHECK: return {{.*}}, %[[FILL]] :
 func.func @also_returned(%i: !i {shard.invariant}, %a: !a) -> (!t, !t) attributes {shard.per_rank = @m} {
   %t = arith.constant dense<1.5> : !t
@@ -51,7 +51,7 @@ func.func @also_returned(%i: !i {shard.invariant}, %a: !a) -> (!t, !t) attribute
 
 // CHECK-LABEL: func @not_a_fill(
 // CHECK: %[[TABLE:.*]] = arith.constant dense<[
-// CHECK: shard.call "[[SUM]]"(%[[TABLE]],{{.*}} params [1, 5, {{[36]}}, 1, 4, 7, 1, 0, 0,
+// CHECK: shard.call [[SUM]](%[[TABLE]],{{.*}}widenF32 = 1{{[^f]*}}>
 func.func @not_a_fill(%i: !i {shard.invariant}, %a: !a) -> !t attributes {shard.per_rank = @m} {
   %t = arith.constant dense<[1.0, 1.0, 1.0, 1.0, 2.0]> : !t
   %r = shard.routed_add %t[%i], %a on @m[x] dim 0 rows [5, 5] requests [3, 3] : !t, !i, !a -> !t

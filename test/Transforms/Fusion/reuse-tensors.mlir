@@ -19,12 +19,12 @@ func.func @kept_or_read_later(%step: !t, %weights: !t {shard.donate}) -> (!t, !t
 
 // CHECK-LABEL: func @a_fill_for_each_writer(
 // CHECK: %[[FIRST:.*]] = linalg.fill
-// CHECK-NEXT: shard.call "update"(%[[FIRST]])
+// CHECK-NEXT: shard.call fill(%[[FIRST]])
 // CHECK: %[[SECOND:.*]] = linalg.fill
-// CHECK-NEXT: shard.call "update"(%[[SECOND]])
+// CHECK-NEXT: shard.call fill(%[[SECOND]])
 func.func @a_fill_for_each_writer() -> (!t, !t) {
   %ones = arith.constant dense<1.0> : !t
-  %a = shard.call "update"(%ones) writes [0] params [] : (!t) -> !t
-  %b = shard.call "update"(%ones) writes [0] params [] : (!t) -> !t
+  %a = shard.call fill(%ones) : (!t) -> !t
+  %b = shard.call fill(%ones) : (!t) -> !t
   return %a, %b : !t, !t
 }

@@ -2,7 +2,7 @@
 
 // The parameters are the kernel, the blocks, their threads and the number of arguments.
 // CHECK-LABEL: func @equal_kernels_are_shared(
-// CHECK-COUNT-2: shard.call "launch"{{.*}} [0, 2, 256, 2]
+// CHECK-COUNT-2: shard.call launch({{.*}} <blocks = 2, blockThreads = 256, arguments = 2>
 func.func @equal_kernels_are_shared(%x: memref<100x3xf32>, %y: memref<100x3xf32>) {
   linalg.exp ins(%x : memref<100x3xf32>) outs(%y : memref<100x3xf32>)
   linalg.exp ins(%y : memref<100x3xf32>) outs(%x : memref<100x3xf32>)
@@ -13,7 +13,7 @@ func.func @equal_kernels_are_shared(%x: memref<100x3xf32>, %y: memref<100x3xf32>
 // CHECK-LABEL: func @slices_start_at_their_first_element(
 // CHECK: scf.for
 // CHECK: memref.extract_strided_metadata
-// CHECK: shard.call "launch"{{.*}} [1, 1, 32, 2]
+// CHECK: shard.call launch({{.*}} <kernel = 1, blocks = 1, blockThreads = 32, arguments = 2>
 func.func @slices_start_at_their_first_element(%value: i8, %y: memref<5x7xi8>) {
   %c0 = arith.constant 0 : index
   %c2 = arith.constant 2 : index

@@ -11,9 +11,9 @@ func.func @chain() {
   %a = memref.alloc() : !b
   %b = memref.alloc() : !b
   %c = memref.alloc() : !b
-  shard.call "step"(%a) writes [0] params [] : (!b) -> ()
-  shard.call "step"(%a, %b) writes [1] params [] : (!b, !b) -> ()
-  shard.call "step"(%b, %c) writes [1] params [] : (!b, !b) -> ()
+  shard.call fill(%a) : (!b) -> ()
+  shard.call copy(%a, %b) : (!b, !b) -> ()
+  shard.call copy(%b, %c) : (!b, !b) -> ()
   return
 }
 
@@ -22,7 +22,7 @@ func.func @view_keeps_its_buffer_alive() {
   %a = memref.alloc() : !b
   %part = memref.subview %a[0] [2] [1] : !b to memref<2xf32, strided<[1]>>
   %b = memref.alloc() : !b
-  shard.call "step"(%part, %b) writes [1] params [] : (memref<2xf32, strided<[1]>>, !b) -> ()
+  shard.call copy(%part, %b) : (memref<2xf32, strided<[1]>>, !b) -> ()
   return
 }
 
@@ -31,9 +31,9 @@ func.func @view_keeps_its_buffer_alive() {
 func.func @loop(%n: index) {
   %a = memref.alloc() : !b
   scf.for %k = %n to %n step %n {
-    shard.call "step"(%a) writes [] params [] : (!b) -> ()
+    shard.call fill(%a) : (!b) -> ()
     %b = memref.alloc() : !b
-    shard.call "step"(%b) writes [0] params [] : (!b) -> ()
+    shard.call fill(%b) : (!b) -> ()
   }
   return
 }
@@ -49,8 +49,8 @@ func.func @gaps() {
   %large = memref.alloc() : memref<256xf32>
   %a = memref.alloc() : !b
   %b = memref.alloc() : !b
-  shard.call "step"(%kept, %large) writes [] params [] : (!b, memref<256xf32>) -> ()
-  shard.call "step"(%a) writes [] params [] : (!b) -> ()
-  shard.call "step"(%a, %b, %kept) writes [] params [] : (!b, !b, !b) -> ()
+  shard.call copy(%kept, %large) : (!b, memref<256xf32>) -> ()
+  shard.call fill(%a) : (!b) -> ()
+  shard.call take(%a, %b, %kept) : (!b, !b, !b) -> ()
   return
 }

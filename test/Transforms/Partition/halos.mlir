@@ -14,10 +14,10 @@ shard.mesh @m [x = 3]
 // The interior is computed in the output, from the input, while the halo travels.
 // RANK-LABEL: func @causal(
 // RANK-NOT: memref.alloc() {{.*}}x194xf32>
-// RANK: shard.call "halo_begin"(%arg0
+// RANK: shard.call halo_begin(%arg0
 // RANK-NOT: memref.alloc() {{.*}}x194xf32>
 // RANK: linalg.generic {{.*}} outs(%{{.*}} : memref<1x4x194xf32, strided<[800, 200, 1], offset: 6>>)
-// RANK: shard.call "halo_end"(%arg0
+// RANK: shard.call halo_end(%arg0
 // RANK: linalg.generic {{.*}} outs(%{{.*}} : memref<1x4x6xf32, strided<[800, 200, 1]>>)
 // RANK-NEXT: ^bb0
 

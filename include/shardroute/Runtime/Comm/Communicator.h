@@ -18,16 +18,6 @@ namespace shardroute::runtime {
 
 struct ExchangeLog;
 
-/// A range of bytes within a buffer.
-struct Block {
-  int64_t offset = 0;
-  int64_t bytes = 0;
-  /// It lies in the exchange's `staging` instead.
-  bool staged = false;
-
-  bool operator==(const Block &) const = default;
-};
-
 /// `sends[p]` of this rank arrives as `receives[rank()]` of rank p, and the two have the same size,
 /// which may be zero. Both lists have one block for every rank, this one included. Blocks that are
 /// sent may overlap one another; a block that is received overlaps nothing.

@@ -1,12 +1,10 @@
-// The seam for memory and kernels.
+// The seam for memory, the stream and graphs.
 #pragma once
 
-#include "shardroute/Runtime/BagParams.h"
-#include "shardroute/Runtime/BucketParams.h"
+#include "shardroute/Core/Buffers.h"
 #include "shardroute/Runtime/Device/Launch.h"
-#include "shardroute/Runtime/JaggedParams.h"
-#include "shardroute/Runtime/ProductParams.h"
-#include "shardroute/Status.h"
+#include "shardroute/Runtime/Device/Readback.h"
+#include "shardroute/Runtime/Params.h"
 
 #include <dlpack/dlpack.h>
 
@@ -17,50 +15,18 @@
 
 namespace shardroute::runtime {
 
-namespace cpu {
-struct Kernels;
-} // namespace cpu
-
-/// Every allocation, and every buffer within a workspace, starts at a multiple of this.
-inline constexpr int64_t bufferAlignment = 256;
-
-constexpr int64_t alignBuffer(int64_t bytes) {
-  return (bytes + bufferAlignment - 1) / bufferAlignment * bufferAlignment;
-}
+class Kernels;
 
 /// Device memory. Any thread may drop it, and it is freed once the work issued so far is done. It
 /// may outlive its device.
 using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte *)>>;
 
-/// The scratch memory that kernels need on a kind of device. The compiler plans it, so it follows
-/// from the parameters alone, and is known in builds that lack that device.
-int64_t scratchBytes(DLDeviceType device, const SortParams &params);
-int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params);
-int64_t scratchBytes(DLDeviceType device, const BucketParams &params);
-int64_t scratchBytes(DLDeviceType device, const JaggedParams &params);
-int64_t scratchBytes(DLDeviceType device, const UnpoolParams &params);
-/// For a list with room for this many requests.
-int64_t scratchBytes(DLDeviceType device, const ExpandParams &params, int64_t requests);
-
 /// Issues recorded kernels and exchanges again, on the same memory. It must not outlive the device
 /// or the communicators that it uses.
 using Graph = std::function<void()>;
 
-/// Host memory that a device fills while the host goes on.
-class Readback {
-public:
-  virtual ~Readback() = default;
-
-  /// Fills all of it from device memory, after all earlier kernels. Allocates nothing.
-  virtual void start(const void *from) = 0;
-  /// Never waits; `Communicator::await` does.
-  virtual Result<bool> hasArrived() const = 0;
-  virtual const std::byte *data() const = 0;
-};
-
-/// One rank's memory and kernels. Kernels run in the order they are issued, and may run after the
-/// call returns. They allocate nothing and do not wait. Pointers name device memory, are aligned
-/// to their element type, and do not overlap; see the parameters for what each kernel computes.
+/// One rank's memory. Work runs in the order in which it is issued, and may run after the call that
+/// issues it has returned.
 class Device {
 public:
   virtual ~Device() = default;
@@ -68,8 +34,13 @@ public:
   virtual DLDevice location() const = 0;
   /// The first failure of the device itself. It never clears.
   virtual Status status() const = 0;
-  /// Null unless the host can read the device's memory. Such a device packs buckets.
-  virtual const cpu::Kernels *hostKernels() const { return nullptr; }
+  bool isHostReadable() const { return shardroute::isHostReadable(location().device_type); }
+  /// Whether work is queued, so that each launch has a cost and memory cannot be freed at once.
+  bool hasStream() const { return location().device_type != kDLCPU; }
+
+  /// Whoever makes a device gives it those.
+  Kernels &kernels() const { return *kernels_; }
+  void setKernels(std::shared_ptr<Kernels> kernels) { kernels_ = std::move(kernels); }
 
   virtual Result<Buffer> allocate(int64_t bytes) = 0;
   /// Copies from or to host memory, after all earlier kernels, and returns when it is done.
@@ -79,68 +50,6 @@ public:
 
   virtual void copy(const CopyParams &params, void *to, const void *from) = 0;
   virtual void fill(const FillParams &params, void *to) = 0;
-
-  /// `bounds` is host memory, and need not cover the whole table. `owners` may be null.
-  virtual void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index,
-                     void *requests, int32_t *owners, RouteFaults *faults) = 0;
-  virtual void check(const CheckParams &params, const RouteFaults *faults, Fault *status) = 0;
-
-  virtual void take(const RowsParams &params, const void *table, const void *slots, void *list) = 0;
-  /// The inverse of `take` with `perEntry`, under which no two entries share a place.
-  virtual void put(const RowsParams &params, const void *list, const void *slots, void *table) = 0;
-
-  /// `scratch` starts at a multiple of `bufferAlignment`. An `order` serves only the kind of device
-  /// that sorted it.
-  virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
-  virtual void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received,
-                          const void *order, void *table, void *scratch) = 0;
-  virtual void reduce(const ReduceParams &params, const void *terms, void *result) = 0;
-
-  /// Must have succeeded before `multiply`. It may allocate and wait.
-  virtual Status prepareProducts() = 0;
-  virtual void multiply(const ProductParams &params, const void *left, const void *right,
-                        void *result) = 0;
-
-  /// `rowBounds` covers the whole table. Both bounds are host memory.
-  virtual void bucket(const BucketParams &params, std::span<const int64_t> rowBounds,
-                      std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs,
-                      void *scratch) = 0;
-  virtual void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak,
-                             Fault *status) = 0;
-  virtual void merge(const MergeParams &params, const void *table, const void *fetched,
-                     const void *places, void *list) = 0;
-  virtual void split(const SplitParams &params, const void *places, void *own, void *remote) = 0;
-  /// `bounds` are those of the requests, and `roomBounds` those of the units, which are sure to
-  /// fit. Both are host memory.
-  virtual void expand(const ExpandParams &params, std::span<const int64_t> bounds,
-                      std::span<const int64_t> roomBounds, const void *requests,
-                      ExpandOutputs outputs, void *scratch) = 0;
-  /// Sums like `accumulate`, with a row for each request, and writes each sum to the request's
-  /// `units` within `output`. A sum starts from the identity, which for floats is -0.0, so that of
-  /// a request which the order does not name changes nothing. Other units are not written.
-  virtual void subtotal(const AccumulateParams &params, const void *list, const void *order,
-                        const void *units, void *output, void *scratch) = 0;
-
-  /// Fills each owner's bucket with as many of its ids as fit. Like `check`, it counts as passed or
-  /// records a fault, twice: for the lengths, and for the capacity. After bad lengths, all bags are
-  /// empty. `featureBounds` is host memory.
-  virtual void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds,
-                        JaggedInputs inputs, JaggedBuckets outgoing, Fault *status,
-                        void *scratch) = 0;
-  /// Makes one check. `rowBounds` is host memory, and has those of the own features with
-  /// `stacksRows`.
-  virtual void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds,
-                           JaggedBuckets incoming, JaggedOutputs outputs, Fault *status,
-                           void *scratch) = 0;
-  /// `scratch` is one word.
-  virtual void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch,
-                         Fault *status) = 0;
-  virtual void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *positions,
-                          int64_t *counts) = 0;
-  virtual void pool(const PoolParams &params, const void *table, BagInputs inputs,
-                    void *pooled) = 0;
-  virtual void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table,
-                      std::byte *scratch) = 0;
 
   // For devices on which generated code cannot touch elements itself.
 
@@ -169,11 +78,9 @@ public:
   virtual Result<Graph> capture(const std::function<void()> & /*issue*/) {
     return Status(StatusCode::Unavailable, "this device has no graphs");
   }
+
+private:
+  std::shared_ptr<Kernels> kernels_;
 };
-
-enum class CpuKernels : uint8_t { Fastest, Portable };
-
-/// Runs each kernel at once, on the calling thread.
-std::unique_ptr<Device> makeCpuDevice(CpuKernels kernels = CpuKernels::Fastest);
 
 } // namespace shardroute::runtime

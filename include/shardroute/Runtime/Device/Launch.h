@@ -16,18 +16,6 @@ inline std::string kernelName(int64_t number) {
   return "shardroute_kernel_" + std::to_string(number);
 }
 
-struct LoadParams {
-  int64_t kernels;
-};
-
-/// The grid has one dimension, and at least one block.
-struct LaunchParams {
-  int64_t kernel;
-  int64_t blocks;
-  int64_t blockThreads;
-  int64_t arguments;
-};
-
 struct LoadedKernels {
   /// The device's handle for each.
   std::vector<void *> handles;

@@ -1,7 +1,7 @@
 // The exchange that brings each feature's bags of ids to the rank that owns the feature.
 #pragma once
 
-#include "shardroute/Runtime/Device/Device.h"
+#include "shardroute/Runtime/Kernels/Kernels.h"
 
 namespace shardroute::runtime {
 

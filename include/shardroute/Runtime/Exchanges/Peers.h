@@ -1,44 +1,13 @@
 // Gathers and adds that read the memory of other ranks in place, between two barriers.
 #pragma once
 
-#include "shardroute/Runtime/BagParams.h"
+#include "shardroute/Runtime/Kernels/Kernels.h"
 
 #include <cstddef>
 
 namespace shardroute::runtime {
 
 class Rank;
-
-/// `rows.rows` counts those of the whole table, whose bounds follow.
-struct PeerTakeParams {
-  RowsParams rows;
-  /// The room for a copy of the rank's own rows, in case peers cannot read them where they are.
-  int64_t stagingBytes;
-};
-
-/// `sum` describes the rank's own rows and addends. The bounds of all rows follow, and then those
-/// of all addends.
-struct PeerAddParams {
-  AccumulateParams sum;
-  /// The room for a copy of the rank's own addends.
-  int64_t stagingBytes;
-};
-
-/// As for an add, and then the bounds of the source's rows.
-struct PeerRelayParams {
-  AccumulateParams sum;
-  /// For the slots.
-  int64_t wrap;
-  /// The room for a copy of the rank's own rows of the source.
-  int64_t stagingBytes;
-};
-
-/// `pool` describes the whole table, whose bounds follow.
-struct PeerPoolParams {
-  PoolParams pool;
-  /// As for `PeerTakeParams`.
-  int64_t stagingBytes;
-};
 
 /// Where a rank may copy rows that its peers cannot read.
 struct Staging {

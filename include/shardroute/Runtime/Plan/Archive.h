@@ -17,7 +17,7 @@ struct shardroute_compiled { // NOLINT(readability-identifier-naming): a C name.
 
 namespace shardroute::runtime {
 
-/// Covers all that generated code relies on: the archive, ABI.h, the kernels' parameters and the
+/// Covers all that generated code relies on: the archive, Calls.h, the kernels' parameters and the
 /// sizes of their scratch memory. A change to any of these needs a new version.
 inline constexpr int64_t archiveVersion = 3;
 

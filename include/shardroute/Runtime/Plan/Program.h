@@ -1,8 +1,8 @@
 // What the compiler hands to the runtime.
 #pragma once
 
+#include "shardroute/Core/PlacedTensors.h"
 #include "shardroute/Core/Resharding.h"
-#include "shardroute/Executable.h"
 #include "shardroute/Runtime/Comm/Communicator.h"
 
 #include <cstdint>
@@ -65,14 +65,6 @@ struct Code {
 /// Refuses a plan of the code that would hold this many bytes, if that is over its limit.
 Status verifyWithinLimit(const Code &code, int64_t bytes);
 
-/// A tensor that is neither an argument nor a result.
-struct InnerValue {
-  /// As in "linalg.matmul, line 7".
-  std::string origin;
-  std::string elementType;
-  Layout layout;
-};
-
 /// A program as one rank sees it.
 struct RankProgram {
   std::shared_ptr<const Code> code;
@@ -83,6 +75,10 @@ struct RankProgram {
   std::string warnings;
   /// In the order of the program. Empty if it is per-rank, or was compiled ahead of time.
   std::vector<InnerValue> innerValues;
+
+  PlacedTensors tensors() const {
+    return {code->mesh, arguments, results, argumentLayouts, resultLayouts, innerValues};
+  }
 };
 
 } // namespace shardroute::runtime

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "shardroute/Core/Layout.h"
+#include "shardroute/Core/Messenger.h"
 #include "shardroute/Runtime/Comm/Communicator.h"
 #include "shardroute/Runtime/Device/CallersGraphs.h"
-#include "shardroute/Runtime/Device/Device.h"
+#include "shardroute/Runtime/Kernels/Kernels.h"
 #include "shardroute/World.h"
 
 #include <array>
@@ -17,15 +18,16 @@
 
 namespace shardroute::runtime {
 
-class Rank {
+class Rank final : public Messenger {
 public:
   static Result<World> makeWorld(std::unique_ptr<Device> device,
                                  std::unique_ptr<Communicator> communicator);
 
   Device &device() { return *device_; }
+  Kernels &kernels() { return device_->kernels(); }
   Communicator &communicator() { return *communicator_; }
-  int rank() const { return communicator_->rank(); }
-  int size() const { return communicator_->size(); }
+  int rank() const override { return communicator_->rank(); }
+  int size() const override { return communicator_->size(); }
 
   /// This rank as a member of its group along some axes of a mesh: its number, its peers and its
   /// host messages are the group's, and all else is the world's. Lives as long as the world. Making
@@ -75,10 +77,9 @@ public:
 
   /// Every rank's message.
   Result<std::vector<std::string>> allGather(const char *name, std::string_view message);
-  /// Every rank's message on rank 0; empty ones elsewhere.
-  Result<std::vector<std::string>> gather(const char *name, std::string_view message);
-  /// Gives word p to rank p, and returns the word that each rank had for this one.
-  Result<std::vector<int64_t>> tradeWords(const char *name, std::span<const int64_t> words);
+  Result<std::vector<std::string>> gather(const char *name, std::string_view message) override;
+  Result<std::vector<int64_t>> tradeWords(const char *name,
+                                          std::span<const int64_t> words) override;
   /// The failure of the lowest rank that has one, on every rank.
   Status agree(const char *name, const Status &mine);
   /// The value if all ranks have theirs, and otherwise the same failure on every rank.
@@ -105,6 +106,11 @@ private:
     Fault fault;
     Digests digests;
   };
+
+  /// The text of a refusal may differ in every call, so it is kept only until it has been reported.
+  /// It moves through the first three sites: as the first since the reports were last gathered, as
+  /// that of the snapshot, and as that of the reports which are being judged.
+  static constexpr int64_t pendingRefusal = 0, snapshotRefusal = 1, judgedRefusal = 2;
 
   /// Without a `world`, this is one.
   Rank(Rank *world, Device &device, Communicator &communicator);

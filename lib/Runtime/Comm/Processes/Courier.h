@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Comm/Processes/Envelope.h"
-#include "shardroute/Runtime/World/Processes.h"
+#include "shardroute/Runtime/Comm/Transport.h"
 
 namespace shardroute::runtime {
 

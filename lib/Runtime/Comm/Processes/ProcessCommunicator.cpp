@@ -1,10 +1,11 @@
 // Ranks in processes that another library has connected. In each step, every pair of them trades
 // envelopes, and then the blocks that were too large for those.
 
+#include "Comm/Processes/ProcessCommunicator.h"
+
 #include "Comm/Processes/Courier.h"
 #include "Comm/Processes/Neighbours.h"
 #include "shardroute/Core/Errors.h"
-#include "shardroute/Runtime/World/Rank.h"
 
 #include <pthread.h>
 
@@ -118,11 +119,9 @@ private:
 
 } // namespace
 
-Result<World> makeProcessWorld(std::shared_ptr<Transport> transport, const WorldOptions &options) {
-  if (!transport)
-    return invalidArgument("a world of processes needs a transport, but got null");
+Result<std::unique_ptr<Communicator>> makeProcessCommunicator(std::shared_ptr<Transport> transport,
+                                                              const WorldOptions &options) {
   const Founders founders = Founders::on(*transport);
-  SHARDROUTE_TRY(founders.agree(verifyWorld(founders.size, options)));
   SHARDROUTE_TRY_VALUE(neighbours, findNeighbours(founders, options));
   int strangers = 0;
   for (int peer = 0; peer < founders.size; ++peer)
@@ -135,9 +134,8 @@ Result<World> makeProcessWorld(std::shared_ptr<Transport> transport, const World
   auto carriers = std::make_shared<Carriers>(Carriers{
       std::move(neighbours.mailboxes), Courier(std::move(transport), strangers, options.timeout)});
   const bool shares = neighbours.areEveryone && neighbours.windows->own;
-  return Rank::makeWorld(makeCpuDevice(), std::make_unique<ProcessCommunicator>(
-                                              founders.rank, founders.size,
-                                              shares ? neighbours.windows : nullptr, carriers));
+  return {std::make_unique<ProcessCommunicator>(founders.rank, founders.size,
+                                                shares ? neighbours.windows : nullptr, carriers)};
 }
 
 } // namespace shardroute::runtime

@@ -33,8 +33,6 @@ struct Header {
 
 int64_t pageBytes() { return sysconf(_SC_PAGESIZE); }
 
-int64_t roundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
-
 /// Whole pages, so that freeing returns all of a block.
 int64_t blockLength(int64_t bytes) { return roundUp(std::max<int64_t>(bytes, 1), pageBytes()); }
 

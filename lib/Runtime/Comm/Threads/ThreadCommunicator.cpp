@@ -1,10 +1,11 @@
 // Ranks in one process. Each posts what it is doing, and they meet at a barrier. Peers then copy
 // straight out of its buffer, or out of the post itself if that holds all it sends.
 
+#include "Comm/Threads/ThreadCommunicator.h"
+
 #include "Comm/Step.h"
 #include "Comm/Threads/Barrier.h"
 #include "shardroute/Core/Errors.h"
-#include "shardroute/Runtime/World/Rank.h"
 
 #include <algorithm>
 #include <cstring>
@@ -13,8 +14,7 @@
 #include <thread>
 #include <utility>
 
-namespace shardroute {
-namespace runtime {
+namespace shardroute::runtime {
 namespace {
 
 /// What a rank tells its peers in one step, within one cache line.
@@ -225,25 +225,14 @@ private:
 };
 
 } // namespace
-} // namespace runtime
 
-Result<std::vector<World>> makeThreadWorlds(int ranks, const WorldOptions &options) {
-  using namespace runtime;
-  SHARDROUTE_TRY(verifyWorld(ranks, options));
-  // Every rank keeps tables with an entry for each peer, so memory grows with the square.
-  constexpr int maxThreadRanks = 4096;
-  if (ranks > maxThreadRanks)
-    return invalidArgument("one process holds at most ", maxThreadRanks, " ranks, but got ", ranks);
-
-  auto meeting = std::make_shared<Meeting>(ranks, ranks, options.timeout);
-  std::vector<World> worlds;
-  for (int rank = 0; rank < ranks; ++rank) {
-    SHARDROUTE_TRY_VALUE(
-        world,
-        Rank::makeWorld(makeCpuDevice(), std::make_unique<ThreadCommunicator>(rank, meeting)));
-    worlds.push_back(std::move(world));
-  }
-  return worlds;
+std::vector<std::unique_ptr<Communicator>>
+makeThreadCommunicators(int ranks, std::chrono::milliseconds timeout) {
+  auto meeting = std::make_shared<Meeting>(ranks, ranks, timeout);
+  std::vector<std::unique_ptr<Communicator>> all(ranks);
+  for (int rank = 0; rank < ranks; ++rank)
+    all[rank] = std::make_unique<ThreadCommunicator>(rank, meeting);
+  return all;
 }
 
-} // namespace shardroute
+} // namespace shardroute::runtime

@@ -1,9 +1,7 @@
 #include "Device/CUDA/CudaDevice.h"
 
+#include "Device/CUDA/Memory.h"
 #include "Device/CUDA/PinnedMemory.h"
-#include "Kernels/Bags/Scratch.h"
-#include "Kernels/Common/CudaKernels.h"
-#include "Kernels/Sums/Scratch.h"
 #include "shardroute/Core/Errors.h"
 
 #include <algorithm>
@@ -105,144 +103,12 @@ Result<std::unique_ptr<Readback>> CudaDevice::makeReadback(int64_t bytes) {
 }
 
 void CudaDevice::copy(const CopyParams &params, void *to, const void *from) {
-  enqueue("copy", cuda::copy, params, to, from);
+  stream_->enqueue("copy",
+                   [&](cudaStream_t stream) { return cuda::copy(stream, params, to, from); });
 }
 
 void CudaDevice::fill(const FillParams &params, void *to) {
-  enqueue("fill", cuda::fill, params, to);
-}
-
-void CudaDevice::route(const RouteParams &params, std::span<const int64_t> bounds,
-                       const void *index, void *requests, int32_t *owners, RouteFaults *faults) {
-  enqueue("route", cuda::route, params, bounds, index, requests, owners, faults);
-}
-
-void CudaDevice::check(const CheckParams &params, const RouteFaults *faults, Fault *status) {
-  enqueue("check", cuda::check, params, faults, status);
-}
-
-void CudaDevice::take(const RowsParams &params, const void *table, const void *slots, void *list) {
-  enqueue("take", cuda::take, params, table, slots, list);
-}
-
-void CudaDevice::put(const RowsParams &params, const void *list, const void *slots, void *table) {
-  enqueue("put", cuda::put, params, list, slots, table);
-}
-
-template <typename Query>
-void CudaDevice::requireWork(const char *name, int64_t count, int64_t planned, Query query) {
-  if (count == 0)
-    return;
-  size_t needed = 0;
-  stream_->enqueue(name, [&](cudaStream_t) { return query(needed); });
-  if (needed > static_cast<size_t>(planned))
-    stream_->fail(aborted("CUB needs ", needed, " bytes to ", name, " ", count, " slots, but only ",
-                          planned, " were planned"));
-}
-
-void CudaDevice::sort(const SortParams &params, const void *slots, void *order, void *scratch) {
-  requireWork("sort", params.count, SortScratch(params).workBytes,
-              [&](size_t &bytes) { return sortWorkBytes(params, bytes); });
-  enqueue("sort", cuda::sort, params, slots, order, scratch);
-}
-
-void CudaDevice::accumulate(const AccumulateParams &params, const void *list,
-                            ReceivedUnits received, const void *order, void *table, void *scratch) {
-  enqueue("accumulate", cuda::accumulate, params, list, received, order, table, scratch);
-}
-
-void CudaDevice::reduce(const ReduceParams &params, const void *terms, void *result) {
-  enqueue("reduce", cuda::reduce, params, terms, result);
-}
-
-Status CudaDevice::prepareProducts() {
-  if (cublas_)
-    return {};
-  OutsideCapture relaxed;
-  SHARDROUTE_TRY_VALUE(made, Cublas::create(*this, stream_));
-  cublas_ = std::move(made);
-  return {};
-}
-
-void CudaDevice::multiply(const ProductParams &params, const void *left, const void *right,
-                          void *result) {
-  cublas_->multiply(params, left, right, result);
-}
-
-void CudaDevice::bucket(const BucketParams &params, std::span<const int64_t> rowBounds,
-                        std::span<const int64_t> roomBounds, const void *index,
-                        BucketOutputs outputs, void *scratch) {
-  requireWork("bucket", params.route.count, BucketScratch(params).workBytes,
-              [&](size_t &bytes) { return bucketWorkBytes(params, bytes); });
-  enqueue("bucket", cuda::bucket, params, rowBounds, roomBounds, index, outputs, scratch);
-}
-
-void CudaDevice::checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak,
-                               Fault *status) {
-  enqueue("checkCapacity", cuda::checkCapacity, params, needed, peak, status);
-}
-
-void CudaDevice::packBags(const JaggedParams &params, std::span<const int64_t> featureBounds,
-                          JaggedInputs inputs, JaggedBuckets outgoing, Fault *status,
-                          void *scratch) {
-  const int64_t count = params.bags() + 1;
-  requireWork("pack", count, JaggedScratch(params).workBytes,
-              [&](size_t &bytes) { return expandWorkBytes(count, bytes); });
-  enqueue("packBags", cuda::packBags, params, featureBounds, inputs, outgoing, status, scratch);
-}
-
-void CudaDevice::regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds,
-                             JaggedBuckets incoming, JaggedOutputs outputs, Fault *status,
-                             void *scratch) {
-  enqueue("regroupBags", cuda::regroupBags, params, rowBounds, incoming, outputs, status, scratch);
-}
-
-void CudaDevice::merge(const MergeParams &params, const void *table, const void *fetched,
-                       const void *places, void *list) {
-  enqueue("merge", cuda::merge, params, table, fetched, places, list);
-}
-
-void CudaDevice::split(const SplitParams &params, const void *places, void *own, void *remote) {
-  enqueue("split", cuda::split, params, places, own, remote);
-}
-
-void CudaDevice::expand(const ExpandParams &params, std::span<const int64_t> bounds,
-                        std::span<const int64_t> roomBounds, const void *requests,
-                        ExpandOutputs outputs, void *scratch) {
-  const int64_t count = bounds.back();
-  requireWork("expand", count, ExpandScratch(count).workBytes,
-              [&](size_t &bytes) { return expandWorkBytes(count, bytes); });
-  enqueue("expand", cuda::expand, params, bounds, roomBounds, requests, outputs, scratch);
-}
-
-void CudaDevice::subtotal(const AccumulateParams &params, const void *list, const void *order,
-                          const void *units, void *output, void *scratch) {
-  enqueue("subtotal", cuda::subtotal, params, list, order, units, output, scratch);
-}
-
-void CudaDevice::checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch,
-                           Fault *status) {
-  enqueue("checkBags", cuda::checkBags, params, inputs, scratch, status);
-}
-
-void CudaDevice::bagEntries(const BagEntriesParams &params, BagInputs inputs, void *positions,
-                            int64_t *counts) {
-  enqueue("bagEntries", cuda::bagEntries, params, inputs, positions, counts);
-}
-
-void CudaDevice::pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled) {
-  enqueue("pool", cuda::pool, params, table, inputs, pooled);
-}
-
-void CudaDevice::unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table,
-                        std::byte *scratch) {
-  const UnpoolLayout layout(kDLCUDA, params);
-  std::byte *rows = scratch + layout.slots, *bags = scratch + layout.bags;
-  std::byte *order = scratch + layout.order, *counts = scratch + layout.scales;
-  enqueue("unpool", listEntries, params.pool, inputs, layout.sort.slotBytes, rows, bags, counts);
-  sort(layout.sort, rows, order, scratch + layout.work);
-  enqueue("unpool", sumBags, params.pool, layout.sum, BagTerms{list, bags, inputs.weights, counts},
-          order, table, scratch + layout.work);
+  stream_->enqueue("fill", [&](cudaStream_t stream) { return cuda::fill(stream, params, to); });
 }
 
 Result<LoadedKernels> CudaDevice::load(const LoadParams &params, const char *ptx) {

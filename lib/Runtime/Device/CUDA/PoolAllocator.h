@@ -2,7 +2,7 @@
 // that waits for this rank. Memory from a pool never does.
 #pragma once
 
-#include "shardroute/Runtime/World/Processes.h"
+#include "shardroute/Runtime/Device/GpuAllocator.h"
 
 #include <memory>
 

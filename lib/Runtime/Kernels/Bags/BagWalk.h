@@ -5,12 +5,6 @@
 
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 
-/// For arrays that are read once for each bag, where a branch on their width costs little.
-inline int64_t loadInteger(const void *array, int64_t bytes, int64_t i) {
-  return bytes == 4 ? static_cast<const int32_t *>(array)[i]
-                    : static_cast<const int64_t *>(array)[i];
-}
-
 /// Whether `value` lies in [0, limit).
 inline bool isBelow(uint64_t value, uint64_t limit) { return value < limit; }
 

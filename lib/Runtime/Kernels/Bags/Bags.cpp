@@ -8,6 +8,13 @@ namespace {
 
 using Bounds = BagsParams::Bounds;
 
+struct BagFault {
+  bool found;
+  FaultKind kind;
+  /// As in `Fault`.
+  int64_t position, extent;
+};
+
 BagFault findBadBound(const BagsParams &params, const void *bounds) {
   if (params.bounds == Bounds::Lengths)
     for (int64_t bag = 0; bag < params.count; ++bag)
@@ -73,44 +80,17 @@ void listPositions(const BagsParams params, const Index *index, const void *boun
   }
 }
 
-/// Lists the row, the bag and the factor of each entry that names one of the table's rows.
-template <typename Math, typename Index, typename Slot>
-int64_t listOwnEntries(const PoolParams params, BagInputs inputs, Slot *rows, Slot *bags,
-                       typename Math::Wide *scales) {
-  using Wide = typename Math::Wide;
-  const auto *index = static_cast<const Index *>(inputs.index);
-  const auto *weights = static_cast<const typename Math::Stored *>(inputs.weights);
-  int64_t live = 0;
-  BagWalk walk(params.bags, inputs.bounds);
-  for (int64_t bag = 0; bag < params.bags.count; ++bag) {
-    const BagWalk::Entries entries = walk.next();
-    const int64_t first = live;
-    for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-      const int64_t position = index[entry];
-      rows[live] = static_cast<Slot>(static_cast<uint64_t>(position) - params.firstRow);
-      bags[live] = static_cast<Slot>(bag);
-      if (params.weighted)
-        scales[live] = Math::widen(weights[entry]);
-      live += namesRow(params.bags, position, params.firstRow, params.rows);
-    }
-    if (params.pooling == Pooling::Mean && live > first) {
-      const Wide share = 1 / static_cast<Wide>(countAsked(params.bags, index, entries));
-      for (int64_t i = first; i < live; ++i)
-        scales[i] = share;
-    }
-  }
-  return live;
-}
-
 } // namespace
 
-BagFault findBagFault(const BagsParams &params, BagInputs inputs) {
-  BagFault fault = findBadBound(params, inputs.bounds);
+void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t * /*scratch*/,
+               Fault *status) {
+  BagFault fault = findBadBound(params.bags, inputs.bounds);
   if (!fault.found)
-    withInteger(params.indexBytes, [&]<typename Index>(Index) {
-      fault = findBadPosition(params, static_cast<const Index *>(inputs.index), inputs.bounds);
+    withInteger(params.bags.indexBytes, [&]<typename Index>(Index) {
+      fault = findBadPosition(params.bags, static_cast<const Index *>(inputs.index), inputs.bounds);
     });
-  return fault;
+  recordCheck(params.site, fault.found,
+              {.position = fault.position, .extent = fault.extent, .kind = fault.kind}, status);
 }
 
 void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *positions,
@@ -121,21 +101,6 @@ void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *position
                     static_cast<Position *>(positions), counts);
     });
   });
-}
-
-int64_t listEntries(const PoolParams &params, BagInputs inputs, int64_t slotBytes, void *rows,
-                    void *bags, void *scales) {
-  int64_t live = 0;
-  withFloat(params, [&]<typename Math>(Math) {
-    withInteger(params.bags.indexBytes, [&]<typename Index>(Index) {
-      withInteger(slotBytes, [&]<typename Slot>(Slot) {
-        live = listOwnEntries<Math, Index>(params, inputs, static_cast<Slot *>(rows),
-                                           static_cast<Slot *>(bags),
-                                           static_cast<typename Math::Wide *>(scales));
-      });
-    });
-  });
-  return live;
 }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

@@ -94,7 +94,8 @@ __global__ void listOwnEntries(PoolParams params, int64_t slotBytes, const void 
 } // namespace
 
 cudaError_t checkBags(cudaStream_t stream, const CheckBagsParams &params, BagInputs inputs,
-                      int64_t *mark, Fault *status) {
+                      int64_t *scratch, Fault *status) {
+  int64_t *mark = scratch;
   const Suspects suspects(params.bags);
   SHARDROUTE_TRY_CUDA(cudaMemsetAsync(mark, 0, sizeof(*mark), stream));
   SHARDROUTE_TRY_CUDA(launch(stream, suspects.all, markBagFault, params.bags, suspects,

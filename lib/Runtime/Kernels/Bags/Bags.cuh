@@ -64,6 +64,10 @@ struct Bags {
   const void *index, *bounds;
 };
 
+/// Gives each entry its row of the table and its bag, or -1, and for a mean each bag its count.
+cudaError_t listEntries(cudaStream_t stream, const PoolParams &params, BagInputs inputs,
+                        int64_t slotBytes, void *rows, void *bags, void *counts);
+
 /// As `withArithmetic`, for the table's floats.
 template <typename Body>
 cudaError_t withFloats(const PoolParams &params, int64_t alignment, Body body) {

@@ -3,6 +3,8 @@
 
 #include "Kernels/Bags/BagWalk.h"
 
+#include <array>
+
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 namespace {
 
@@ -23,7 +25,7 @@ struct Batch {
   };
 
   int64_t size, pieceCount;
-  // NOLINTBEGIN(modernize-avoid-c-arrays): see Kernels.h.
+  // NOLINTBEGIN(modernize-avoid-c-arrays): see Common/Cpu.h.
   const std::byte *rows[capacity];
   int64_t entries[capacity];
   Piece pieces[capacity / 4];
@@ -146,7 +148,7 @@ private:
   [[gnu::always_inline]] void foldBlocks(const Batch &batch, int64_t begin,
                                          const Batch::Piece &piece, int64_t &column) {
     for (; column + Block <= columns; column += Block) {
-      Wide block[Block]; // NOLINT(modernize-avoid-c-arrays): see Kernels.h.
+      Wide block[Block]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
       for (int64_t c = 0; c < Block; ++c)
         block[c] = identity;
       if (!piece.opens)
@@ -208,7 +210,8 @@ int64_t poolTile(const PoolParams &params, const PartedTable &table, BagInputs i
 
 } // namespace
 
-int64_t pool(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) {
+int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs,
+                  void *pooled) {
   int64_t remoteBytes = 0;
   withFloat(params, [&]<typename Math>(Math) {
     auto *onTile = params.pooling == Pooling::Max ? poolTile<Math, Fold::Max>
@@ -219,6 +222,13 @@ int64_t pool(const PoolParams &params, const PartedTable &table, BagInputs input
       remoteBytes = onTile(params, table, inputs, column, pooled) * rowBytes;
   });
   return remoteBytes;
+}
+
+void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled) {
+  const PartedTable::Part own{static_cast<const std::byte *>(table), 0,
+                              params.width * byteWidth(params.type)};
+  const std::array bounds = {params.firstRow, params.firstRow + params.rows};
+  poolParts(params, {&own, bounds.data(), 1, 0}, inputs, pooled);
 }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

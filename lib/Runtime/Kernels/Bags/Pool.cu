@@ -1,6 +1,7 @@
 // Pooling rows as they are read, and its adjoint as a segmented sum.
 
 #include "Kernels/Bags/Bags.cuh"
+#include "Kernels/Bags/Scratch.h"
 #include "Kernels/Sums/SegmentedSum.cuh"
 
 #include <cmath>
@@ -117,20 +118,28 @@ cudaError_t pool(cudaStream_t stream, const PoolParams &params, const void *tabl
   });
 }
 
-cudaError_t sumBags(cudaStream_t stream, const PoolParams &pool, const AccumulateParams &params,
-                    BagTerms terms, const void *order, void *table, void *scratch) {
-  const int64_t bytes = byteWidth(params.type), count = params.count;
-  if (params.fresh)
-    SHARDROUTE_TRY_CUDA(fill(stream, {params.rows * params.width, bytes, params.freshBits}, table));
-  if (params.rows == 0)
+cudaError_t unpool(cudaStream_t stream, const UnpoolParams &params, const void *list,
+                   BagInputs inputs, void *table, std::byte *scratch) {
+  const UnpoolScratch layout(kDLCUDA, params);
+  const PoolParams &pool = params.pool;
+  void *rows = scratch + layout.slots, *bags = scratch + layout.bags,
+       *order = scratch + layout.order;
+  void *counts = scratch + layout.scales, *subtotals = scratch + layout.work;
+  SHARDROUTE_TRY_CUDA(listEntries(stream, pool, inputs, layout.sort.slotBytes, rows, bags, counts));
+  SHARDROUTE_TRY_CUDA(sort(stream, layout.sort, rows, order, subtotals));
+  const int64_t bytes = byteWidth(layout.sum.type), count = layout.sum.count;
+  if (layout.sum.fresh)
+    SHARDROUTE_TRY_CUDA(
+        fill(stream, {layout.sum.rows * layout.sum.width, bytes, layout.sum.freshBits}, table));
+  if (layout.sum.rows == 0)
     return cudaSuccess;
-  return withFloats(pool, commonAlignment(terms.list, table, params.width * bytes), [&](auto math) {
+  return withFloats(pool, commonAlignment(list, table, layout.sum.width * bytes), [&](auto math) {
     using Math = decltype(math);
     auto sum = [&](Level below, int64_t lines, void *target) {
-      const Space work(1, lines, params.width / Math::lanes);
-      return launch(stream, work.size, sumBagAddends<Math>, params, subtotalNodes(count), below,
-                    work, terms.list, terms.bags, pool.weighted ? terms.weights : nullptr,
-                    pool.pooling == Pooling::Mean ? terms.counts : nullptr, order, scratch, target);
+      const Space work(1, lines, layout.sum.width / Math::lanes);
+      return launch(stream, work.size, sumBagAddends<Math>, layout.sum, subtotalNodes(count), below,
+                    work, list, bags, pool.weighted ? inputs.weights : nullptr,
+                    pool.pooling == Pooling::Mean ? counts : nullptr, order, subtotals, target);
     };
     for (Level below; below.above(count).span() <= count; below = below.above(count))
       SHARDROUTE_TRY_CUDA(sum(below, count >> below.above(count).bits, nullptr));

@@ -149,11 +149,12 @@ private:
 
 } // namespace
 
-void bucket(const BucketParams &params, const int64_t *rowBounds, const int64_t *roomBounds,
-            const void *index, BucketOutputs outputs, void *scratch) {
+void bucket(const BucketParams &params, std::span<const int64_t> rowBounds,
+            std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs,
+            void *scratch) {
   withInteger(params.route.indexBytes, [&]<typename Index>(Index) {
     withInteger(params.route.slotBytes, [&]<typename Slot>(Slot) {
-      Bucketer<Index, Slot>(params, rowBounds, roomBounds, index, outputs,
+      Bucketer<Index, Slot>(params, rowBounds.data(), roomBounds.data(), index, outputs,
                             static_cast<std::byte *>(scratch))
           .run();
     });

@@ -5,9 +5,9 @@
 // rows. Every entry finds its place by itself, however hot its row.
 
 #include "Kernels/Buckets/BucketChunk.cuh"
+#include "Kernels/Buckets/Scratch.h"
 #include "Kernels/Common/PrefixSum.h"
 #include "Kernels/Common/StableSort.h"
-#include "Kernels/Sums/Scratch.h"
 
 namespace shardroute::runtime::cuda {
 namespace {
@@ -92,20 +92,12 @@ __global__ void fillBuckets(Sizes sizes, const __grid_constant__ BucketChunk chu
 
 } // namespace
 
-cudaError_t bucketWorkBytes(const BucketParams &params, size_t &bytes) {
-  size_t forSums = 0;
-  SHARDROUTE_TRY_CUDA(prefixSum(nullptr, params.route.count, nullptr, nullptr, forSums));
-  SHARDROUTE_TRY_CUDA(sortWorkBytes(BucketScratch(params).sort, bytes));
-  bytes = std::max(bytes, forSums);
-  return cudaSuccess;
-}
-
 cudaError_t bucket(cudaStream_t stream, const BucketParams &params,
                    std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds,
                    const void *index, BucketOutputs outputs, void *scratch) {
   const BucketScratch layout(params);
   const std::span<const int64_t> own = rowBounds.subspan(params.self, 2);
-  const Sizes sizes{params.route, layout.sort.slotBytes, own[1] - own[0], roomBounds.back()};
+  const Sizes sizes{params.route, layout.keyBytes, own[1] - own[0], roomBounds.back()};
   const int64_t count = params.route.count, slotBytes = params.route.slotBytes;
   SHARDROUTE_TRY_CUDA(
       route(stream, params.route, own, index, outputs.places, nullptr, outputs.faults));
@@ -114,11 +106,10 @@ cudaError_t bucket(cudaStream_t stream, const BucketParams &params,
   if (count == 0)
     return cudaSuccess;
 
-  auto *unsortedRows = static_cast<std::byte *>(scratch);
-  std::byte *unsortedEntries = unsortedRows + layout.arrayBytes;
-  std::byte *rows = unsortedEntries + layout.arrayBytes, *entries = rows + layout.arrayBytes;
-  auto *earlier = reinterpret_cast<int64_t *>(entries + layout.arrayBytes);
-  std::byte *work = entries + layout.arrayBytes + layout.ownerBytes;
+  auto at = [&](int64_t offset) { return static_cast<std::byte *>(scratch) + offset; };
+  std::byte *unsortedRows = at(layout.unsortedRows), *unsortedEntries = at(layout.unsortedEntries);
+  std::byte *rows = at(layout.rows), *entries = at(layout.entries), *work = at(layout.work);
+  auto *earlier = reinterpret_cast<int64_t *>(at(layout.owners));
   auto workBytes = static_cast<size_t>(layout.workBytes);
   SHARDROUTE_TRY_CUDA(launch(stream, count, pairRemoteRows, sizes, index, outputs.places,
                              unsortedRows, unsortedEntries));

@@ -1,7 +1,7 @@
 // How the host's bounds of buckets reach a kernel.
 #pragma once
 
-#include "Device/CUDA/Launch.cuh"
+#include "Kernels/Common/Slots.cuh"
 
 #include <algorithm>
 

@@ -1,10 +1,12 @@
-// How the CPU kernels use their scratch memory. The functions are static because each instruction
-// set needs a copy of its own; see Kernels.h.
+// The scratch memory of this family. The compiler plans with these layouts on machines
+// that have no CUDA toolkit.
 #pragma once
 
-#include "shardroute/Runtime/BucketParams.h"
+#include "Kernels/Sums/Scratch.h"
 
 namespace shardroute::runtime::cpu {
+
+// These are static, because each instruction set needs a copy of its own; see Common/Cpu.h.
 
 /// A hash table for this many keys has 2^bits cells, of which at least half stay empty.
 static constexpr int hashBits(int64_t keys) {
@@ -29,3 +31,32 @@ static constexpr BucketScratch bucketScratch(const BucketParams &params) {
 }
 
 } // namespace shardroute::runtime::cpu
+
+namespace shardroute::runtime::cuda {
+
+/// The remote rows and their entries, unsorted and then sorted; a word for each owner; and what CUB
+/// works in. After the sort, a word for each entry takes the place of the first two arrays.
+struct BucketScratch : PartOffsets {
+  explicit BucketScratch(const BucketParams &params)
+      : keyBytes(params.route.count <= INT32_MAX && params.route.extent <= INT32_MAX ? 4 : 8),
+        arrayBytes(params.route.count * keyBytes),
+        workBytes(sortWorkBytes(params.route.count, keyBytes)), unsortedRows(add(arrayBytes)),
+        unsortedEntries(add(arrayBytes)), rows(add(arrayBytes)), entries(add(arrayBytes)),
+        owners(add(params.owners * wordBytes)), work(addLast(workBytes)) {}
+
+  /// The keys are rows of the whole table, which a slot may be too narrow for. The scan needs less
+  /// work memory than the sort.
+  int64_t keyBytes, arrayBytes, workBytes;
+  int64_t unsortedRows, unsortedEntries, rows, entries, owners, work;
+};
+
+/// A word for each request, and what CUB works in.
+struct ExpandScratch : PartOffsets {
+  explicit ExpandScratch(int64_t requests)
+      : workBytes(scanWorkBytes(requests)), starts(add(requests * wordBytes)),
+        work(addLast(workBytes)) {}
+
+  int64_t workBytes, starts, work;
+};
+
+} // namespace shardroute::runtime::cuda

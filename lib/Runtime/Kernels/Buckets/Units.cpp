@@ -20,8 +20,10 @@ void split(const SplitParams &params, const void *places, void *own, void *remot
   });
 }
 
-void expand(const ExpandParams &params, const int64_t *bounds, int64_t buckets,
-            const void *requests, ExpandOutputs outputs) {
+void expand(const ExpandParams &params, std::span<const int64_t> bounds,
+            std::span<const int64_t> /*roomBounds*/, const void *requests, ExpandOutputs outputs,
+            void * /*scratch*/) {
+  const auto buckets = static_cast<int64_t>(bounds.size()) - 1;
   withInteger(params.slotBytes, [&]<typename Slot>(Slot) {
     auto *units = static_cast<Slot *>(outputs.units), *terms = static_cast<Slot *>(outputs.terms);
     Slot unit = 0;

@@ -1,8 +1,8 @@
 // Arranging what a bucketed add sums at home, and what it sends.
 
 #include "Kernels/Buckets/BucketChunk.cuh"
+#include "Kernels/Buckets/Scratch.h"
 #include "Kernels/Common/PrefixSum.h"
-#include "Kernels/Sums/Scratch.h"
 
 namespace shardroute::runtime::cuda {
 namespace {
@@ -59,10 +59,6 @@ cudaError_t split(cudaStream_t stream, const SplitParams &params, const void *pl
   return launch(stream, params.count, splitPlaces, params, places, own, remote);
 }
 
-cudaError_t expandWorkBytes(int64_t requests, size_t &bytes) {
-  return prefixSum(nullptr, requests, nullptr, nullptr, bytes);
-}
-
 cudaError_t expand(cudaStream_t stream, const ExpandParams &params, std::span<const int64_t> bounds,
                    std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs,
                    void *scratch) {
@@ -77,8 +73,8 @@ cudaError_t expand(cudaStream_t stream, const ExpandParams &params, std::span<co
   auto *starts = static_cast<int64_t *>(scratch);
   auto workBytes = static_cast<size_t>(layout.workBytes);
   SHARDROUTE_TRY_CUDA(launch(stream, count, countUnits, params, count, requests, starts));
-  SHARDROUTE_TRY_CUDA(prefixSum(stream, count, starts,
-                                static_cast<std::byte *>(scratch) + layout.arrayBytes, workBytes));
+  SHARDROUTE_TRY_CUDA(
+      prefixSum(stream, count, starts, static_cast<std::byte *>(scratch) + layout.work, workBytes));
   return forEachChunk(bounds, roomBounds, [&](const BucketChunk &chunk) {
     return launch(stream, chunk.bounds[chunk.count] - chunk.bounds[0], placeUnits, params, chunk,
                   requests, starts, outputs.units, outputs.terms);

@@ -1,7 +1,7 @@
 // How each element type is widened, combined and narrowed, a packet at a time.
 #pragma once
 
-#include "Device/CUDA/Launch.cuh"
+#include "Kernels/Common/Slots.cuh"
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>

@@ -1,7 +1,12 @@
-// What the kernels of one instruction set share.
+// What the CPU's kernels share. Their sources are compiled once for each instruction set, into the
+// namespace SHARDROUTE_ISA, and a device picks one set when it is made.
+//
+// The linker keeps one copy of an inline function, which could be the AVX2 one. So these sources
+// share no inline code with the rest of the program, beyond one-liners that never stay out of line.
+// The test `cpu-kernels-apart` sees to that.
 #pragma once
 
-#include "Kernels/Common/CpuKernels.h"
+#include "shardroute/Runtime/Kernels/Kernels.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -17,28 +22,30 @@
 
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 
-void route(const RouteParams &params, const int64_t *bounds, int64_t ownerCount, const void *index,
-           void *requests, int32_t *owners, RouteFaults *faults);
-void take(const RowsParams &params, const void *table, const void *slots, void *list);
-void put(const RowsParams &params, const void *list, const void *slots, void *table);
-void sort(const SortParams &params, const void *slots, void *order, void *scratch);
-void accumulate(const AccumulateParams &params, Addends *all, int64_t count, ReceivedUnits received,
+#define GET_CPU_KERNELS
+#include "shardroute/Runtime/Generated.inc"
+
+/// `accumulateParts`, where a rank's last entries may be received units.
+void sumAddends(const AccumulateParams &params, Addends *all, int64_t count, ReceivedUnits received,
                 int64_t firstRow, void *table);
-void reduce(const ReduceParams &params, const void *terms, void *result);
-void bucket(const BucketParams &params, const int64_t *rowBounds, const int64_t *roomBounds,
-            const void *index, BucketOutputs outputs, void *scratch);
-int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots,
-                      void *list);
-void split(const SplitParams &params, const void *places, void *own, void *remote);
-void expand(const ExpandParams &params, const int64_t *bounds, int64_t buckets,
-            const void *requests, ExpandOutputs outputs);
-void subtotal(const AccumulateParams &params, const void *list, const void *order,
-              const void *units, void *output);
-BagFault findBagFault(const BagsParams &params, BagInputs inputs);
-void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *positions, int64_t *counts);
-int64_t pool(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled);
-int64_t listEntries(const PoolParams &params, BagInputs inputs, int64_t slotBytes, void *rows,
-                    void *bags, void *scales);
+
+/// Counts one check as passed, or records its fault, unless an earlier one has failed.
+inline void recordCheck(int64_t site, bool failed, Fault fault, Fault *status) {
+  if (status->site != 0)
+    return;
+  fault.checksPassed = status->checksPassed;
+  fault.site = site;
+  if (failed)
+    *status = fault;
+  else
+    ++status->checksPassed;
+}
+
+/// For arrays that are read seldom, where a branch on their width costs little.
+inline int64_t loadInteger(const void *array, int64_t bytes, int64_t i) {
+  return bytes == 4 ? static_cast<const int32_t *>(array)[i]
+                    : static_cast<const int64_t *>(array)[i];
+}
 
 inline constexpr int64_t cacheLineBytes = 64;
 
@@ -140,7 +147,7 @@ public:
 private:
   int64_t count = 0;
   int64_t first = 0;
-  // NOLINTBEGIN(modernize-avoid-c-arrays): see Kernels.h on shared inline code.
+  // NOLINTBEGIN(modernize-avoid-c-arrays): see Common/Cpu.h on shared inline code.
   typename SlotDecoder<Slot>::Row rows[capacity];
   int32_t offsets[capacity];
   // NOLINTEND(modernize-avoid-c-arrays)

@@ -1,9 +1,19 @@
+#include "Kernels/Common/CpuKernels.h"
 #include "Kernels/Common/Cpu.h"
 
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
+namespace {
 
-const Kernels kernels = {route,    take,         put,           sort,  accumulate,
-                         reduce,   bucket,       takeFromParts, split, expand,
-                         subtotal, findBagFault, bagEntries,    pool,  listEntries};
+class IsaKernels final : public Kernels {
+public:
+  using Kernels::Kernels;
+
+#define GET_CPU_OVERRIDES
+#include "shardroute/Runtime/Generated.inc"
+};
+
+} // namespace
+
+Kernels *makeKernels(std::unique_ptr<ProductKernels> &products) { return new IsaKernels(products); }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

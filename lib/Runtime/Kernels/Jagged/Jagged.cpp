@@ -1,18 +1,11 @@
-#include "Kernels/Jagged/Jagged.h"
+// These mostly copy.
 
-#include "Kernels/Common/StatusWord.h"
+#include "Kernels/Common/Cpu.h"
 
-#include <algorithm>
-#include <cstring>
 #include <optional>
 
-namespace shardroute::runtime::cpu {
+namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 namespace {
-
-int64_t load(const void *array, int64_t bytes, int64_t i) {
-  return bytes == 4 ? static_cast<const int32_t *>(array)[i]
-                    : static_cast<const int64_t *>(array)[i];
-}
 
 void store(void *array, int64_t bytes, int64_t i, int64_t value) {
   if (bytes == 4)
@@ -38,7 +31,7 @@ void fillItems(void *to, int64_t begin, int64_t end, int64_t bytes, int byte) {
 std::optional<Fault> findBadLengths(const JaggedParams &params, const void *lengths) {
   int64_t total = 0;
   for (int64_t bag = 0; bag < params.bags(); ++bag) {
-    const int64_t length = load(lengths, params.lengthBytes, bag);
+    const int64_t length = loadInteger(lengths, params.lengthBytes, bag);
     if (length < 0 || length > params.extent)
       return Fault{.position = length, .extent = params.extent, .kind = FaultKind::Length};
     total += length;
@@ -62,23 +55,19 @@ std::optional<int64_t> stackIds(std::span<const Id> ids, int64_t first, int64_t 
 
 } // namespace
 
-int64_t endOfBag(const JaggedParams &params, const void *ends, int64_t bag) {
-  return load(ends, params.endBytes(), bag);
-}
-
 void packBags(const JaggedParams &given, std::span<const int64_t> featureBounds,
-              JaggedInputs inputs, JaggedBuckets outgoing, Fault *status) {
+              JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void * /*scratch*/) {
   // A copy, which the stores below cannot alias.
   const JaggedParams params = given;
   const std::optional<Fault> badLengths = findBadLengths(params, inputs.lengths);
-  recordCheck(params.site, badLengths, status);
+  recordCheck(params.site, badLengths.has_value(), badLengths.value_or(Fault{}), status);
   int64_t fullest = 0;
   for (int64_t owner = 0, first = 0; owner < params.ranks; ++owner) {
     int64_t needed = 0;
     for (int64_t bag = featureBounds[owner] * params.samples,
                  end = featureBounds[owner + 1] * params.samples;
          bag < end; ++bag) {
-      needed += badLengths ? 0 : load(inputs.lengths, params.lengthBytes, bag);
+      needed += badLengths ? 0 : loadInteger(inputs.lengths, params.lengthBytes, bag);
       store(outgoing.ends, params.endBytes(), bag, std::min(needed, params.capacity));
     }
     const int64_t count = std::min(needed, params.capacity);
@@ -90,12 +79,11 @@ void packBags(const JaggedParams &given, std::span<const int64_t> featureBounds,
     fullest = std::max(fullest, needed);
   }
   const Fault overflow{0, 0, fullest, params.capacity, params.extent, FaultKind::IdOverflow};
-  recordCheck(params.site, fullest > params.capacity ? std::optional(overflow) : std::nullopt,
-              status);
+  recordCheck(params.site, fullest > params.capacity, overflow, status);
 }
 
 void regroupBags(const JaggedParams &given, std::span<const int64_t> rowBounds,
-                 JaggedBuckets incoming, JaggedOutputs outputs, Fault *status) {
+                 JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void * /*scratch*/) {
   const JaggedParams params = given;
   std::optional<Fault> badId;
   int64_t filled = 0, written = 0;
@@ -103,7 +91,7 @@ void regroupBags(const JaggedParams &given, std::span<const int64_t> rowBounds,
   for (int64_t feature = 0; params.samples > 0 && feature < params.ownFeatures; ++feature) {
     for (int64_t sender = 0; sender < params.ranks; ++sender) {
       auto endOf = [&](int64_t bag) {
-        return endOfBag(params, incoming.ends, sender * params.ownBags() + bag);
+        return loadInteger(incoming.ends, params.endBytes(), sender * params.ownBags() + bag);
       };
       const int64_t firstBag = feature * params.samples, endBag = firstBag + params.samples;
       const int64_t begin = feature ? endOf(firstBag - 1) : 0, count = endOf(endBag - 1) - begin;
@@ -133,7 +121,7 @@ void regroupBags(const JaggedParams &given, std::span<const int64_t> rowBounds,
   }
   fillItems(outputs.ids, filled, params.ranks * params.capacity, params.idBytes, 0xff);
   fillItems(outputs.weights, filled, params.ranks * params.capacity, params.weightBytes, 0);
-  recordCheck(params.site, badId, status);
+  recordCheck(params.site, badId.has_value(), badId.value_or(Fault{}), status);
 }
 
-} // namespace shardroute::runtime::cpu
+} // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

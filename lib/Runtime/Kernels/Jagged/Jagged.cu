@@ -2,7 +2,7 @@
 
 #include "Kernels/Buckets/BucketChunk.cuh"
 #include "Kernels/Common/PrefixSum.h"
-#include "Kernels/Sums/Scratch.h"
+#include "Kernels/Jagged/Scratch.h"
 
 namespace shardroute::runtime::cuda {
 namespace {
@@ -237,9 +237,9 @@ __global__ void checkIds(Sizes sizes, const void *ends, const void *buckets, con
 struct ScratchParts {
   ScratchParts(const JaggedScratch &layout, void *scratch)
       : mark(static_cast<Mark *>(scratch)),
-        bounds(static_cast<int64_t *>(scratch) + layout.boundsAt / wordBytes),
-        starts(static_cast<int64_t *>(scratch) + layout.startsAt / wordBytes),
-        work(static_cast<std::byte *>(scratch) + layout.workAt) {}
+        bounds(static_cast<int64_t *>(scratch) + layout.bounds / wordBytes),
+        starts(static_cast<int64_t *>(scratch) + layout.starts / wordBytes),
+        work(static_cast<std::byte *>(scratch) + layout.work) {}
 
   Mark *mark;
   int64_t *bounds, *starts;

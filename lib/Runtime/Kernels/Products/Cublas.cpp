@@ -1,5 +1,7 @@
-#include "Kernels/Products/Cublas.h"
+// Matrix products on a stream.
 
+#include "Device/CUDA/CudaDevice.h"
+#include "Kernels/Common/CudaKernels.h"
 #include "Kernels/Products/CublasLibrary.h"
 #include "shardroute/Core/Errors.h"
 
@@ -29,50 +31,75 @@ cublasStatus_t multiplyAs(Gemm gemm, cublasHandle_t handle, const ProductParams 
               params.result.batchStride, narrow(params.batches));
 }
 
+/// A handle with a workspace of its own, so that a product allocates nothing and can be captured.
+/// Its math mode is the default, in which f32 is never narrowed to TF32.
+class Cublas final : public ProductKernels {
+public:
+  explicit Cublas(CudaDevice &device) : device(device), stream(device.stream()) {}
+  Cublas(const Cublas &) = delete;
+  Cublas &operator=(const Cublas &) = delete;
+
+  ~Cublas() override {
+    if (!handle)
+      return;
+    OnGpu current(stream->gpu());
+    OutsideCapture relaxed;
+    library.destroy(handle);
+  }
+
+  Status prepare() override {
+    if (handle)
+      return {};
+    OutsideCapture relaxed;
+    SHARDROUTE_TRY_VALUE(loaded, loadCublas());
+    SHARDROUTE_TRY_VALUE(memory, device.allocate(workspaceBytes));
+    OnGpu current(stream->gpu());
+    cublasHandle_t made = nullptr;
+    SHARDROUTE_TRY(checked(loaded, loaded.create(&made), "cublasCreate"));
+    library = loaded;
+    workspace = std::move(memory);
+    handle = made;
+    return bindStream();
+  }
+
+  /// A failure goes to the stream.
+  void multiply(const ProductParams &params, const void *left, const void *right,
+                void *result) override {
+    OnGpu current(stream->gpu());
+    if (bound != stream->forKernels())
+      stream->fail(bindStream());
+    if (!stream->takesWork())
+      return;
+    cublasStatus_t code =
+        params.type == ElementType::F32
+            ? multiplyAs<float>(library.multiplyF32, handle, params, left, right, result)
+            : multiplyAs<double>(library.multiplyF64, handle, params, left, right, result);
+    stream->fail(checked(library, code, "cublasGemmStridedBatched"));
+  }
+
+private:
+  Status bindStream() {
+    // In this order, since setting the stream resets the workspace.
+    SHARDROUTE_TRY(
+        checked(library, library.setStream(handle, stream->forKernels()), "cublasSetStream"));
+    SHARDROUTE_TRY(checked(library, library.setWorkspace(handle, workspace.get(), workspaceBytes),
+                           "cublasSetWorkspace"));
+    bound = stream->forKernels();
+    return {};
+  }
+
+  CudaDevice &device;
+  std::shared_ptr<Stream> stream;
+  CublasLibrary library{};
+  Buffer workspace;
+  cublasHandle_t handle = nullptr;
+  std::optional<cudaStream_t> bound;
+};
+
 } // namespace
 
-Cublas::Cublas(const CublasLibrary &library, std::shared_ptr<Stream> stream, Buffer workspace)
-    : library_(std::make_unique<CublasLibrary>(library)), stream_(std::move(stream)),
-      workspace_(std::move(workspace)) {}
-
-// The default math mode stays, in which f32 is never narrowed to TF32.
-Result<std::unique_ptr<Cublas>> Cublas::create(Device &device, std::shared_ptr<Stream> stream) {
-  SHARDROUTE_TRY_VALUE(library, loadCublas());
-  SHARDROUTE_TRY_VALUE(workspace, device.allocate(workspaceBytes));
-  OnGpu current(stream->gpu());
-  std::unique_ptr<Cublas> made(new Cublas(library, std::move(stream), std::move(workspace)));
-  SHARDROUTE_TRY(checked(library, library.create(&made->handle_), "cublasCreate"));
-  SHARDROUTE_TRY(made->bindStream());
-  return made;
-}
-
-Status Cublas::bindStream() {
-  bound_ = stream_->forKernels();
-  // In this order, since setting the stream resets the workspace.
-  SHARDROUTE_TRY(checked(*library_, library_->setStream(handle_, bound_), "cublasSetStream"));
-  return checked(*library_, library_->setWorkspace(handle_, workspace_.get(), workspaceBytes),
-                 "cublasSetWorkspace");
-}
-
-Cublas::~Cublas() {
-  OnGpu current(stream_->gpu());
-  OutsideCapture relaxed;
-  if (handle_)
-    library_->destroy(handle_);
-}
-
-void Cublas::multiply(const ProductParams &params, const void *left, const void *right,
-                      void *result) {
-  OnGpu current(stream_->gpu());
-  if (bound_ != stream_->forKernels())
-    stream_->fail(bindStream());
-  if (!stream_->takesWork())
-    return;
-  cublasStatus_t code =
-      params.type == ElementType::F32
-          ? multiplyAs<float>(library_->multiplyF32, handle_, params, left, right, result)
-          : multiplyAs<double>(library_->multiplyF64, handle_, params, left, right, result);
-  stream_->fail(checked(*library_, code, "cublasGemmStridedBatched"));
+std::unique_ptr<ProductKernels> makeProductKernels(CudaDevice &device) {
+  return std::make_unique<Cublas>(device);
 }
 
 } // namespace shardroute::runtime::cuda

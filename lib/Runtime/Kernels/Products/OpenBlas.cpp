@@ -1,6 +1,6 @@
 // On the runtime's own copy of OpenBLAS; see cmake/UseOpenBLAS.cmake.
 
-#include "Kernels/Products/OpenBlas.h"
+#include "Kernels/Common/CpuKernels.h"
 
 #include "shardroute/Core/Errors.h"
 
@@ -117,25 +117,41 @@ void shardroute_openblas_release(void *buffer) { shardroute_openblas_free(buffer
 
 } // extern "C"
 
-Result<Buffer> reserveProductScratch() {
-  void *memory = mmap(nullptr, packingBytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED)
-    return Status(StatusCode::OutOfMemory,
-                  concat("cannot reserve ", packingBytes,
-                         " bytes of address space for matrix products: ", std::strerror(errno)));
-  return Buffer(static_cast<std::byte *>(memory),
-                [](std::byte *data) { munmap(data, packingBytes); });
-}
+namespace {
 
-void multiply(const ProductParams &params, const void *left, const void *right, void *result,
-              void *scratch) {
-  scratchOfThread = {scratch, true};
-  if (params.type == ElementType::F32)
-    multiplyAs<float, cblas_sgemm, cblas_sgemv>(params, left, right, result);
-  else
-    multiplyAs<double, cblas_dgemm, cblas_dgemv>(params, left, right, result);
-  scratchOfThread = {};
-}
+/// Any number of threads may multiply at once, each with one of these.
+class OpenBlas final : public ProductKernels {
+public:
+  Status prepare() override {
+    if (packing)
+      return {};
+    void *memory = mmap(nullptr, packingBytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+      return {StatusCode::OutOfMemory,
+              concat("cannot reserve ", packingBytes,
+                     " bytes of address space for matrix products: ", std::strerror(errno))};
+    packing = Buffer(static_cast<std::byte *>(memory),
+                     [](std::byte *data) { munmap(data, packingBytes); });
+    return {};
+  }
+
+  void multiply(const ProductParams &params, const void *left, const void *right,
+                void *result) override {
+    scratchOfThread = {packing.get(), true};
+    if (params.type == ElementType::F32)
+      multiplyAs<float, cblas_sgemm, cblas_sgemv>(params, left, right, result);
+    else
+      multiplyAs<double, cblas_dgemm, cblas_dgemv>(params, left, right, result);
+    scratchOfThread = {};
+  }
+
+private:
+  Buffer packing;
+};
+
+} // namespace
+
+std::unique_ptr<ProductKernels> makeProductKernels() { return std::make_unique<OpenBlas>(); }
 
 } // namespace shardroute::runtime::cpu

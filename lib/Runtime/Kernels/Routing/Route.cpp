@@ -55,7 +55,7 @@ public:
 private:
   int64_t count = 0;
   Position extent = 0;
-  Position positions[stretch]; // NOLINT(modernize-avoid-c-arrays): see Kernels.h.
+  Position positions[stretch]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
 };
 
 template <typename Index, typename Position, typename Slot>
@@ -75,19 +75,32 @@ void routeAll(const RouteParams &params, const int64_t *bounds, int32_t ownerCou
 
 } // namespace
 
-void route(const RouteParams &params, const int64_t *bounds, int64_t ownerCount, const void *index,
+void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index,
            void *requests, int32_t *owners, RouteFaults *faults) {
   *faults = {};
   int64_t positionBytes = params.extent <= std::numeric_limits<int32_t>::max() ? 4 : 8;
   withInteger(params.indexBytes, [&]<typename Index>(Index) {
     withInteger(positionBytes, [&]<typename Position>(Position) {
       withInteger(params.slotBytes, [&]<typename Slot>(Slot) {
-        routeAll<Index, Position, Slot>(params, bounds, static_cast<int32_t>(ownerCount),
-                                        static_cast<const Index *>(index),
-                                        static_cast<Slot *>(requests), owners, *faults);
+        routeAll<Index, Position, Slot>(
+            params, bounds.data(), static_cast<int32_t>(bounds.size() - 1),
+            static_cast<const Index *>(index), static_cast<Slot *>(requests), owners, *faults);
       });
     });
   });
+}
+
+void check(const CheckParams &params, const RouteFaults *faults, Fault *status) {
+  const RouteFaults::First first = params.wrap ? faults->wrapped : faults->plain;
+  recordCheck(params.site, first.found, {.position = first.position, .extent = params.extent},
+              status);
+}
+
+void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak,
+                   Fault *status) {
+  *peak = std::max(*peak, *needed);
+  const Fault fault{.position = *needed, .extent = params.capacity, .positions = params.positions};
+  recordCheck(params.site, *needed > params.capacity, fault, status);
 }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

@@ -1,6 +1,6 @@
 // Routing: from positions to the slots of their owners, and from faults to the status word.
 
-#include "Device/CUDA/Launch.cuh"
+#include "Kernels/Common/Slots.cuh"
 
 #include <algorithm>
 

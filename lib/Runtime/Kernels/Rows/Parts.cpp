@@ -2,6 +2,7 @@
 
 #include "Kernels/Rows/RowCopy.h"
 
+#include <array>
 #include <bit>
 
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
@@ -60,7 +61,7 @@ private:
     if (streams && reinterpret_cast<uintptr_t>(to) % cacheLineBytes == 0) {
       for (; done + group <= count; done += group) {
         prefetch();
-        // NOLINTNEXTLINE(modernize-avoid-c-arrays): see Kernels.h.
+        // NOLINTNEXTLINE(modernize-avoid-c-arrays): see Common/Cpu.h.
         alignas(cacheLineBytes) std::byte lines[group * Row::size(0)];
         for (int64_t i = 0; i < group; ++i)
           Row::copy(lines + i * bytes, source(done + i), bytes);
@@ -80,7 +81,7 @@ private:
 
   int64_t takeAnywhere(const Slot *slots, int64_t count, std::byte *to) const {
     const int64_t bytes = Row::size(rowBytes), ahead = prefetchDistance(bytes);
-    const std::byte *sources[stretch]; // NOLINT(modernize-avoid-c-arrays): see Kernels.h.
+    const std::byte *sources[stretch]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
     int64_t foreign = 0;
     for (int64_t i = 0; i < count; ++i) {
       const auto row = decoder.row(slots[i]);
@@ -130,6 +131,17 @@ int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const 
   });
   StreamedRow::finish();
   return foreign * params.rowBytes;
+}
+
+void merge(const MergeParams &params, const void *table, const void *fetched, const void *places,
+           void *list) {
+  const int64_t bytes = params.rowBytes;
+  const std::array<PartedTable::Part, 2> parts = {
+      {{static_cast<const std::byte *>(table), params.rows * bytes, bytes},
+       {static_cast<const std::byte *>(fetched), bytes, params.outer * bytes}}};
+  const std::array<int64_t, 3> bounds = {0, params.rows, params.rows + params.room};
+  takeFromParts({params.outer, bounds.back(), params.count, bytes, params.slotBytes, params.wrap},
+                {parts.data(), bounds.data(), 2, 0}, places, list);
 }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

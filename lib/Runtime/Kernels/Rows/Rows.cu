@@ -1,7 +1,7 @@
 // Moving rows between a table and a list: `take`, its inverse `put`, and `merge`. Rows move as
 // bits, in the widest unit that their size and addresses allow.
 
-#include "Device/CUDA/Launch.cuh"
+#include "Kernels/Common/Slots.cuh"
 
 namespace shardroute::runtime::cuda {
 namespace {

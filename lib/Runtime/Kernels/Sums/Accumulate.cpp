@@ -13,7 +13,7 @@ public:
   using Stored = typename Math::Stored;
   /// Holds a row of a fresh table's initial value, and one on its way to that table.
   struct Buffers {
-    // NOLINTNEXTLINE(modernize-avoid-c-arrays): see Kernels.h.
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays): see Common/Cpu.h.
     alignas(cacheLineBytes) Stored blank[Tile<Width>::capacity], staged[Tile<Width>::capacity];
   };
 
@@ -178,7 +178,7 @@ void sumTile(const AccumulateParams &params, Tile<Width> tile, Addends *all, int
 
 } // namespace
 
-void accumulate(const AccumulateParams &params, Addends *all, int64_t count, ReceivedUnits received,
+void sumAddends(const AccumulateParams &params, Addends *all, int64_t count, ReceivedUnits received,
                 int64_t firstRow, void *table) {
   withInteger(params.slotBytes, [&]<typename Slot>(Slot) {
     for (Addends *addends = all; addends < all + count; ++addends) {
@@ -189,6 +189,17 @@ void accumulate(const AccumulateParams &params, Addends *all, int64_t count, Rec
   forEachTypedTile(params, [&]<typename Math, typename Slot>(Math, Slot, auto tile) {
     sumTile<Math, Slot>(params, tile, all, count, received, firstRow, table);
   });
+}
+
+void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received,
+                const void *order, void *table, void * /*scratch*/) {
+  Addends addends{.order = order, .list = list, .count = params.count};
+  sumAddends(params, &addends, 1, received, 0, table);
+}
+
+void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow,
+                     void *table) {
+  sumAddends(params, all, count, {}, firstRow, table);
 }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

@@ -9,7 +9,7 @@ template <typename Math, typename Combine>
 void reduceWith(const ReduceParams &params, const void *terms, void *result, Combine combine) {
   using Stored = typename Math::Stored;
   constexpr int64_t tile = 512;
-  typename Math::Wide totals[tile]; // NOLINT(modernize-avoid-c-arrays): see Kernels.h.
+  typename Math::Wide totals[tile]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
   for (int64_t begin = 0; begin < params.count; begin += tile) {
     const int64_t count = std::min(tile, params.count - begin);
     const Stored *term = static_cast<const Stored *>(terms) + begin;

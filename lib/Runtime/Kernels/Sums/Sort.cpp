@@ -69,7 +69,7 @@ int64_t radixSort(const SortParams &params, const Slot *slots, Pairs<Slot> order
   int64_t live = 0;
   forEachLive(params, slots, [&](int64_t row, int64_t entry) { from.set(live++, row, entry); });
   for (int shift = 0; passes-- > 0; shift += digitBits) {
-    Slot starts[1 << widestDigit]; // NOLINT(modernize-avoid-c-arrays): see Kernels.h.
+    Slot starts[1 << widestDigit]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
     std::memset(starts, 0, digits * sizeof(Slot));
     for (int64_t i = 0; i < live; ++i)
       ++starts[(from.rows[i] >> shift) & (digits - 1)];

@@ -1,6 +1,6 @@
 // A stable sort of slots by row, on only the bits that a row can have.
 
-#include "Device/CUDA/Launch.cuh"
+#include "Kernels/Common/Slots.cuh"
 #include "Kernels/Common/StableSort.h"
 #include "Kernels/Sums/Scratch.h"
 
@@ -19,18 +19,14 @@ __global__ void pairRowsWithEntries(SortParams params, const void *__restrict__ 
 
 } // namespace
 
-cudaError_t sortWorkBytes(const SortParams &params, size_t &bytes) {
-  return stableSort(nullptr, {params.count, params.slotBytes, keyBitsOf(params.rows)}, nullptr,
-                    bytes);
-}
-
 cudaError_t sort(cudaStream_t stream, const SortParams &params, const void *slots, void *order,
                  void *scratch) {
   if (params.count == 0)
     return cudaSuccess;
   const SortScratch layout(params);
-  auto *rows = static_cast<std::byte *>(scratch);
-  std::byte *entries = rows + layout.arrayBytes, *work = entries + layout.arrayBytes;
+  auto *memory = static_cast<std::byte *>(scratch);
+  std::byte *rows = memory + layout.rows, *entries = memory + layout.entries,
+            *work = memory + layout.work;
   SHARDROUTE_TRY_CUDA(
       launch(stream, params.count, pairRowsWithEntries, params, slots, rows, entries));
 

@@ -74,7 +74,7 @@ private:
 } // namespace
 
 void subtotal(const AccumulateParams &params, const void *list, const void *order,
-              const void *units, void *output) {
+              const void *units, void *output, void * /*scratch*/) {
   forEachTypedTile(
       params, [&]<typename Math, typename Slot, int64_t Width>(Math, Slot, Tile<Width> tile) {
         const Addends addends{.order = order,

@@ -1,4 +1,4 @@
-// The functions of ABI.h for pooled lookups.
+// The functions of Calls.h for pooled lookups.
 
 #include "Plan/Calls/Issue.h"
 #include "Plan/PlanState.h"
@@ -7,8 +7,8 @@ namespace shardroute::runtime {
 namespace {
 
 template <typename Call>
-int64_t firstRowOf(const Call *call, const Rank &rank) {
-  return tablesOf(call)[call->owners == 1 ? 0 : rank.rank()];
+int64_t firstRowOf(const Call *params, const Rank &rank) {
+  return tablesOf(params)[params->owners == 1 ? 0 : rank.rank()];
 }
 
 } // namespace
@@ -16,34 +16,35 @@ int64_t firstRowOf(const Call *call, const Rank &rank) {
 void shardroute_rt_check_bags(CallContext *context, const CheckBagsParams *params,
                               const void *index, const void *bounds, int64_t *scratch) {
   issue(context, "check_bags", [&](Rank &rank) {
-    rank.device().checkBags({params->bags, context->sites[params->site]}, {index, bounds}, scratch,
-                            rank.statusWord());
+    rank.kernels().checkBags({params->bags, context->sites[params->site]}, {index, bounds}, scratch,
+                             rank.statusWord());
   });
 }
 
 void shardroute_rt_bag_entries(CallContext *context, const BagEntriesParams *params,
                                const void *index, const void *bounds, void *positions,
                                int64_t *counts) {
-  issue(context, "bag_entries",
-        [&](Rank &rank) { rank.device().bagEntries(*params, {index, bounds}, positions, counts); });
-}
-
-void shardroute_rt_pool(CallContext *context, const PoolCall *call, const void *table,
-                        const void *index, const void *bounds, const void *weights, void *pooled) {
-  issue(context, "pool", [&](Rank &rank) {
-    PoolParams params = call->params;
-    params.firstRow = firstRowOf(call, rank);
-    rank.device().pool(params, table, {index, bounds, weights}, pooled);
+  issue(context, "bag_entries", [&](Rank &rank) {
+    rank.kernels().bagEntries(*params, {index, bounds}, positions, counts);
   });
 }
 
-void shardroute_rt_unpool(CallContext *context, const UnpoolCall *call, void *table,
+void shardroute_rt_pool(CallContext *context, const PoolCall *params, const void *table,
+                        const void *index, const void *bounds, const void *weights, void *pooled) {
+  issue(context, "pool", [&](Rank &rank) {
+    PoolParams own = params->params;
+    own.firstRow = firstRowOf(params, rank);
+    rank.kernels().pool(own, table, {index, bounds, weights}, pooled);
+  });
+}
+
+void shardroute_rt_unpool(CallContext *context, const UnpoolCall *params, void *table,
                           const void *index, const void *list, const void *bounds,
                           const void *weights, std::byte *scratch) {
   issue(context, "unpool", [&](Rank &rank) {
-    UnpoolParams params = call->params;
-    params.pool.firstRow = firstRowOf(call, rank);
-    rank.device().unpool(params, list, {index, bounds, weights}, table, scratch);
+    UnpoolParams own = params->params;
+    own.pool.firstRow = firstRowOf(params, rank);
+    rank.kernels().unpool(own, list, {index, bounds, weights}, table, scratch);
   });
 }
 

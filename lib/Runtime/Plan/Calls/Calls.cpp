@@ -38,7 +38,7 @@ void shardroute_rt_slice(CallContext *context, const Slab *params, const std::by
 void shardroute_rt_multiply(CallContext *context, const ProductParams *params, const void *left,
                             const void *right, void *result) {
   issue(context, "multiply",
-        [&](Rank &rank) { rank.device().multiply(*params, left, right, result); });
+        [&](Rank &rank) { rank.kernels().products().multiply(*params, left, right, result); });
 }
 
 void shardroute_rt_load(CallContext *context, const LoadParams *params, const char *const *ptx) {
@@ -60,19 +60,19 @@ void shardroute_rt_launch(CallContext *context, const LaunchParams *params,
         [&](Rank &rank) { rank.device().launch(*params, context->state.kernels, arguments); });
 }
 
-void shardroute_rt_route(CallContext *context, const RouteCall *call, const void *index,
+void shardroute_rt_route(CallContext *context, const RouteCall *params, const void *index,
                          void *requests, int32_t *owners, RouteFaults *faults) {
   issue(context, "route", [&](Rank &rank) {
-    std::span bounds(tablesOf(call), call->owners + 1);
-    rank.device().route(call->params, bounds, index, requests, owners, faults);
+    std::span bounds(tablesOf(params), params->owners + 1);
+    rank.kernels().route(params->params, bounds, index, requests, owners, faults);
   });
 }
 
-void shardroute_rt_locate(CallContext *context, const RouteCall *call, const void *index,
+void shardroute_rt_locate(CallContext *context, const RouteCall *params, const void *index,
                           void *slots, RouteFaults *faults) {
   issue(context, "locate", [&](Rank &rank) {
-    std::span bounds(tablesOf(call) + (call->owners == 1 ? 0 : rank.rank()), 2);
-    rank.device().route(call->params, bounds, index, slots, nullptr, faults);
+    std::span bounds(tablesOf(params) + (params->owners == 1 ? 0 : rank.rank()), 2);
+    rank.kernels().route(params->params, bounds, index, slots, nullptr, faults);
   });
 }
 
@@ -81,30 +81,14 @@ void shardroute_rt_check(CallContext *context, const CheckParams *params,
   issue(context, "check", [&](Rank &rank) {
     CheckParams resolved = *params;
     resolved.site = context->sites[params->site];
-    rank.device().check(resolved, faults, rank.statusWord());
+    rank.kernels().check(resolved, faults, rank.statusWord());
   });
-}
-
-void shardroute_rt_take(CallContext *context, const RowsParams *params, const void *table,
-                        const void *slots, void *list) {
-  issue(context, params->perEntry ? "pick" : "take",
-        [&](Rank &rank) { rank.device().take(*params, table, slots, list); });
-}
-
-void shardroute_rt_put(CallContext *context, const RowsParams *params, const void *list,
-                       const void *slots, void *table) {
-  issue(context, "spread", [&](Rank &rank) { rank.device().put(*params, list, slots, table); });
-}
-
-void shardroute_rt_sort(CallContext *context, const SortParams *params, const void *slots,
-                        void *order, void *scratch) {
-  issue(context, "sort", [&](Rank &rank) { rank.device().sort(*params, slots, order, scratch); });
 }
 
 void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *params, void *table,
                               const void *order, const void *list, void *scratch) {
   issue(context, "accumulate",
-        [&](Rank &rank) { rank.device().accumulate(*params, list, {}, order, table, scratch); });
+        [&](Rank &rank) { rank.kernels().accumulate(*params, list, {}, order, table, scratch); });
 }
 
 void shardroute_rt_move(CallContext *context, const MoveParams *params, const std::byte *input,
@@ -141,64 +125,45 @@ void shardroute_rt_all_reduce(CallContext *context, const CombineParams *params,
         [&](Rank &rank) { allReduce(rank, *params, tablesOf(params), input, output, scratch); });
 }
 
-void shardroute_rt_reshard(CallContext *context, const ReshardCall *call, const std::byte *input,
+void shardroute_rt_reshard(CallContext *context, const ReshardCall *params, const std::byte *input,
                            std::byte *output, std::byte *scratch) {
   issue(context, "reshard", [&](Rank &) {
-    context->state.reshards[call->number].run("reshard", {input, output, scratch});
+    context->state.reshards[params->number].run("reshard", {input, output, scratch});
   });
 }
 
-void shardroute_rt_halo(CallContext *context, const ReshardCall *call, const std::byte *input,
+void shardroute_rt_halo(CallContext *context, const ReshardCall *params, const std::byte *input,
                         std::byte *edges, std::byte *scratch) {
   issue(context, "halo", [&](Rank &) {
-    context->state.reshards[call->number].run("halo", {input, edges, scratch});
+    context->state.reshards[params->number].run("halo", {input, edges, scratch});
   });
 }
 
-void shardroute_rt_halo_begin(CallContext *context, const ReshardCall *call, const std::byte *input,
-                              std::byte *edges, std::byte *scratch) {
+void shardroute_rt_halo_begin(CallContext *context, const ReshardCall *params,
+                              const std::byte *input, std::byte *edges, std::byte *scratch) {
   issue(context, "halo_begin", [&](Rank &) {
-    context->state.reshards[call->number].begin("halo", {input, edges, scratch});
+    context->state.reshards[params->number].begin("halo", {input, edges, scratch});
   });
 }
 
-void shardroute_rt_halo_end(CallContext *context, const ReshardCall *call, const std::byte *input,
+void shardroute_rt_halo_end(CallContext *context, const ReshardCall *params, const std::byte *input,
                             std::byte *edges, std::byte *scratch) {
   issue(context, "halo_end", [&](Rank &) {
-    context->state.reshards[call->number].end("halo", {input, edges, scratch});
+    context->state.reshards[params->number].end("halo", {input, edges, scratch});
   });
 }
 
+#define GET_CALL_DEFINITIONS
+#include "shardroute/Runtime/Generated.inc"
+
 std::span<const RuntimeFunction> runtimeFunctions() {
-#define FUNCTION(name)                                                                             \
+#define SYMBOL(name)                                                                               \
   RuntimeFunction { #name, reinterpret_cast<void *>(&(name)) }
   static const std::array functions = {
-      FUNCTION(shardroute_rt_copy),         FUNCTION(shardroute_rt_fill),
-      FUNCTION(shardroute_rt_slice),        FUNCTION(shardroute_rt_route),
-      FUNCTION(shardroute_rt_locate),       FUNCTION(shardroute_rt_check),
-      FUNCTION(shardroute_rt_take),         FUNCTION(shardroute_rt_put),
-      FUNCTION(shardroute_rt_sort),         FUNCTION(shardroute_rt_accumulate),
-      FUNCTION(shardroute_rt_move),         FUNCTION(shardroute_rt_reduce_scatter),
-      FUNCTION(shardroute_rt_all_reduce),   FUNCTION(shardroute_rt_upload),
-      FUNCTION(shardroute_rt_serve),        FUNCTION(shardroute_rt_deliver),
-      FUNCTION(shardroute_rt_bucket),       FUNCTION(shardroute_rt_check_capacity),
-      FUNCTION(shardroute_rt_ask),          FUNCTION(shardroute_rt_fetch),
-      FUNCTION(shardroute_rt_arrange),      FUNCTION(shardroute_rt_push),
-      FUNCTION(shardroute_rt_plan),         FUNCTION(shardroute_rt_reserve_fetch),
-      FUNCTION(shardroute_rt_reserve_push), FUNCTION(shardroute_rt_planned_fetch),
-      FUNCTION(shardroute_rt_planned_push), FUNCTION(shardroute_rt_peer_take),
-      FUNCTION(shardroute_rt_peer_open),    FUNCTION(shardroute_rt_peer_read),
-      FUNCTION(shardroute_rt_peer_first),   FUNCTION(shardroute_rt_peer_close),
-      FUNCTION(shardroute_rt_peer_relay),   FUNCTION(shardroute_rt_peer_add),
-      FUNCTION(shardroute_rt_reshard),      FUNCTION(shardroute_rt_halo),
-      FUNCTION(shardroute_rt_halo_begin),   FUNCTION(shardroute_rt_halo_end),
-      FUNCTION(shardroute_rt_multiply),     FUNCTION(shardroute_rt_load),
-      FUNCTION(shardroute_rt_launch),       FUNCTION(shardroute_rt_check_bags),
-      FUNCTION(shardroute_rt_bag_entries),  FUNCTION(shardroute_rt_pool),
-      FUNCTION(shardroute_rt_unpool),       FUNCTION(shardroute_rt_peer_pool),
-      FUNCTION(shardroute_rt_jagged),       FUNCTION(shardroute_rt_weighted_jagged),
+#define GET_CALL_SYMBOLS
+#include "shardroute/Runtime/Generated.inc"
   };
-#undef FUNCTION
+#undef SYMBOL
   return functions;
 }
 

@@ -1,4 +1,4 @@
-// What the functions of ABI.h share.
+// What the functions of Calls.h share.
 #pragma once
 
 #include "shardroute/Runtime/Device/Trace.h"

@@ -1,4 +1,4 @@
-// The functions of ABI.h that move only the rows which are needed.
+// The functions of Calls.h that move only the rows which are needed.
 
 #include "Exchanges/BucketedRoute.h"
 #include "Plan/Calls/Issue.h"
@@ -18,17 +18,17 @@ void shardroute_rt_check_capacity(CallContext *context, const CapacityParams *pa
                                   const std::byte *buckets) {
   issue(context, "check_capacity", [&](Rank &rank) {
     const std::byte *needed = buckets + RequestsLayout(rank.size(), 0, 0).needed;
-    rank.device().checkCapacity({params->capacity, params->positions, context->sites[params->site]},
-                                reinterpret_cast<const int64_t *>(needed),
-                                context->state.gauges.peakFor(*params, rank.size()),
-                                rank.statusWord());
+    rank.kernels().checkCapacity(
+        {params->capacity, params->positions, context->sites[params->site]},
+        reinterpret_cast<const int64_t *>(needed),
+        context->state.gauges.peakFor(*params, rank.size()), rank.statusWord());
   });
 }
 
-void shardroute_rt_ask(CallContext *context, const AskCall *call, std::byte *buckets,
+void shardroute_rt_ask(CallContext *context, const AskCall *params, std::byte *buckets,
                        std::byte *asks) {
   issue(context, "ask", [&](Rank &rank) {
-    BucketedRoute(rank, tablesOf(call), call->slotBytes).ask(buckets, asks);
+    BucketedRoute(rank, tablesOf(params), params->slotBytes).ask(buckets, asks);
   });
 }
 
@@ -59,38 +59,38 @@ void shardroute_rt_push(CallContext *context, const AccumulateParams *params, vo
   });
 }
 
-void shardroute_rt_plan(CallContext *context, const PlanCall *call, const void *index, void *places,
-                        RouteFaults *faults) {
+void shardroute_rt_plan(CallContext *context, const PlanCall *params, const void *index,
+                        void *places, RouteFaults *faults) {
   issue(context, "plan", [&](Rank &group) {
-    context->state.routes.plan(group, call->route, call->params, tablesOf(call), index, places,
-                               faults);
+    context->state.routes.plan(group, params->route, params->params, tablesOf(params), index,
+                               places, faults);
   });
 }
 
-void shardroute_rt_reserve_fetch(CallContext *context, const PlannedFetchCall *call,
+void shardroute_rt_reserve_fetch(CallContext *context, const PlannedFetchCall *params,
                                  const void * /*places*/) {
   issue(context, "reserve",
-        [&](Rank &) { context->state.routes.reserveFetch(call->route, call->params); });
+        [&](Rank &) { context->state.routes.reserveFetch(params->route, params->params); });
 }
 
-void shardroute_rt_reserve_push(CallContext *context, const PlannedPushCall *call,
+void shardroute_rt_reserve_push(CallContext *context, const PlannedPushCall *params,
                                 const void *places) {
   issue(context, "reserve", [&](Rank &) {
-    context->state.routes.reservePush(call->route, call->params, call->wrap, places);
+    context->state.routes.reservePush(params->route, params->params, params->wrap, places);
   });
 }
 
-void shardroute_rt_planned_fetch(CallContext *context, const PlannedFetchCall *call,
+void shardroute_rt_planned_fetch(CallContext *context, const PlannedFetchCall *params,
                                  const void *table, const void *places, void *list) {
   issue(context, "planned_fetch", [&](Rank &) {
-    context->state.routes.fetch(call->route, call->params, table, places, list);
+    context->state.routes.fetch(params->route, params->params, table, places, list);
   });
 }
 
-void shardroute_rt_planned_push(CallContext *context, const PlannedPushCall *call, void *table,
+void shardroute_rt_planned_push(CallContext *context, const PlannedPushCall *params, void *table,
                                 const void * /*places*/, const void *addends) {
   issue(context, "planned_push", [&](Rank &) {
-    context->state.routes.push(call->route, call->params, call->wrap, table, addends);
+    context->state.routes.push(params->route, params->params, params->wrap, table, addends);
   });
 }
 

@@ -1,42 +1,19 @@
 # The CUDA model, under test/, compiles these same sources.
-set(host_sources
-  CApi.cpp
-  ../../Comm/NCCL/Connection.cpp
-  ../../Kernels/Products/Cublas.cpp
-  ../../Device/CUDA/CudaDevice.cpp
-  ../../Comm/NCCL/Nccl.cpp
-  ../../Comm/NCCL/NcclCommunicator.cpp
-  ../../Device/CUDA/PoolAllocator.cpp
-  ../../Comm/NCCL/ProcessPeers.cpp
-  ProcessWorld.cpp
-  ../../Comm/NCCL/Relay.cpp
-  ../../Device/CUDA/Stream.cpp
-  ../../Comm/NCCL/Teardown.cpp
-  ../../Comm/NCCL/Watchdog.cpp
-  Worlds.cpp)
-set(kernel_sources
-  ../../Kernels/Sums/Accumulate.cu
-  ../../Kernels/Bags/Bags.cu
-  ../../Kernels/Buckets/Bucket.cu
-  ../../Kernels/Jagged/Jagged.cu
-  ../../Device/CUDA/Memory.cu
-  ../../Kernels/Bags/Pool.cu
-  ../../Kernels/Sums/Reduce.cu
-  ../../Kernels/Routing/Route.cu
-  ../../Kernels/Rows/Rows.cu
-  ../../Kernels/Sums/SegmentedSum.cu
-  ../../Kernels/Sums/Sort.cu
-  ../../Kernels/Sums/Subtotal.cu
-  ../../Kernels/Buckets/Units.cu
-  ../../Comm/NCCL/Vitals.cu)
+set(runtime ${PROJECT_SOURCE_DIR}/lib/Runtime)
+sources_of(host_sources ${runtime}/Device/CUDA/*.cpp ${runtime}/Comm/NCCL/*.cpp
+  ${runtime}/Kernels/Common/CudaKernels.cpp ${runtime}/Kernels/Products/Cublas.cpp *.cpp)
+list(FILTER host_sources EXCLUDE REGEX "/Mpi[^/]*$")
+sources_of(kernel_sources ${runtime}/*.cu)
+# The model has its own versions of what CUB does.
+set(cub_sources ${runtime}/Kernels/Common/PrefixSum.cu ${runtime}/Kernels/Common/StableSort.cu)
+list(REMOVE_ITEM kernel_sources ${cub_sources})
 set_property(DIRECTORY PROPERTY HOST_SOURCES ${host_sources})
 set_property(DIRECTORY PROPERTY KERNEL_SOURCES ${kernel_sources})
 if(NOT CMAKE_CUDA_COMPILER_LOADED)
   return()
 endif()
 
-add_library(ShardRouteCUDAKernels OBJECT
-  ${kernel_sources} ../../Kernels/Common/PrefixSum.cu ../../Kernels/Common/StableSort.cu)
+add_library(ShardRouteCUDAKernels OBJECT ${kernel_sources} ${cub_sources})
 target_include_directories(ShardRouteCUDAKernels PRIVATE ../..)
 target_link_libraries(ShardRouteCUDAKernels PRIVATE ShardRouteHeaders)
 target_compile_options(ShardRouteCUDAKernels PRIVATE

@@ -3,6 +3,7 @@
 #include "Comm/NCCL/NcclCommunicator.h"
 #include "Device/CUDA/CudaDevice.h"
 #include "Device/CUDA/PoolAllocator.h"
+#include "Kernels/Common/CudaKernels.h"
 #include "shardroute/CUDA.h"
 #include "shardroute/Runtime/World/Processes.h"
 #include "shardroute/Runtime/World/Rank.h"
@@ -23,7 +24,9 @@ Result<CudaDevice *> deviceOf(const World &world) {
 Result<std::unique_ptr<CudaDevice>> makeDevice(const std::shared_ptr<Stream> &stream,
                                                bool prefersGraphs) {
   SHARDROUTE_TRY_VALUE(allocator, makePoolAllocator(stream->gpu()));
-  return std::make_unique<CudaDevice>(stream, allocator, prefersGraphs);
+  auto device = std::make_unique<CudaDevice>(stream, allocator, prefersGraphs);
+  giveKernels(*device);
+  return device;
 }
 
 /// Why the runtime has found no GPU.

@@ -21,19 +21,19 @@ using Kind = ShardingRule::Factor::Kind;
 constexpr unsigned addendsNumber = 2;
 
 /// The sharding of the tensor that has a row for each bag.
-ShardingAttr shardingOfBags(PoolingOpInterface op, const OpPlan &plan) {
-  return op.getAddendsOrNull() ? plan.operands[addendsNumber] : plan.results[0];
+ShardingAttr shardingOfBags(PoolingOpInterface op, const OpSharding &plan) {
+  return op.getUpdates() ? plan.operands[addendsNumber] : plan.results[0];
 }
 
 bool shareAnAxis(const Shape &axes, const Shape &others) {
   return llvm::any_of(axes, [&](int64_t axis) { return llvm::is_contained(others, axis); });
 }
 
-double exchangedBytes(PoolingOpInterface op, Grid &grid, const OpPlan &plan) {
+double exchangedBytes(PoolingOpInterface op, Grid &grid, const OpSharding &plan) {
   const Shape owners = plan.operands[0].getValue().axesCutting(0);
   const ShardingAttr bags = shardingOfBags(op, plan);
   const bool ownersDiffer = shareAnAxis(owners, bags.getValue().axesCutting(0));
-  Value addends = op.getAddendsOrNull();
+  Value addends = op.getUpdates();
   if (owners.empty() || (addends && !ownersDiffer))
     return 0;
   const auto ranks = static_cast<double>(RankGroups(grid.sizes(), owners).size());
@@ -61,7 +61,7 @@ public:
   explicit BagBuilder(const LocalOp &local)
       : local(local), op(cast<PoolingOpInterface>(local.op)), builder(local.builder),
         table(local.operandLayout(0)), owners(table.sharding().axesCutting(0)),
-        pooled(op.getAddendsOrNull() ? local.operandLayout(addendsNumber) : local.resultLayout()),
+        pooled(op.getUpdates() ? local.operandLayout(addendsNumber) : local.resultLayout()),
         bagAxes(pooled.sharding().axesCutting(0)) {}
 
   Operation *build() {
@@ -108,7 +108,7 @@ private:
   Operation *build(Type type, Value offsets, bool ownersDiffer) {
     Value rows = local.operands[0], lengths = partOf(op.getLengths());
     Value weights = partOf(op.getWeights());
-    Value addends = op.getAddendsOrNull() ? local.operands[addendsNumber] : Value();
+    Value addends = op.getUpdates() ? local.operands[addendsNumber] : Value();
     const Positions positions = inOwnersOrder(builder, table, 0, local.operandLayout(1),
                                               {local.operands[1], false, op.getIgnoreAttr()});
     if (owners.empty() && addends)
@@ -150,7 +150,7 @@ std::optional<ShardingRule> bagRule(Operation *any) {
     return std::nullopt;
   auto op = cast<BagsOpInterface>(any);
   auto pooling = dyn_cast<PoolingOpInterface>(any);
-  Value addends = pooling ? pooling.getAddendsOrNull() : Value();
+  Value addends = pooling ? pooling.getUpdates() : Value();
   ShardingRule rule;
   auto addFactor = [&](int64_t extent, Kind kind = Kind::Plain) {
     rule.factors.push_back({extent, kind});

@@ -17,9 +17,9 @@ bool cutsAnyOf(ShardingAttr sharding, const Shape &axes) {
                       [&](int64_t axis) { return sharding.getValue().placements[axis].isCut(); });
 }
 
-double exchangedBytes(IndexOpInterface op, Grid &grid, const OpPlan &plan) {
+double exchangedBytes(IndexOpInterface op, Grid &grid, const OpSharding &plan) {
   const Shape owners = plan.operands[0].getValue().axesCutting(op.getDim());
-  Value addends = op.getAddendsOrNull();
+  Value addends = op.getUpdates();
   if (owners.empty() || (addends && !cutsAnyOf(plan.operands[1], owners)))
     return 0;
   const auto ranks = static_cast<double>(RankGroups(grid.sizes(), owners).size());
@@ -45,7 +45,7 @@ Operation *buildIndexOp(const LocalOp &local) {
       builder.table(owners, [&](int64_t rank) { return extentOf(table.part(rank).dims[dim]); });
   // An index that the owners share is added once. In a gather that only saves sending it, and
   // strategies need the count where the type does not give it.
-  const bool adds = op.getAddendsOrNull() != nullptr;
+  const bool adds = op.getUpdates() != nullptr;
   DenseI64ArrayAttr requests;
   if (cutsAnyOf(local.plan.operands[1], owners) ||
       (!adds && !cast<ShapedType>(local.operands[1].getType()).hasStaticShape()))
@@ -97,7 +97,7 @@ std::optional<ShardingRule> indexRule(Operation *any) {
   const ShardingRule::Tensor table = describe(op.getTable().getType(), Kind::Plain);
   const ShardingRule::Tensor index = describe(op.getIndex().getType(), Kind::Request);
   rule.factors[op.getDim()].kind = Kind::Indexed;
-  Value addends = op.getAddendsOrNull();
+  Value addends = op.getUpdates();
   ShardingRule::Tensor rows{
       cast<RankedTensorType>((addends ? addends : op->getResult(0)).getType()), table.dims};
   rows.dims.insert(rows.dims.erase(rows.dims.begin() + op.getDim()), index.dims.begin(),
@@ -109,10 +109,10 @@ std::optional<ShardingRule> indexRule(Operation *any) {
     rule.operands.push_back(rows);
   rule.results = {addends ? table : rows};
   rule.resultFollows = addends ? 0 : 1;
-  rule.isLinear = [addends](const llvm::SmallBitVector &terms, Reduction reduction) {
+  rule.isLinear = [addends, combiner = op.getCombiner()](const llvm::SmallBitVector &terms,
+                                                         Reduction reduction) {
     return terms[0] && !terms[1] &&
-           (!addends ||
-            (terms[2] && reduction == Reduction::Sum && !isNarrowFloat(addends.getType())));
+           (!addends || (terms[2] && reduction == combiner && !isNarrowFloat(addends.getType())));
   };
   rule.exchangedBytes = std::bind_front(exchangedBytes, op);
   rule.build = buildIndexOp;

@@ -11,7 +11,7 @@
 namespace shardroute {
 
 /// The shardings under which an op runs. Those of scalars are null.
-struct OpPlan {
+struct OpSharding {
   llvm::SmallVector<ShardingAttr, 3> operands;
   llvm::SmallVector<ShardingAttr, 1> results;
   /// How many ranks do the same work, or idle beside the one that does.
@@ -32,7 +32,7 @@ struct LocalOp {
   PartBuilder &builder;
   mlir::Operation *op;
   const ShardingRule &rule;
-  const OpPlan &plan;
+  const OpSharding &plan;
   llvm::SmallVector<mlir::Value> operands;
   llvm::SmallVector<mlir::Type> resultTypes;
   /// The values that the op's regions use from outside, whole.
@@ -101,7 +101,7 @@ struct ShardingRule {
   /// Whether running the op on terms of these operands gives terms of its results. Null for never.
   std::function<bool(const llvm::SmallBitVector &terms, Reduction)> isLinear;
   /// What reaches the busiest rank within the op. Null for nothing.
-  std::function<double(Grid &, const OpPlan &)> exchangedBytes;
+  std::function<double(Grid &, const OpSharding &)> exchangedBytes;
   /// Null if a clone will do.
   std::function<mlir::Operation *(const LocalOp &)> build;
 };

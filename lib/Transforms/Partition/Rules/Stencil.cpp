@@ -83,7 +83,7 @@ std::optional<std::pair<unsigned, int64_t>> Stencil::anchorOf(linalg::LinalgOp o
   return std::nullopt;
 }
 
-double haloBytes(const Stencil &stencil, Grid &grid, const OpPlan &plan) {
+double haloBytes(const Stencil &stencil, Grid &grid, const OpSharding &plan) {
   double bytes = 0;
   for (const Source &source : stencil.sources) {
     const auto type = cast<RankedTensorType>(source.first().source.getType());

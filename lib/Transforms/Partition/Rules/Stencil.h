@@ -33,7 +33,7 @@ struct Stencil {
 };
 
 /// About what reaches the busiest rank.
-double haloBytes(const Stencil &stencil, Grid &grid, const OpPlan &plan);
+double haloBytes(const Stencil &stencil, Grid &grid, const OpSharding &plan);
 /// Builds the exchanges, and the op on each tile of a rank's steps.
 mlir::Operation *buildStencil(const Stencil &stencil, const LocalOp &local);
 

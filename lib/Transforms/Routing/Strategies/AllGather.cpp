@@ -22,20 +22,20 @@ auto withSafeBuckets(const Access &access, Body body) {
 
 const char *obstacle(const Access & /*access*/) { return nullptr; }
 
-Value emitGather(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitRead(ImplicitLocOpBuilder &builder, const Access &access) {
   Value slots = emitWholeSlots(builder, access);
   Value whole = build<AllGatherOp>(builder, access.table, access.axis, access.dim,
                                    builder.getDenseI64ArrayAttr(access.rows), nullptr);
   return build<TakeOp>(builder, whole, slots, access.dim, access.wrap, /*zero_filler=*/true);
 }
 
-Value emitAdd(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitWrite(ImplicitLocOpBuilder &builder, const Access &access) {
   return withSafeBuckets(
-      access, [&](const Access &safe) { return bucketedStrategy.emitAdd(builder, safe); });
+      access, [&](const Access &safe) { return bucketedStrategy.emitWrite(builder, safe); });
 }
 
 Cost opCost(const Access &access) {
-  if (access.addends)
+  if (access.updates)
     return withSafeBuckets(access, [](const Access &safe) {
       const Cost route = bucketedStrategy.routeCost(safe);
       return (safe.invariantIndex ? route.hoisted() : route) + bucketedStrategy.opCost(safe);
@@ -52,7 +52,7 @@ Cost opCost(const Access &access) {
 
 } // namespace
 
-constinit const Strategy allGatherStrategy = {"all_gather", obstacle,   wholeSlotsCost,
-                                              opCost,       emitGather, emitAdd};
+constinit const Strategy allGatherStrategy = {"all_gather", obstacle, wholeSlotsCost,
+                                              opCost,       emitRead, emitWrite};
 
 } // namespace shardroute

@@ -5,6 +5,7 @@
 
 #include "Routing/Strategies/Strategy.h"
 #include "shardroute/Dialect/Routes.h"
+#include "shardroute/Runtime/Kernels/Kernels.h"
 
 #include <cmath>
 
@@ -42,18 +43,18 @@ struct Route {
   Value places, buckets, asks;
 };
 
-Value emitGather(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitRead(ImplicitLocOpBuilder &builder, const Access &access) {
   Route route(builder, access);
   return build<FetchOp>(builder, access.table, route.places, route.buckets, route.asks, access.dim,
                         access.wrap, nullptr);
 }
 
-Value emitAdd(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitWrite(ImplicitLocOpBuilder &builder, const Access &access) {
   Route route(builder, access);
   Value arrangement =
       withInferredTypes(ArrangeOp::create(builder, route.opaque, route.places, route.buckets,
                                           route.asks, access.wrap, access.widens()));
-  return build<PushOp>(builder, access.table, route.buckets, arrangement, access.addends,
+  return build<PushOp>(builder, access.table, route.buckets, arrangement, access.updates,
                        access.dim, access.widenF32(), nullptr);
 }
 
@@ -67,7 +68,7 @@ double roomOf(const Access &access, bool inUnits) {
 
 Cost routeCost(const Access &access) {
   const Load load(access);
-  const Backend &backend = *access.setting.backend;
+  const CostModel &backend = *access.setting.backend;
   const double room = roomOf(access, /*inUnits=*/false);
   const runtime::BucketParams params{{.count = static_cast<int64_t>(load.positions),
                                       .slotBytes = static_cast<int64_t>(load.slotBytes),
@@ -84,12 +85,12 @@ Cost routeCost(const Access &access) {
 Cost opCost(const Access &access) {
   const Load load(access);
   const bool packs = access.setting.backend->packs();
-  const double room = roomOf(access, /*inUnits=*/access.addends != nullptr);
+  const double room = roomOf(access, /*inUnits=*/access.updates != nullptr);
   Cost cost = exactFlowCost(access);
   cost.bytesReceived =
       packs ? std::min(cost.bytesReceived, room * load.rowBytes) : room * load.rowBytes;
   cost.workspace = (room + (packs ? std::min(room, load.positions) : room)) * load.rowBytes;
-  if (access.addends)
+  if (access.updates)
     cost.workspace += (5 * load.positions + 4 * room) * load.slotBytes;
   return cost;
 }
@@ -109,7 +110,7 @@ double expectedRequests(const Access &access) {
 Cost exactFlowCost(const Access &access) {
   const Load load(access);
   const double requests = expectedRequests(access);
-  if (!access.addends)
+  if (!access.updates)
     return {.collectives = 1,
             .bytesReceived = requests * load.rowBytes,
             .bytesCopied = (requests + load.positions) * load.rowBytes};
@@ -122,6 +123,6 @@ Cost exactFlowCost(const Access &access) {
 }
 
 constinit const Strategy bucketedStrategy = {"bucketed", requireStaticIndex, routeCost,
-                                             opCost,     emitGather,         emitAdd};
+                                             opCost,     emitRead,           emitWrite};
 
 } // namespace shardroute

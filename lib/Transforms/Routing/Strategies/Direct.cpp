@@ -13,7 +13,7 @@ namespace shardroute {
 namespace {
 
 const char *obstacle(const Access &access) {
-  const Backend &backend = *access.setting.backend;
+  const CostModel &backend = *access.setting.backend;
   if (backend.device == kDLCUDA)
     return "ranks on CUDA cannot map each other's memory";
   if (backend.sharing == runtime::Sharing::None)
@@ -32,27 +32,27 @@ bool mayLieInCode(Value rows) {
   return !llvm::is_contained(function.getArguments(), rows) && function.walk(stop).wasInterrupted();
 }
 
-Value emitGather(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitRead(ImplicitLocOpBuilder &builder, const Access &access) {
   return build<PeerTakeOp>(builder, access.table, emitWholeSlots(builder, access), access.axis,
                            access.dim, access.rows, access.wrap, isStaged(access), nullptr);
 }
 
-Value emitAdd(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitWrite(ImplicitLocOpBuilder &builder, const Access &access) {
   Value order = build<SortOp>(builder, emitWholeSlots(builder, access), nullptr,
                               Shape{total(access.rows)}, access.wrap);
-  return build<PeerAddOp>(builder, access.table, order, access.addends, access.axis, access.dim,
+  return build<PeerAddOp>(builder, access.table, order, access.updates, access.axis, access.dim,
                           access.rows, access.requests, access.widenF32(), isStaged(access),
                           nullptr);
 }
 
 Cost opCost(const Access &access) {
   const Load load(access);
-  const double stagedRows = !isStaged(access) ? 0 : access.addends ? load.positions : load.ownRows;
+  const double stagedRows = !isStaged(access) ? 0 : access.updates ? load.positions : load.ownRows;
   Cost cost{.collectives = 1,
             .bytesRead = load.positions * load.peers / load.ranks * load.rowBytes,
             .bytesCopied = (load.positions / load.ranks + stagedRows) * load.rowBytes,
             .workspace = stagedRows * load.rowBytes};
-  if (access.addends) {
+  if (access.updates) {
     cost.steps = access.invariantIndex ? 0 : 2 * load.positions;
     cost.workspace += 4 * load.positions * load.slotBytes;
   }
@@ -62,15 +62,15 @@ Cost opCost(const Access &access) {
 } // namespace
 
 bool isStaged(const Access &access) {
-  const Backend &backend = *access.setting.backend;
+  const CostModel &backend = *access.setting.backend;
   if (backend.sharing == runtime::Sharing::Everything)
     return false;
   // Invariants are in the plan's own memory.
   const bool inCallersMemory = !access.invariantSource && !backend.sharesTensors;
-  return inCallersMemory || mayLieInCode(access.addends ? access.addends : access.table);
+  return inCallersMemory || mayLieInCode(access.updates ? access.updates : access.table);
 }
 
-constinit const Strategy directStrategy = {"direct", obstacle,   wholeSlotsCost,
-                                           opCost,   emitGather, emitAdd};
+constinit const Strategy directStrategy = {"direct", obstacle, wholeSlotsCost,
+                                           opCost,   emitRead, emitWrite};
 
 } // namespace shardroute

@@ -35,8 +35,8 @@ Value emitLocal(ImplicitLocOpBuilder &builder, const Access &access) {
   auto located = withInferredTypes(LocateOp::create(builder, slots, slots, access.index,
                                                     access.axis, access.rows, access.ignore));
   emitCheck(builder, access, located.getFaults());
-  if (access.addends)
-    return emitSum(builder, access, located.getSlots(), access.addends);
+  if (access.updates)
+    return emitSum(builder, access, located.getSlots(), access.updates);
   return build<TakeOp>(builder, access.table, located.getSlots(), access.dim, access.wrap,
                        /*zero_filler=*/true);
 }

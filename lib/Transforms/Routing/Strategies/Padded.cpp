@@ -39,7 +39,7 @@ public:
   Value add() {
     Value slots = toOwners(route.getRequests(), 0);
     Value rows =
-        build<SpreadOp>(builder, access.addends, route.getOwners(), access.dim, access.ranks());
+        build<SpreadOp>(builder, access.updates, route.getOwners(), access.dim, access.ranks());
     return emitSum(builder, access, slots, toOwners(rows, access.dim));
   }
 
@@ -80,7 +80,7 @@ Cost opCost(const Access &access) {
             .bytesCopied = 2 * load.positions * load.rowBytes,
             .steps = Cost::scanSteps * slots,
             .workspace = (access.dim > 0 ? 3 : 2) * slots * load.rowBytes};
-  if (access.addends) {
+  if (access.updates) {
     // Only the CPU drops filler before it sorts.
     const double sorted = access.setting.backend->packs() ? load.positions : slots;
     cost.steps += access.invariantIndex ? 0 : 2 * sorted;
@@ -89,17 +89,17 @@ Cost opCost(const Access &access) {
   return cost;
 }
 
-Value emitGather(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitRead(ImplicitLocOpBuilder &builder, const Access &access) {
   return Padded(builder, access).gather();
 }
 
-Value emitAdd(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitWrite(ImplicitLocOpBuilder &builder, const Access &access) {
   return Padded(builder, access).add();
 }
 
 } // namespace
 
-constinit const Strategy paddedStrategy = {"padded", obstacle,   routeCost,
-                                           opCost,   emitGather, emitAdd};
+constinit const Strategy paddedStrategy = {"padded", obstacle, routeCost,
+                                           opCost,   emitRead, emitWrite};
 
 } // namespace shardroute

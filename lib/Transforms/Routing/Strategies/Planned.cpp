@@ -29,13 +29,13 @@ Value emitPlaces(ImplicitLocOpBuilder &builder, const Access &access) {
   return plan.getPlaces();
 }
 
-Value emitGather(ImplicitLocOpBuilder &builder, const Access &access) {
+Value emitRead(ImplicitLocOpBuilder &builder, const Access &access) {
   return build<PlannedFetchOp>(builder, access.table, emitPlaces(builder, access), access.dim,
                                access.wrap, nullptr);
 }
 
-Value emitAdd(ImplicitLocOpBuilder &builder, const Access &access) {
-  return build<PlannedPushOp>(builder, access.table, emitPlaces(builder, access), access.addends,
+Value emitWrite(ImplicitLocOpBuilder &builder, const Access &access) {
+  return build<PlannedPushOp>(builder, access.table, emitPlaces(builder, access), access.updates,
                               access.dim, access.wrap, access.widenF32(), nullptr);
 }
 
@@ -53,17 +53,17 @@ Cost routeCost(const Access &access) {
 
 Cost opCost(const Access &access) {
   const Load load(access);
-  const double rows = mostRows(load, access.addends && access.widens() ? 2 : 1);
+  const double rows = mostRows(load, access.updates && access.widens() ? 2 : 1);
   Cost cost = exactFlowCost(access);
   cost.plannedWorkspace = rows * load.rowBytes;
-  if (access.addends)
+  if (access.updates)
     cost.plannedWorkspace += (5 * load.positions + 3 * rows) * load.slotBytes;
   return cost;
 }
 
 } // namespace
 
-constinit const Strategy plannedStrategy = {"planned", obstacle,   routeCost,
-                                            opCost,    emitGather, emitAdd};
+constinit const Strategy plannedStrategy = {"planned", obstacle, routeCost,
+                                            opCost,    emitRead, emitWrite};
 
 } // namespace shardroute

@@ -38,8 +38,8 @@ SmallVector<std::string> fallbackOptions() {
 }
 
 Access::Access(IndexOpInterface op, const Setting &setting)
-    : setting(setting), table(op.getTable()), index(op.getIndex()), addends(op.getAddendsOrNull()),
-      dim(op.getDim()), wrap(op.getWrap()), ignore(op.getIgnoreAttr()),
+    : setting(setting), table(op.getTable()), index(op.getIndex()), updates(op.getUpdates()),
+      combiner(op.getCombiner()), dim(op.getDim()), wrap(op.getWrap()), ignore(op.getIgnoreAttr()),
       rows{table.getType().getDimSize(dim)} {
   llvm::TypeSwitch<Operation *>(op).Case<RoutedGatherOp, RoutedAddOp>([&](auto routed) {
     axis = routed.getAxis();
@@ -50,9 +50,9 @@ Access::Access(IndexOpInterface op, const Setting &setting)
 }
 
 Access::Access(PoolingOpInterface op, const Setting &setting)
-    : setting(setting), table(op.getTable()), index(op.getIndex()), addends(op.getAddendsOrNull()),
-      dim(0), wrap(false), ignore(op.getIgnoreAttr()), rows{table.getType().getDimSize(dim)},
-      rowElements(rowElementsOf(op, table.getType(), dim)) {
+    : setting(setting), table(op.getTable()), index(op.getIndex()), updates(op.getUpdates()),
+      combiner(op.getCombiner()), dim(0), wrap(false), ignore(op.getIgnoreAttr()),
+      rows{table.getType().getDimSize(dim)}, rowElements(rowElementsOf(op, table.getType(), dim)) {
   llvm::TypeSwitch<Operation *>(op).Case<RoutedBagOp, RoutedBagAddOp>([&](auto routed) {
     axis = routed.getAxis();
     rows = routed.getRows().vec();
@@ -77,11 +77,12 @@ Shape Access::positions() const {
 }
 
 bool Access::widenF32() const {
-  return setting.widenF32 && table.getType().getElementType().isF32();
+  return combiner == Reduction::Sum && setting.widenF32 && table.getType().getElementType().isF32();
 }
 
 bool Access::widens() const {
-  return runtime::widens(*toElementType(table.getType().getElementType()), setting.widenF32);
+  return combiner == Reduction::Sum &&
+         runtime::widens(*toElementType(table.getType().getElementType()), setting.widenF32);
 }
 
 Load::Load(const Access &access)

@@ -8,13 +8,13 @@ namespace shardroute {
 
 /// What holds for all index ops of a function.
 struct Setting {
-  const Backend *backend;
+  const CostModel *backend;
   bool widenF32;
   /// Zero if buckets are never to overflow.
   double capacityFactor;
 };
 
-/// A gather or an add, as one rank sees it.
+/// A read or a write of rows, as one rank sees it.
 struct Access {
   /// For a local op, whose indexed extent must be static.
   Access(IndexOpInterface op, const Setting &setting);
@@ -34,8 +34,9 @@ struct Access {
 
   Setting setting;
   mlir::TypedValue<mlir::RankedTensorType> table, index;
-  /// Null for a gather.
-  mlir::Value addends;
+  /// The rows to write, and how they combine with the table's. A gather has neither.
+  mlir::Value updates;
+  std::optional<Reduction> combiner;
   int64_t dim;
   bool wrap;
   mlir::IntegerAttr ignore;
@@ -68,8 +69,8 @@ struct Strategy {
   Cost (*routeCost)(const Access &);
   Cost (*opCost)(const Access &);
   /// These build the op's result. They route the index alike, so that the route can be shared.
-  mlir::Value (*emitGather)(mlir::ImplicitLocOpBuilder &, const Access &);
-  mlir::Value (*emitAdd)(mlir::ImplicitLocOpBuilder &, const Access &);
+  mlir::Value (*emitRead)(mlir::ImplicitLocOpBuilder &, const Access &);
+  mlir::Value (*emitWrite)(mlir::ImplicitLocOpBuilder &, const Access &);
 };
 
 /// Of two that cost the same, the earlier is better.

@@ -21,15 +21,15 @@ shard.mesh @m [x = 2]
 // CHECK-NEXT: %2 = shard.arrange %places, %buckets, %0 widens :
 // CHECK-NEXT: %3 = shard.push %arg0[%buckets, %2], %1 dim 0 widen :
 // CALLS-LABEL: func @gather_and_adjoint(
-// CALLS: shard.call "bucket"
-// CALLS: shard.call "check"
-// CALLS: shard.call "check_capacity"
-// CALLS: shard.call "ask"
-// CALLS: shard.call "fetch"
-// CALLS: shard.call "check"
-// CALLS: shard.call "check_capacity"
-// CALLS: shard.call "arrange"
-// CALLS: shard.call "push"
+// CALLS: shard.call bucket(
+// CALLS: shard.call check(
+// CALLS: shard.call check_capacity(
+// CALLS: shard.call ask(
+// CALLS: shard.call fetch(
+// CALLS: shard.call check(
+// CALLS: shard.call check_capacity(
+// CALLS: shard.call arrange(
+// CALLS: shard.call push(
 // CALLS-NOT: shard.call
 func.func @gather_and_adjoint(%t: !t, %i: !i) -> !t attributes {shard.per_rank = @m} {
   %a = shard.routed_gather %t[%i] on @m[x] dim 0 rows [5, 5] requests [3, 3] wrap : !t, !i -> !a

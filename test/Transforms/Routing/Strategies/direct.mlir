@@ -18,12 +18,12 @@ shard.mesh @m [x = 2]
 // CHECK-NEXT: %1 = shard.sort %slots rows [10] :
 // CHECK-NEXT: %2 = shard.peer_add %arg0[%1], %0 on @m[x] dim 0 rows [5, 5] requests [3, 3] widen :
 // CALLS-LABEL: func @gather_and_adjoint(
-// CALLS: shard.call "locate"
-// CALLS: shard.call "check"
-// CALLS: shard.call "peer_take"
-// CALLS: shard.call "check"
-// CALLS: shard.call "sort"
-// CALLS: shard.call "peer_add"
+// CALLS: shard.call locate(
+// CALLS: shard.call check(
+// CALLS: shard.call peer_take(
+// CALLS: shard.call check(
+// CALLS: shard.call sort(
+// CALLS: shard.call peer_add(
 // CALLS-NOT: shard.call
 // NODE-LABEL: func @gather_and_adjoint(
 // NODE: shard.peer_take {{.*}} wrap staged :

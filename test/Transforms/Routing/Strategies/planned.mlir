@@ -16,15 +16,15 @@ shard.mesh @m [x = 2]
 // CHECK-NEXT: %0 = shard.planned_fetch %arg0[%arg2] dim 0 wrap :
 // CHECK-NEXT: %1 = shard.planned_push %arg0[%arg2], %0 dim 0 widen :
 // CALLS-LABEL: func @gather_and_adjoint_prepare(
-// CALLS: shard.call "plan"
-// CALLS: shard.call "check"
-// CALLS: shard.call "check"
-// CALLS: shard.call "reserve_fetch"
-// CALLS: shard.call "reserve_push"
+// CALLS: shard.call plan(
+// CALLS: shard.call check(
+// CALLS: shard.call check(
+// CALLS: shard.call reserve_fetch(
+// CALLS: shard.call reserve_push(
 // CALLS-NOT: shard.call
 // CALLS-LABEL: func @gather_and_adjoint(
-// CALLS: shard.call "planned_fetch"
-// CALLS: shard.call "planned_push"
+// CALLS: shard.call planned_fetch(
+// CALLS: shard.call planned_push(
 // CALLS-NOT: shard.call
 func.func @gather_and_adjoint(%t: !t, %i: !i {shard.invariant}) -> !t attributes {shard.per_rank = @m} {
   %a = shard.routed_gather %t[%i] on @m[x] dim 0 rows [5, 5] requests [3, 3] wrap : !t, !i -> !a
@@ -43,9 +43,9 @@ func.func @gather_and_adjoint(%t: !t, %i: !i {shard.invariant}) -> !t attributes
 // CHECK-NEXT: shard.check
 // CHECK-NEXT: = shard.planned_push
 // CALLS-LABEL: func @loop_prepare(
-// CALLS: shard.call "plan"
-// CALLS: shard.call "reserve_fetch"
-// CALLS: shard.call "reserve_push"
+// CALLS: shard.call plan(
+// CALLS: shard.call reserve_fetch(
+// CALLS: shard.call reserve_push(
 // CALLS-NOT: shard.call
 // CALLS-LABEL: func @loop(
 func.func @loop(%t: !t, %i: !i {shard.invariant}) -> !t attributes {shard.per_rank = @m} {
@@ -68,10 +68,10 @@ func.func @loop(%t: !t, %i: !i {shard.invariant}) -> !t attributes {shard.per_ra
 // CHECK-LABEL: func @fixed_table(
 // CHECK-NEXT: return
 // CALLS-LABEL: func @fixed_table_prepare(
-// CALLS: shard.call "plan"
-// CALLS: shard.call "check"
-// CALLS: shard.call "reserve_fetch"
-// CALLS: shard.call "planned_fetch"
+// CALLS: shard.call plan(
+// CALLS: shard.call check(
+// CALLS: shard.call reserve_fetch(
+// CALLS: shard.call planned_fetch(
 // CALLS-NOT: shard.call
 func.func @fixed_table(%t: !t {shard.invariant}, %i: !i {shard.invariant}) -> !a attributes {shard.per_rank = @m} {
   %a = shard.routed_gather %t[%i] on @m[x] dim 0 rows [5, 5] requests [3, 3] : !t, !i -> !a

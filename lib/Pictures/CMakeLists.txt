@@ -1,0 +1,6 @@
+sources_of(sources *.cpp)
+add_library(ShardRoutePictures STATIC ${sources})
+target_include_directories(ShardRoutePictures PRIVATE .)
+target_link_libraries(ShardRoutePictures PUBLIC ShardRouteCore)
+use_precompiled_headers(CoreHeaders ShardRoutePictures)
+check_layer(Pictures OBJECTS ShardRoutePictures LIBRARIES ShardRouteCore)

@@ -1,0 +1,5 @@
+add_executable(core-test LayoutPropertiesTest.cpp LayoutTest.cpp)
+target_include_directories(core-test PRIVATE ..)
+target_link_libraries(core-test PRIVATE ShardRouteCore GTest::gmock GTest::gtest_main)
+add_test(NAME core COMMAND core-test)
+use_precompiled_headers_here(TestHeaders)
