@@ -126,6 +126,26 @@ class Shard_AlongDimOp<string mnemonic, dag attributes = (ins)> : Shard_Op<mnemo
   }];
 }
 
+def Shard_CumsumOp : Shard_AlongDimOp<"cumsum", (ins UnitAttr:$reverse)> {
+  let summary = "Gives the inclusive sums along a dimension";
+  let description = [{
+    For `dim 0`, `result[i, ...] = input[0, ...] + ... + input[i, ...]`. With `reverse`, the sums run
+    from the last position to `i` instead. The terms are added in order. f32 is summed in f64, and f16
+    and bf16 in f32, and each result is narrowed once. Integers wrap, and on i1 the sum is "or".
+
+    Every dimension but `dim` may be cut. A tensor that is cut along `dim` is moved first.
+
+    ```mlir
+    %r = shard.cumsum %x dim 1 : tensor<4x9xf32> -> tensor<4x9xf32>
+    ```
+
+    Constraints: `dim` is a dimension of the input.
+  }];
+  let assemblyFormat = [{
+    $input `dim` $dim (`reverse` $reverse^)? attr-dict `:` type($input) `->` type($result)
+  }];
+}
+
 def Shard_RedistributeOp : Shard_Op<"redistribute", [
     Pure, AllTypesMatch<["input", "result"]>, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
   let summary = "Gives the same tensor under another placement";

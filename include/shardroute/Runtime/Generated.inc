@@ -25,6 +25,9 @@ struct CopyParams {
   static CopyParams contiguous(int64_t bytes) { return {1, bytes, bytes, bytes}; }
   int64_t runs; int64_t runBytes; int64_t toPitch; int64_t fromPitch;
 };
+struct CumsumParams {
+  int64_t outer; int64_t extent; int64_t inner; ElementType type; int64_t reverse;
+};
 struct ExpandParams {
   int64_t slotBytes; int64_t widens;
 };
@@ -165,6 +168,9 @@ struct RowsKernels {
   virtual void take(const RowsParams &params, const void *table, const void *slots, void *list) = 0;
   virtual int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) = 0;
 };
+struct ScansKernels {
+  virtual void cumsum(const CumsumParams &params, const void *input, void *sums) = 0;
+};
 struct SumsKernels {
   virtual void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) = 0;
   virtual void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow, void *table) = 0;
@@ -172,7 +178,7 @@ struct SumsKernels {
   virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
   virtual void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) = 0;
 };
-struct KernelFamilies : BagsKernels, BucketsKernels, JaggedKernels, RoutingKernels, RowsKernels, SumsKernels {};
+struct KernelFamilies : BagsKernels, BucketsKernels, JaggedKernels, RoutingKernels, RowsKernels, ScansKernels, SumsKernels {};
 #endif
 
 #ifdef GET_CPU_KERNELS
@@ -194,6 +200,7 @@ void merge(const MergeParams &params, const void *table, const void *fetched, co
 void put(const RowsParams &params, const void *list, const void *slots, void *table);
 void take(const RowsParams &params, const void *table, const void *slots, void *list);
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list);
+void cumsum(const CumsumParams &params, const void *input, void *sums);
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch);
 void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow, void *table);
 void reduce(const ReduceParams &params, const void *terms, void *result);
@@ -220,6 +227,7 @@ void merge(const MergeParams &params, const void *table, const void *fetched, co
 void put(const RowsParams &params, const void *list, const void *slots, void *table) override { return SHARDROUTE_ISA::put(params, list, slots, table); }
 void take(const RowsParams &params, const void *table, const void *slots, void *list) override { return SHARDROUTE_ISA::take(params, table, slots, list); }
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) override { return SHARDROUTE_ISA::takeFromParts(params, table, slots, list); }
+void cumsum(const CumsumParams &params, const void *input, void *sums) override { return SHARDROUTE_ISA::cumsum(params, input, sums); }
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) override { return SHARDROUTE_ISA::accumulate(params, list, received, order, table, scratch); }
 void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow, void *table) override { return SHARDROUTE_ISA::accumulateParts(params, all, count, firstRow, table); }
 void reduce(const ReduceParams &params, const void *terms, void *result) override { return SHARDROUTE_ISA::reduce(params, terms, result); }
@@ -244,6 +252,7 @@ cudaError_t route(cudaStream_t stream, const RouteParams &params, std::span<cons
 cudaError_t merge(cudaStream_t stream, const MergeParams &params, const void *table, const void *fetched, const void *places, void *list);
 cudaError_t put(cudaStream_t stream, const RowsParams &params, const void *list, const void *slots, void *table);
 cudaError_t take(cudaStream_t stream, const RowsParams &params, const void *table, const void *slots, void *list);
+cudaError_t cumsum(cudaStream_t stream, const CumsumParams &params, const void *input, void *sums);
 cudaError_t accumulate(cudaStream_t stream, const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch);
 cudaError_t reduce(cudaStream_t stream, const ReduceParams &params, const void *terms, void *result);
 cudaError_t sort(cudaStream_t stream, const SortParams &params, const void *slots, void *order, void *scratch);
@@ -269,6 +278,7 @@ void merge(const MergeParams &params, const void *table, const void *fetched, co
 void put(const RowsParams &params, const void *list, const void *slots, void *table) override { enqueue("put", cuda::put, params, list, slots, table); }
 void take(const RowsParams &params, const void *table, const void *slots, void *list) override { enqueue("take", cuda::take, params, table, slots, list); }
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) override { return lacks<int64_t>("takeFromParts", params, table, slots, list); }
+void cumsum(const CumsumParams &params, const void *input, void *sums) override { enqueue("cumsum", cuda::cumsum, params, input, sums); }
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) override { enqueue("accumulate", cuda::accumulate, params, list, received, order, table, scratch); }
 void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow, void *table) override { return lacks<void>("accumulateParts", params, all, count, firstRow, table); }
 void reduce(const ReduceParams &params, const void *terms, void *result) override { enqueue("reduce", cuda::reduce, params, terms, result); }
@@ -324,6 +334,7 @@ void shardroute_rt_locate(CallContext *context, const RouteCall *params, const v
 void shardroute_rt_route(CallContext *context, const RouteCall *params, const void *index, void *requests, int32_t *owners, RouteFaults *faults);
 void shardroute_rt_put(CallContext *context, const RowsParams *params, const void *list, const void *slots, void *table);
 void shardroute_rt_take(CallContext *context, const RowsParams *params, const void *table, const void *slots, void *list);
+void shardroute_rt_cumsum(CallContext *context, const CumsumParams *params, const void *input, void *sums);
 void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *params, void *table, const void *order, const void *list, void *scratch);
 void shardroute_rt_sort(CallContext *context, const SortParams *params, const void *slots, void *order, void *scratch);
 #endif
@@ -332,6 +343,7 @@ void shardroute_rt_sort(CallContext *context, const SortParams *params, const vo
 #undef GET_CALL_DEFINITIONS
 void shardroute_rt_put(CallContext *context, const RowsParams *params, const void *list, const void *slots, void *table) { issue(context, "put", [&](Rank &rank) { rank.kernels().put(*params, list, slots, table); }); }
 void shardroute_rt_take(CallContext *context, const RowsParams *params, const void *table, const void *slots, void *list) { issue(context, "take", [&](Rank &rank) { rank.kernels().take(*params, table, slots, list); }); }
+void shardroute_rt_cumsum(CallContext *context, const CumsumParams *params, const void *input, void *sums) { issue(context, "cumsum", [&](Rank &rank) { rank.kernels().cumsum(*params, input, sums); }); }
 void shardroute_rt_sort(CallContext *context, const SortParams *params, const void *slots, void *order, void *scratch) { issue(context, "sort", [&](Rank &rank) { rank.kernels().sort(*params, slots, order, scratch); }); }
 #endif
 
@@ -353,5 +365,5 @@ SYMBOL(shardroute_rt_reserve_push), SYMBOL(shardroute_rt_reshard), SYMBOL(shardr
 SYMBOL(shardroute_rt_slice), SYMBOL(shardroute_rt_weighted_jagged), SYMBOL(shardroute_rt_multiply),
 SYMBOL(shardroute_rt_check), SYMBOL(shardroute_rt_check_capacity), SYMBOL(shardroute_rt_locate),
 SYMBOL(shardroute_rt_route), SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take),
-SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
+SYMBOL(shardroute_rt_cumsum), SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
 #endif

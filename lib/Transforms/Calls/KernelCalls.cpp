@@ -23,8 +23,8 @@ public:
 
   std::optional<Call> select(Operation *op) {
     return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)
-        .Case<RouteOp, LocateOp, CheckOp, TakeOp, PickOp, SpreadOp, SortOp, AccumulateOp, ReshardOp,
-              HaloOp, TransferOpInterface>([&](auto typed) { return callFor(typed); })
+        .Case<RouteOp, LocateOp, CheckOp, TakeOp, PickOp, SpreadOp, SortOp, AccumulateOp, CumsumOp,
+              ReshardOp, HaloOp, TransferOpInterface>([&](auto typed) { return callFor(typed); })
         .Default(std::nullopt);
   }
 
@@ -89,6 +89,13 @@ private:
     AccumulateParams params = sumParamsOf(op.getTable(), op.getDim(), order.getDimSize(1),
                                           elementBytes(order), op.getWiden());
     return {calls::Accumulate::with(params), scratchBytes(target.device, params)};
+  }
+
+  static Call callFor(CumsumOp op) {
+    const Slab slab = slabOf(op.getType(), op.getDim());
+    return {
+        calls::Cumsum::with({slab.outer, slab.extent, slab.innerBytes / elementBytes(op.getType()),
+                             elementsOf(op.getType()), op.getReverse()})};
   }
 
   template <typename Function, typename Op>

@@ -24,6 +24,12 @@ void pullBackAdd(IndexAddOp op, Pullback &pullback) {
                                  op.getIndex(), op.getDim(), op.getIgnoreAttr()));
 }
 
+void pullBackCumsum(CumsumOp op, Pullback &pullback) {
+  pullback.add(op.getInput(),
+               CumsumOp::create(pullback.builder, op.getType(), pullback.cotangentOf(op),
+                                op.getDim(), !op.getReverse()));
+}
+
 /// The value does not change. Propagation moves the cotangent to where its users need it.
 void pullBackRedistribute(RedistributeOp op, Pullback &pullback) {
   pullback.add(op.getInput(), pullback.cotangentOf(op));
@@ -35,6 +41,7 @@ void addShardRules(RuleTable &rules) {
   rules.add<IndexSelectOp>(pullBackGather);
   rules.add<GetItemOp>(pullBackGather);
   rules.add<IndexAddOp>(pullBackAdd);
+  rules.add<CumsumOp>(pullBackCumsum);
   rules.add<RedistributeOp>(pullBackRedistribute);
 }
 

@@ -11,11 +11,32 @@ namespace shardroute {
 
 namespace {
 
+struct ScalarWriter {
+  explicit ScalarWriter(Operation *op) : builder(op->getLoc(), op) {}
+
+  Value add(Value a, Value b) {
+    if (isa<FloatType>(a.getType()))
+      return arith::AddFOp::create(builder, a, b);
+    if (a.getType().isInteger(1))
+      return arith::OrIOp::create(builder, a, b);
+    return arith::AddIOp::create(builder, a, b);
+  }
+
+  template <typename Conversion>
+  Value convert(Value tensor, Type element) {
+    Type type = withElements(tensor.getType(), element);
+    return type == tensor.getType() ? tensor : Conversion::create(builder, type, tensor);
+  }
+
+  Value constant(int64_t value) { return arith::ConstantIndexOp::create(builder, value); }
+
+  ImplicitLocOpBuilder builder;
+};
+
 /// Writes an index op as loops over the elements of its rows.
-class LoopWriter {
+class LoopWriter : ScalarWriter {
 public:
-  LoopWriter(IndexOpInterface op, bool widenF32)
-      : op(op), builder(op.getLoc(), op), widenF32(widenF32) {}
+  LoopWriter(IndexOpInterface op, bool widenF32) : ScalarWriter(op), op(op), widenF32(widenF32) {}
 
   Value write() {
     Value table = op.getTable(), addends = op.getUpdates();
@@ -80,26 +101,37 @@ private:
     return scf::IfOp::create(builder, asked, onAsked, otherwise).getResult(0);
   }
 
-  Value add(Value a, Value b) {
-    if (isa<FloatType>(a.getType()))
-      return arith::AddFOp::create(builder, a, b);
-    if (a.getType().isInteger(1))
-      return arith::OrIOp::create(builder, a, b);
-    return arith::AddIOp::create(builder, a, b);
-  }
-
-  template <typename Conversion>
-  Value convert(Value tensor, Type element) {
-    Type type = withElements(tensor.getType(), element);
-    return type == tensor.getType() ? tensor : Conversion::create(builder, type, tensor);
-  }
-
-  Value constant(int64_t value) { return arith::ConstantIndexOp::create(builder, value); }
-
   IndexOpInterface op;
-  ImplicitLocOpBuilder builder;
   bool widenF32;
 };
+
+/// Adds to each element but the first of its line the one before it, which has its sum already.
+Value writeAsLoops(CumsumOp op) {
+  ScalarWriter write(op);
+  ImplicitLocOpBuilder &builder = write.builder;
+  const RankedTensorType type = op.getType();
+  const int64_t dim = op.getDim();
+  SmallVector<Value> firsts(type.getRank(), write.constant(0)),
+      ones(type.getRank(), write.constant(1));
+  auto extents = llvm::map_to_vector(type.getShape(), [&](int64_t n) { return write.constant(n); });
+  firsts[dim] = ones[dim];
+  auto body = [&](OpBuilder &, Location, ValueRange counters, ValueRange sums) {
+    SmallVector<Value> here = counters, before = counters;
+    before[dim] = arith::SubIOp::create(builder, here[dim], ones[dim]);
+    if (op.getReverse())
+      for (Value *position : {&here[dim], &before[dim]})
+        *position =
+            arith::SubIOp::create(builder, write.constant(type.getDimSize(dim) - 1), *position);
+    Value earlier = tensor::ExtractOp::create(builder, sums[0], before);
+    Value sum = write.add(earlier, tensor::ExtractOp::create(builder, sums[0], here));
+    return scf::ValueVector{tensor::InsertOp::create(builder, sum, sums[0], here)};
+  };
+  Value terms = write.convert<arith::ExtFOp>(op.getInput(),
+                                             summingType(type.getElementType(), /*widenF32=*/true));
+  Value sums =
+      scf::buildLoopNest(builder, op.getLoc(), firsts, extents, ones, terms, body).results[0];
+  return write.convert<arith::TruncFOp>(sums, type.getElementType());
+}
 
 LogicalResult unshard(func::FuncOp function, bool widenF32) {
   if (perRankMesh(function))
@@ -110,7 +142,8 @@ LogicalResult unshard(func::FuncOp function, bool widenF32) {
   if (failed(requireStaticTypes(function, "shard-bind")))
     return failure();
   auto refuseKernel = [](ShapedOpInterface op) -> WalkResult {
-    if (isa<IndexOpInterface, EmbeddingBagOp, EmbeddingBagAddOp, BagEntriesOp, RedistributeOp>(*op))
+    if (isa<IndexOpInterface, EmbeddingBagOp, EmbeddingBagAddOp, BagEntriesOp, CumsumOp,
+            RedistributeOp>(*op))
       return success();
     return op.emitOpError("is a kernel, but the reference is for the ops that users write");
   };
@@ -123,6 +156,8 @@ LogicalResult unshard(func::FuncOp function, bool widenF32) {
       op->replaceAllUsesWith(writeAsLoops(bagsOp, widenF32));
     else if (auto indexOp = dyn_cast<IndexOpInterface>(*op))
       op->getResult(0).replaceAllUsesWith(LoopWriter(indexOp, widenF32).write());
+    else if (auto cumsum = dyn_cast<CumsumOp>(*op))
+      cumsum.replaceAllUsesWith(writeAsLoops(cumsum));
     else
       op->getResult(0).replaceAllUsesWith(op->getOperand(0));
     op.erase();
