@@ -14,7 +14,7 @@ from shardroute._options import Options
 from shardroute.torch._autograd import run
 from shardroute.torch._block import Block
 from shardroute.torch._call import Call
-from shardroute.torch._site import Site
+from shardroute.torch._grid import Grid
 from shardroute.torch._transport import default_group, name_of
 from shardroute.torch._worlds import current_job
 
@@ -57,7 +57,7 @@ def apply(
         call = calls[signature]
     except (KeyError, AttributeError, TypeError):
         _require_constants(attributes)
-        call = Call(op, _site_of(tensors, where), attributes, options, tensors, token is not None)
+        call = Call(op, _grid_of(tensors, where), attributes, options, tensors, token is not None)
         if len(calls) >= _MAX_SIGNATURES:
             calls.pop(next(iter(calls)), None)
         calls[signature] = call
@@ -88,12 +88,12 @@ def _apply_traced(
     token: Tensor | None,
 ) -> Sequence[Tensor]:
     chosen = None if options is None else Options(**dict(zip(_OPTIONS, options, strict=True)))
-    site = _site_of(tensors, where.device_mesh if isinstance(where, DTensor) else where)
+    grid = _grid_of(tensors, where.device_mesh if isinstance(where, DTensor) else where)
     try:
-        call = Call(op, site, attributes, chosen, tensors, token is not None)
+        call = Call(op, grid, attributes, chosen, tensors, token is not None)
     except (TypeError, ValueError) as error:
         if not any(each.is_cuda for each in tensors):
-            current_job().tell_later(site.address, error)
+            current_job().tell_later(grid.address, error)
         raise
     return run(call, tensors, token, is_traced=True)
 
@@ -122,16 +122,16 @@ def _signature_of(tensor: Tensor) -> Hashable:
     )
 
 
-def _site_of(tensors: Sequence[Tensor], where: DeviceMesh | str | None) -> Site:
+def _grid_of(tensors: Sequence[Tensor], where: DeviceMesh | str | None) -> Grid:
     meshes = [tensor.device_mesh for tensor in tensors if isinstance(tensor, DTensor)]
     # While it is traced, a mesh may be a stand-in of another class.
     if where is not None and not isinstance(where, str):
         meshes.append(where)
     elif not meshes:
-        return Site.of_group(where)
+        return Grid.of_group(where)
     elif where is not None:
         raise ValueError("a DTensor brings its own mesh, so group must be None, but got one")
     for mesh in meshes:
         if mesh != meshes[0]:
             raise ValueError(f"the tensors must lie on one mesh, but lie on {meshes[0]} and {mesh}")
-    return Site.of_mesh(meshes[0])
+    return Grid.of_mesh(meshes[0])

@@ -9,16 +9,18 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from shardroute._options import Options
-from shardroute.torch import _values
+from shardroute.torch import _builder, _values
 from shardroute.torch._apply import apply, frozen
+from shardroute.torch._builder import Builder, Ref
 from shardroute.torch._collective import collective, is_replicated
+from shardroute.torch._grid import ALONE, Grid
 from shardroute.torch._lookups import gathered, ignoring, index_select, table_and_index
 from shardroute.torch._planned import PlannedIndex, unwrap
 from shardroute.torch._programs import Description, describes
-from shardroute.torch._site import ALONE, Site
 from shardroute.torch._values import REPLICATE, Cut, Shape, Value
 
 _WEIGHTS = "per_sample_weights"
+_MOST_IDS = 2**52
 
 
 @collective
@@ -43,7 +45,7 @@ def embedding_bag(
     with `offsets`. An id equal to `ignore` is left out. The rest is as in `index_select`.
     """
     ids, token = unwrap(input)
-    if offsets is None or isinstance(ids, DTensor):
+    if offsets is None or isinstance(ids, DTensor) or not isinstance(ids, Tensor):
         bounds = "lengths" if lengths is not None else ""
         bounds += "" if offsets is None else "offsets" if include_last_offset else "starts"
         rest = [each for each in (lengths, offsets, per_sample_weights) if each is not None]
@@ -55,23 +57,17 @@ def embedding_bag(
     ranks = weight.device_mesh if isinstance(weight, DTensor) else group
     is_learned = weight.requires_grad and torch.is_grad_enabled()
     is_alone = is_replicated(weight) and not is_learned
-    checked = (ids, offsets, *[each.detach() for each in weights])
-    # The pooling must not fail on one rank alone.
+    # The pooling must not fail on one rank alone, so all ranks check their offsets together.
     _require_table(weight, weights)
-    apply(
-        "check_offsets",
-        (mode, include_last_offset, lengths is not None),
-        checked,
-        ALONE if is_alone else ranks,
-    )
-
-    count = ids.shape[0]
+    slots = torch.arange(count := ids.numel(), device=ids.device)
+    checked = (slots, offsets, ids, *[each.detach() for each in weights])
+    form = mode, include_last_offset, lengths is not None
+    (slots,) = apply("slots_in_bags", form, checked, ALONE if is_alone else ranks)
     ends = offsets if include_last_offset else torch.cat([offsets, offsets.new_full((1,), count)])
-    # On CUDA a bad offset is reported later, and then only by the check, which all ranks share.
+    # On CUDA a bad offset is reported later, and then only by that check.
     ends = ends.clamp(0, count).cummax(0).values
-    slots = torch.arange(count, device=ids.device)
     if token is None:
-        input = ids.where(slots < ends[-1], 0)
+        input = ids.where(slots >= 0, 0)
     rows = index_select(
         weight,
         0,
@@ -90,7 +86,7 @@ def embedding_bag(
 
 @describes("embedding_bag")
 def _describe(
-    site: Site,
+    grid: Grid,
     mode: str,
     bounds: str,
     ignore: int | None,
@@ -100,73 +96,79 @@ def _describe(
     input: Tensor,
     *rest: Tensor,
 ) -> Description:
-    _, table, ids = table_and_index(site, 0, sizes, index_sizes, weight, input)
+    _, table, ids = table_and_index(grid, 0, sizes, index_sizes, weight, input)
     weights = rest[bool(bounds) :]
     _require_fit(mode, bounds, ids, weights)
     _require_table(weight, weights)
 
-    arguments, prelude, operands = [table, ids], "", ""
-    if bounds in ("", "lengths"):
+    arguments, has_offsets = [table, ids], bounds not in ("", "lengths")
+    if not has_offsets:
         bags = _one_for_each_row(ids)
         if bounds:
             arguments.append(_beside(ids, _values.of_index(rest[0], "lengths"), "lengths", bags))
-            operands = "lengths %a2"
     else:
         offsets = _offsets_of(rest[0], bounds)
         _values.require_same_kind(ids, "the index", offsets, "offsets")
-        arguments.append(offsets := _values.replicated(site, offsets))
+        arguments.append(offsets := _values.replicated(grid, offsets))
         assert offsets.whole is not None
         count = (offsets.whole[0] - int(bounds == "offsets"),)
-        bags = _values.evenly_cut(site, ids.dtype, count, offsets.placements, ids.is_dtensor)
-        prelude, operands = _with_last_offset(bounds, "%a2", offsets, "%a1", ids)
+        bags = _values.evenly_cut(grid, ids.dtype, count, offsets.placements, ids.is_dtensor)
     for each in weights:
-        operands += f" weights %a{len(arguments)}"
         given, like = _values.of_tensor(each, _WEIGHTS), replace(ids, dtype=table.dtype)
         arguments.append(_beside(ids, given, _WEIGHTS, like))
 
-    pooled = gathered(site, table, 0, bags)
-    types = f"{', '.join(argument.type for argument in arguments)} -> {pooled.type}"
-    op = f"shard.embedding_bag {mode} %a0[%a1] {operands} {ignoring(ignore)}"
+    pooled = gathered(grid, table, 0, bags)
+    build = Builder(arguments)
+    rows, index, *others = build.arguments
+    pieces: list[str | Ref] = [f"shard.embedding_bag {mode}", rows, "[", index, "]"]
+    if bounds:
+        pieces += (
+            ["offsets", _all_offsets(build, bounds, others[0], index)]
+            if has_offsets
+            else ["lengths", others[0]]
+        )
+    if weights:
+        pieces += ["weights", others[-1]]
     words = f"{mode} {bounds} {ignoring(ignore)}"
     return Description(
         arguments,
         [pooled],
-        f"{prelude}%r0 = {op} : {types}",
+        build.finish(*build.op(*pieces, ignoring(ignore), gives=[_builder.like(pooled)])),
         words,
         is_linear=mode != "max" and not weights,
         reads_no_peer=set(table.placements) == {REPLICATE}
-        and not prelude
+        and not has_offsets
         and all(each.placements == bags.placements for each in arguments[1:]),
     )
 
 
-@describes("check_offsets")
-def _describe_check(
-    site: Site,
+@describes("slots_in_bags")
+def _describe_slots(
+    grid: Grid,
     mode: str,
     includes_last: bool,
     has_lengths: bool,
-    input: Tensor,
+    numbers: Tensor,
     given: Tensor,
+    input: Tensor,
     *weights: Tensor,
 ) -> Description:
-    """Pools a table of one zero, for the sake of its faults."""
+    """Checks a rank's own bags, and gives each id its number, or -1 if it is in none."""
     bounds = "offsets" if includes_last else "starts"
     ids, offsets = _values.of_index(input, "the index"), _offsets_of(given, bounds)
     _values.require_same_kind(ids, "the index", offsets, "offsets")
     _require_fit(mode, "lengths" * has_lengths + bounds, ids, weights)
-    arguments = [ids, offsets, *(_values.of_tensor(each, _WEIGHTS) for each in weights)]
-    for each in arguments[2:]:
+    factors = [_values.of_tensor(each, _WEIGHTS) for each in weights]
+    for each in factors:
         _beside(ids, each, _WEIGHTS, replace(ids, dtype=each.dtype))
-    pooled = Value(torch.float32, (offsets.local[0] - int(includes_last), 1), None, ())
-    element = _values.ELEMENT_TYPES[ids.dtype]
-    prelude, operands = _with_last_offset(bounds, "%a1", offsets, "%a0", ids)
-    body = f"""{prelude}%table = arith.constant dense<0.0> : tensor<1x1xf32>
-%zero = arith.constant 0 : {element}
-%zeros = linalg.fill ins(%zero : {element}) outs(%a0 : {ids.type}) -> {ids.type}
-%r0 = shard.embedding_bag sum %table[%zeros] {operands}
-    : tensor<1x1xf32>, {ids.type}, {offsets.type} -> {pooled.type}"""
-    return Description(arguments, [pooled], body, f"{mode} {bounds}", name="embedding_bag")
+    arguments = [_values.of_index(numbers, "the slots"), offsets, ids, *factors]
+    build = Builder(arguments)
+    slots, starts, *_ = build.arguments
+    bags = slots, "offsets", _all_offsets(build, bounds, starts, slots), f"extent {_MOST_IDS}"
+    build.op("shard.check_bags", *bags, gives=[])
+    kept, _ = build.op("shard.bag_entries", *bags, gives=[slots, slots])
+    words = f"{mode} {bounds}"
+    return Description(arguments, arguments[:1], build.finish(kept), words, name="embedding_bag")
 
 
 def _require_table(table: Tensor, weights: Sequence[Tensor]) -> None:
@@ -203,35 +205,11 @@ def _offsets_of(tensor: Tensor, bounds: str) -> Value:
     return offsets
 
 
-def _with_last_offset(
-    bounds: str, offsets_name: str, offsets: Value, ids_name: str, ids: Value
-) -> tuple[str, str]:
-    """The ops that add it if need be and check the first, and the clause that names the offsets."""
-    element, ends, prelude = _values.ELEMENT_TYPES[offsets.dtype], offsets_name, ""
-    if bounds != "offsets":
-        ends = "%padded"
-        prelude = f"""%front = arith.constant 0 : index
-%extent = tensor.dim {ids_name}, %front : {ids.type}
-%count = arith.index_cast %extent : index to {element}
-%padded = tensor.pad {offsets_name} low[0] high[1] {{
-^bb0(%position: index):
-  tensor.yield %count : {element}
-}} : {offsets.type} to {offsets.type}
-"""
-    # The dialect allows any first offset. As a position among one zero, only 0 is in range.
-    one = f"tensor<1x{element}>"
-    prelude += f"""%nought = arith.constant dense<0> : {one}
-%first = tensor.extract_slice {ends}[0] [1] [1] : {offsets.type} to {one}
-%c0 = arith.constant 0 : index
-%c1 = arith.constant 1 : index
-%bounds = tensor.dim {ends}, %c0 : {offsets.type}
-%has_bags = arith.cmpi sgt, %bounds, %c1 : index
-%checked = arith.select %has_bags, %first, %nought : {one}
-%start = shard.index_select %nought[%checked] dim 0 : {one}, {one} -> {one}
-    loc("offsets must start at 0")
-%ends = tensor.insert_slice %start into {ends}[0] [1] [1] : {one} into {offsets.type}
-"""
-    return prelude, "offsets %ends"
+def _all_offsets(build: Builder, bounds: str, offsets: Ref, ids: Ref) -> Ref:
+    """With the last, which PyTorch may leave out."""
+    if bounds == "starts":
+        offsets = build.pad(offsets, [0], [1], build.extent(ids, 0, offsets))
+    return build.require_first_zero(offsets, "offsets must start at 0")
 
 
 def _one_for_each_row(ids: Value) -> Value:

@@ -11,11 +11,11 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from shardroute._options import Options, to_native
 from shardroute.torch import _custom_ops
 from shardroute.torch._block import Block
+from shardroute.torch._grid import ALONE, Grid
 from shardroute.torch._meeting import shared
 from shardroute.torch._planned import plans_of
 from shardroute.torch._programs import OPS, summarize, write
 from shardroute.torch._runner import Runner, Saved
-from shardroute.torch._site import ALONE, Site
 from shardroute.torch._task import Output, Request, Task
 from shardroute.torch._values import REPLICATE, Cut, Value
 from shardroute.torch._worlds import current_job
@@ -32,7 +32,7 @@ class Call:
     def __init__(
         self,
         op: str,
-        site: Site,
+        grid: Grid,
         attributes: tuple[Any, ...],
         options: Options | None,
         tensors: Sequence[Tensor],
@@ -40,15 +40,15 @@ class Call:
     ) -> None:
         options = Options() if options is None else options
         to_native(options, gradients=False)
-        description = OPS[op](site, *attributes, *tensors)
+        description = OPS[op](grid, *attributes, *tensors)
         name, arguments = description.name or op, description.arguments
         _require_one_device(tensors)
         self.device = tensors[0].device
         self.gradients = [torch.is_grad_enabled() and tensor.requires_grad for tensor in tensors]
         invariant = PLANNED_ARGUMENT if is_planned else None
-        running, where = description, site
-        if site.size > 1 and not description.needs_peers(self.gradients):
-            running, where = description.on_one_rank(), Site.of_group(ALONE)
+        running, where = description, grid
+        if grid.size > 1 and not description.needs_peers(self.gradients):
+            running, where = description.on_one_rank(), Grid.of_group(ALONE)
         learned = [number for number, wanted in enumerate(self.gradients) if wanted]
         self.task = Task(
             name,
@@ -66,20 +66,20 @@ class Call:
                 if set(arguments[number].placements) == {REPLICATE}
                 and not arguments[number].is_dtensor
             ],
-            bystanders=site.address
-            if where is not site and not description.is_replicated
+            bystanders=grid.address
+            if where is not grid and not description.is_replicated
             else None,
         )
         self.indices = [n for n, each in enumerate(arguments) if not each.dtype.is_floating_point]
         self.is_linear = description.is_linear
-        self._recipe = op, site, attributes, options
+        self._recipe = op, grid, attributes, options
         self._arguments = arguments
         self._runner: Runner | None = None
         self._wholes = [argument.whole for argument in running.arguments]
         self._request = Request.of(self.task, [each.local for each in arguments], self._wholes)
-        self._results = _Outputs(site, description.results)
+        self._results = _Outputs(grid, description.results)
         self._gradients = _Outputs(
-            site,
+            grid,
             [a.reduced() for a, wanted in zip(arguments, self.gradients, strict=True) if wanted],
         )
 
@@ -134,9 +134,9 @@ class Call:
 class _Outputs:
     """The results of a call, or its gradients."""
 
-    def __init__(self, site: Site, values: Sequence[Value]) -> None:
+    def __init__(self, grid: Grid, values: Sequence[Value]) -> None:
         self.local = [Output(value.local, value.dtype) for value in values]
-        self._specs = [_spec_of(site, value) if value.is_dtensor else None for value in values]
+        self._specs = [_spec_of(grid, value) if value.is_dtensor else None for value in values]
         self._dtensors = [(n, spec) for n, spec in enumerate(self._specs) if spec is not None]
 
     def wrap(self, tensors: list[Tensor]) -> list[Tensor]:
@@ -165,11 +165,11 @@ class _Outputs:
         return cotangent._local_tensor
 
 
-def _spec_of(site: Site, value: Value) -> DTensorSpec:
-    assert site.mesh is not None and value.whole is not None
+def _spec_of(grid: Grid, value: Value) -> DTensorSpec:
+    assert grid.mesh is not None and value.whole is not None
     strides = torch._prims_common.make_contiguous_strides_for(value.whole)
     meta = TensorMeta(torch.Size(value.whole), tuple(strides), value.dtype)
-    return DTensorSpec(site.mesh, value.torch_placements(), tensor_meta=meta)
+    return DTensorSpec(grid.mesh, value.torch_placements(), tensor_meta=meta)
 
 
 def _is_watched(inputs: list[Tensor]) -> bool:

@@ -12,9 +12,9 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
 from shardroute.torch._block import Block
+from shardroute.torch._grid import Grid
 from shardroute.torch._meeting import is_shared, shared
 from shardroute.torch._planned import unwrap
-from shardroute.torch._site import Site
 from shardroute.torch._transport import name_of
 from shardroute.torch._worlds import current_job
 
@@ -57,13 +57,13 @@ def _tell_peers(error: Exception, arguments: list[Any], group: Any, table: Any) 
     if tensors and all(map(is_replicated, tensors)):
         return
     if meshes:
-        site = Site.of_mesh(meshes[0])
+        grid = Grid.of_mesh(meshes[0])
     else:
-        site = Site.of_group(None if group is None else name_of(group))
+        grid = Grid.of_group(None if group is None else name_of(group))
     if is_replicated(table) and not (table.requires_grad and torch.is_grad_enabled()):
-        return current_job().skip(site.address, table.device)
+        return current_job().skip(grid.address, table.device)
     devices = [each.device for each in tensors if each.is_cuda]
-    current_job().tell_peers(site.address, error, devices[0] if devices else None)
+    current_job().tell_peers(grid.address, error, devices[0] if devices else None)
 
 
 def is_replicated(tensor: Any) -> bool:

@@ -10,10 +10,11 @@ from shardroute._options import Options
 from shardroute.torch import _values
 from shardroute.torch._apply import apply
 from shardroute.torch._block import require_cut
+from shardroute.torch._builder import Builder
 from shardroute.torch._collective import collective
+from shardroute.torch._grid import Grid
 from shardroute.torch._programs import Description, describes
-from shardroute.torch._site import Site
-from shardroute.torch._values import Cut, Value, replaced
+from shardroute.torch._values import Cut, Shape, Value, replaced
 
 
 @collective
@@ -43,7 +44,7 @@ def causal_conv1d(
 
 @describes("causal_conv1d")
 def _describe(
-    site: Site,
+    grid: Grid,
     zigzag: bool | None,
     dilation: int,
     groups: int,
@@ -53,7 +54,7 @@ def _describe(
     dilation, groups = operator.index(dilation), operator.index(groups)
     signal = _values.of_tensor(tensors[0], "the input")
     weight, *bias = (
-        _values.replicated(site, _values.of_tensor(tensor, role))
+        _values.replicated(grid, _values.of_tensor(tensor, role))
         for tensor, role in zip(tensors[1:], ("the weight", "the bias"), strict=False)
     )
     _require_fit(dilation, groups, tensors)
@@ -66,21 +67,21 @@ def _describe(
         if length is not None and length != signal.whole[2]:
             raise ValueError(f"the length is {length}, but the input has {signal.whole[2]}")
         whole, placements = replaced(signal.whole, 1, (channels,)), signal.reduced().placements
-        result = _values.evenly_cut(site, signal.dtype, whole, placements, is_dtensor=True)
+        result = _values.evenly_cut(grid, signal.dtype, whole, placements, is_dtensor=True)
     else:
         if zigzag is None:
             raise TypeError("a local input needs zigzag=True or zigzag=False, but got neither")
-        if len(site.shape) != 1:
-            raise ValueError(f"a local input needs a mesh of one axis, but got {len(site.shape)}")
+        if len(grid.shape) != 1:
+            raise ValueError(f"a local input needs a mesh of one axis, but got {len(grid.shape)}")
         require_cut(tensors[0], "the input", 2, zigzag)
-        signal = _values.in_blocks(site, signal, 2, None, 0, "the input")
+        signal = _values.in_blocks(grid, signal, 2, None, 0, "the input")
         if zigzag or length is not None:
             stated = None if length is None else replaced(signal.local, 2, (length,))
             cut = Cut(2, "zigzag" if zigzag else "shard")
             signal = replace(signal, whole=stated, placements=(cut,))
         result = replace(signal, local=replaced(signal.local, 1, (channels,)))
 
-    body = _body(signal, channels // groups, per_group, taps, dilation, groups, bool(bias))
+    body = _body([signal, weight, *bias], (channels, per_group, taps), dilation, groups)
     words = f"{taps} taps, dilation {dilation}, {groups} groups"
     return Description([signal, weight, *bias], [result], body, words)
 
@@ -109,55 +110,20 @@ def _require_fit(dilation: int, groups: int, tensors: tuple[Tensor, ...]) -> Non
         )
 
 
-def _body(
-    signal: Value, outs: int, ins: int, taps: int, dilation: int, groups: int, has_bias: bool
-) -> str:
-    """`outs` and `ins` are the channels of a group."""
-    element = _values.ELEMENT_TYPES[signal.dtype]
-
-    def tensor(ndim: int) -> str:
-        return f"tensor<{'?x' * ndim}{element}>"
-
-    def loops(names: str, parallel: int, *maps: str) -> str:
-        kinds = ['"parallel"'] * parallel + ['"reduction"'] * (names.count(",") + 1 - parallel)
-        indexing = ", ".join(f"affine_map<({names}) -> ({each})>" for each in maps)
-        iterators = ", ".join(kinds)
-        return f"linalg.generic {{indexing_maps = [{indexing}], iterator_types = [{iterators}]}}"
-
-    window = loops(
-        "n, g, o, p, i, k", 4, f"n, g, i, p + {dilation} * k", "g, o, i, k", "n, g, o, p"
+def _body(arguments: list[Value], shape: Shape, dilation: int, groups: int) -> str:
+    """`shape` is the weight's."""
+    build, (channels, ins, taps) = Builder(arguments), shape
+    signal, weight, *bias = build.arguments
+    by_group, zero = (groups, channels // groups), build.constant(0.0, signal)
+    extents = [build.extent(signal, 0), *map(build.constant, by_group), build.extent(signal, 2)]
+    # The sums start from the bias, so that those of halves are rounded once.
+    start = build.broadcast(build.split(bias[0], 0, by_group) if bias else zero, extents, [0, 3])
+    history = [0, 0, 0, dilation * (taps - 1)]
+    padded = build.pad(build.split(signal, 1, (groups, ins)), history, [0] * 4, zero)
+    sums = build.contract(
+        "ngopik",
+        (padded, f"n, g, i, p + {dilation} * k"),
+        (build.split(weight, 0, by_group), "g, o, i, k"),
+        (start, "n, g, o, p"),
     )
-    start = f"%start = linalg.fill ins(%zero : {element}) outs(%empty : {tensor(4)}) -> {tensor(4)}"
-    # The sums start from it, so that those of halves are rounded once.
-    if has_bias:
-        start = f"""%bias = tensor.expand_shape %a2 [[0, 1]] output_shape [%groups, %outs]
-    : {tensor(1)} into {tensor(2)}
-%start = linalg.broadcast ins(%bias : {tensor(2)}) outs(%empty : {tensor(4)}) dimensions = [0, 3]"""
-    return f"""%first = arith.constant 0 : index
-%last = arith.constant 2 : index
-%batch = tensor.dim %a0, %first : {tensor(3)}
-%length = tensor.dim %a0, %last : {tensor(3)}
-%groups = arith.constant {groups} : index
-%ins = arith.constant {ins} : index
-%outs = arith.constant {outs} : index
-%taps = arith.constant {taps} : index
-%zero = arith.constant 0.0 : {element}
-%signal = tensor.expand_shape %a0 [[0], [1, 2], [3]] output_shape [%batch, %groups, %ins, %length]
-    : {tensor(3)} into {tensor(4)}
-%filter = tensor.expand_shape %a1 [[0, 1], [2], [3]] output_shape [%groups, %outs, %ins, %taps]
-    : {tensor(3)} into {tensor(4)}
-%padded = tensor.pad %signal low[0, 0, 0, {dilation * (taps - 1)}] high[0, 0, 0, 0] {{
-^bb0(%n: index, %g: index, %i: index, %p: index):
-  tensor.yield %zero : {element}
-}} : {tensor(4)} to {tensor(4)}
-%empty = tensor.empty(%batch, %groups, %outs, %length) : {tensor(4)}
-{start}
-%sums = {window}
-    ins(%padded, %filter : {tensor(4)}, {tensor(4)}) outs(%start : {tensor(4)}) {{
-^bb0(%x: {element}, %w: {element}, %sum: {element}):
-  %term = arith.mulf %x, %w : {element}
-  %more = arith.addf %sum, %term : {element}
-  linalg.yield %more : {element}
-}} -> {tensor(4)}
-%r0 = tensor.collapse_shape %sums [[0], [1, 2], [3]]
-    : {tensor(4)} into {tensor(3)}"""
+    return build.finish(build.merge(sums, 1))

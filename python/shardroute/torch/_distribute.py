@@ -13,9 +13,10 @@ from torch.distributed.tensor.placement_types import _StridedShard
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
 from shardroute.torch._block import as_block
+from shardroute.torch._builder import Builder
 from shardroute.torch._collective import collective
+from shardroute.torch._grid import Grid
 from shardroute.torch._programs import Description, describes
-from shardroute.torch._site import Site
 from shardroute.torch._transport import name_of
 from shardroute.torch._values import Cut, Shape, Value
 from shardroute.torch._worlds import current_job
@@ -67,18 +68,17 @@ def distribute(
     part = apply("distribute", attributes, (tensor,), group if mesh is None else mesh)[0]
     if mesh is not None or torch.compiler.is_compiling():
         return part
-    site, whole = Site.of_group(None if group is None else name_of(group)), attributes[1]
+    grid, whole = Grid.of_group(None if group is None else name_of(group)), attributes[1]
     dim = (dim or 0) % len(whole)
-    return as_block(part, site.address, whole, dim, _spans(site, whole[dim], frozen(sizes), zigzag))
+    return as_block(part, grid.address, whole, dim, _spans(grid, whole[dim], frozen(sizes), zigzag))
 
 
-def _spans(site: Site, extent: int, sizes: Shape | None, zigzag: bool) -> list[range]:
+def _spans(grid: Grid, extent: int, sizes: Shape | None, zigzag: bool) -> list[range]:
     """Those of this rank."""
     if sizes is not None:
-        return [range(sum(sizes[: site.rank]), sum(sizes[: site.rank + 1]))]
-    blocks = (site.rank, 2 * site.size - 1 - site.rank) if zigzag else (site.rank,)
-    full = -(-extent // (site.size * len(blocks)))
-    return [range(extent)[block * full : (block + 1) * full] for block in blocks]
+        return [range(sum(sizes[: grid.rank]), sum(sizes[: grid.rank + 1]))]
+    blocks = _values.even_blocks(extent, grid.size, grid.rank, zigzag)
+    return [range(start, start + size) for start, size in blocks]
 
 
 def _cut_by(placement: Placement) -> int:
@@ -103,33 +103,33 @@ def _like_the_source(
 ) -> Tensor:
     """The source's tensor there, and elsewhere a stand-in that takes no memory."""
     name = None if group is None else name_of(group)
-    site = Site.of_group(name) if mesh is None else Site.of_mesh(mesh)
+    grid = Grid.of_group(name) if mesh is None else Grid.of_mesh(mesh)
     mine: object = type(tensor).__name__
     if isinstance(tensor, Tensor) and not isinstance(tensor, DTensor) and not tensor.is_meta:
         dtype = str(tensor.dtype).removeprefix("torch.")
         mine = [list(tensor.shape), dtype, tensor.device.type, tensor.requires_grad]
     elif isinstance(tensor, Tensor) and tensor.is_meta:
         mine = "a tensor on the meta device"
-    news = current_job().meeting(site.address).announce(f"distribute(src={src})", mine)
-    source = news[_checked_source(src, site)]
+    news = current_job().meeting(grid.address).announce(f"distribute(src={src})", mine)
+    source = news[_checked_source(src, grid)]
     if isinstance(source, str):
         raise TypeError(f"rank {src} must give a local tensor with data, but gave {source}")
-    if site.rank == src and tensor is not None:
+    if grid.rank == src and tensor is not None:
         return tensor
     shape, dtype, device, requires_grad = source
     scalar = torch.empty((), dtype=getattr(torch, dtype), device=device)
     return scalar.requires_grad_(requires_grad).expand(shape)
 
 
-def _checked_source(src: int, site: Site) -> int:
-    if not 0 <= operator.index(src) < site.size:
-        raise ValueError(f"src is {src}, but must be from 0 to {site.size - 1}")
+def _checked_source(src: int, grid: Grid) -> int:
+    if not 0 <= operator.index(src) < grid.size:
+        raise ValueError(f"src is {src}, but must be from 0 to {grid.size - 1}")
     return operator.index(src)
 
 
 @describes("distribute")
 def _describe(
-    site: Site,
+    grid: Grid,
     src: int,
     whole: Shape,
     cuts: tuple[int, ...] | None,
@@ -139,33 +139,37 @@ def _describe(
     tensor: Tensor,
 ) -> Description:
     given = _values.of_tensor(tensor, "the tensor")
-    roots = tuple(f"root({each})" for each in site.coordinates_of(_checked_source(src, site)))
-    cuts = (dim,) * len(site.shape) if cuts is None else cuts
-    if len(cuts) != len(site.shape):
-        raise ValueError(f"got {len(cuts)} placements, but the mesh has {len(site.shape)} axes")
+    roots = tuple(f"root({each})" for each in grid.coordinates_of(_checked_source(src, grid)))
+    cuts = (dim,) * len(grid.shape) if cuts is None else cuts
+    if len(cuts) != len(grid.shape):
+        raise ValueError(f"got {len(cuts)} placements, but the mesh has {len(grid.shape)} axes")
     placements = [
         _values.REPLICATE
         if cut == _REPLICATE
         else Cut(_values.dimension(cut, given.ndim, "the tensor"), "zigzag" if zigzag else "shard")
         for cut in cuts
     ]
-    part = _values.evenly_cut(site, given.dtype, whole, placements, site.mesh is not None)
+    part = _values.evenly_cut(grid, given.dtype, whole, placements, grid.mesh is not None)
     if sizes is not None:
-        part = _ragged(site, given.dtype, whole, dim % given.ndim, sizes, zigzag)
+        part = _ragged(grid, given.dtype, whole, dim % given.ndim, sizes, zigzag)
     target = ", ".join(map(str, part.placements))
-    body = f"%r0 = shard.redistribute %a0 to #shard.sharding<@m, [{target}]> : {given.type}"
+    build, sharding = Builder([given]), f"to #shard.sharding<@m, [{target}]>"
+    moved = build.op(
+        "shard.redistribute", *build.arguments, sharding, gives=build.arguments, arrow=False
+    )
+    body = build.finish(*moved)
     return Description(
         [Value(given.dtype, given.local, whole, roots)], [part], body, f"to {target}"
     )
 
 
 def _ragged(
-    site: Site, dtype: torch.dtype, whole: Shape, dim: int, sizes: Shape, zigzag: bool
+    grid: Grid, dtype: torch.dtype, whole: Shape, dim: int, sizes: Shape, zigzag: bool
 ) -> Value:
     if zigzag:
         raise ValueError(f"zigzag has sizes of its own, but got {list(sizes)}")
-    each = _values.checked_sizes(sizes, site, "the parts")
+    each = _values.checked_sizes(sizes, grid, "the parts")
     if sum(each) != whole[dim]:
         raise ValueError(f"the sizes {each} add up to {sum(each)}, but must to {whole[dim]}")
-    local = _values.replaced(whole, dim, (each[site.rank],))
+    local = _values.replaced(whole, dim, (each[grid.rank],))
     return Value(dtype, local, whole, (Cut(dim, sizes=str(each)),))

@@ -8,12 +8,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from shardroute.torch import _values
+from shardroute.torch import _builder, _values
 from shardroute.torch._apply import apply, frozen
+from shardroute.torch._builder import Builder, Ref
 from shardroute.torch._collective import collective
+from shardroute.torch._grid import Grid
 from shardroute.torch._lookups import index_select
 from shardroute.torch._programs import Description, describes
-from shardroute.torch._site import Site
 from shardroute.torch._values import Shape, Value
 
 
@@ -67,7 +68,7 @@ def jagged_all_to_all(
 
 @describes("jagged_all_to_all")
 def _describe(
-    site: Site,
+    grid: Grid,
     features: Shape,
     capacity: int | None,
     rows: Shape | None,
@@ -84,7 +85,7 @@ def _describe(
         )
     for each in weights:
         _values.require_like(each, "weights", replace(ids, dtype=each.dtype))
-    owned = _values.checked_sizes(features, site, "the features")
+    owned = _values.checked_sizes(features, grid, "the features")
 
     words, room = f"features = {owned}", ids.local[0]
     if capacity is not None:
@@ -95,12 +96,17 @@ def _describe(
     if rows is not None:
         words += f" rows = {list(map(operator.index, rows))}"
 
-    offsets = Value(lengths.dtype, (owned[site.rank] * site.size * lengths.local[1] + 1,), None, ())
-    results = [offsets, *(replace(each, local=(site.size * room,)) for each in (ids, *weights))]
+    offsets = Value(lengths.dtype, (owned[grid.rank] * grid.size * lengths.local[1] + 1,), None, ())
+    results = [offsets, *(replace(each, local=(grid.size * room,)) for each in (ids, *weights))]
     # All ranks bring the same shapes, so they need not ask each other.
     arguments = [replace(each, whole=each.local) for each in (lengths, ids, *weights)]
-    names = ", ".join(f"%r{number}" for number in range(len(results)))
-    operands = "%a0, %a1" + " weights %a2" * len(weights)
-    types = " -> ".join(", ".join(each.type for each in side) for side in (arguments, results))
-    body = f"{names} = shard.jagged_all_to_all {operands} on @m[axis0] {words} : {types}"
+    build = Builder(arguments)
+    counts, values, *factors = build.arguments
+    operands: list[str | Ref] = [counts, ",", values]
+    if factors:
+        operands += ["weights", factors[0]]
+    gives = list(map(_builder.like, results))
+    body = build.finish(
+        *build.op("shard.jagged_all_to_all", *operands, "on @m[axis0]", words, gives=gives)
+    )
     return Description(arguments, results, body, words)

@@ -15,13 +15,14 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from shardroute._options import Options
-from shardroute.torch import _values
+from shardroute.torch import _builder, _values
 from shardroute.torch._apply import apply, frozen
 from shardroute.torch._block import like, require_cut
+from shardroute.torch._builder import Builder
 from shardroute.torch._collective import collective
+from shardroute.torch._grid import Grid
 from shardroute.torch._planned import PlannedIndex, unwrap
 from shardroute.torch._programs import Description, describes
-from shardroute.torch._site import Site
 from shardroute.torch._values import REPLICATE, Cut, Placed, Shape, Value, replaced
 
 
@@ -96,7 +97,7 @@ def index_add(
 
 
 def table_and_index(
-    site: Site,
+    grid: Grid,
     dim: int,
     sizes: Shape | None,
     index_sizes: Shape | None,
@@ -113,12 +114,12 @@ def table_and_index(
     require_cut(table, "the table", dim, zigzag=False)
     return (
         dim,
-        _values.in_blocks(site, rows, dim, sizes, 0, "the table"),
-        _values.in_blocks(site, positions, 0, index_sizes, 1, "the index"),
+        _values.in_blocks(grid, rows, dim, sizes, 0, "the table"),
+        _values.in_blocks(grid, positions, 0, index_sizes, 1, "the index"),
     )
 
 
-def gathered(site: Site, table: Value, dim: int, index: Value) -> Value:
+def gathered(grid: Grid, table: Value, dim: int, index: Value) -> Value:
     """It follows the index. Any other axis keeps its cut of the table's other dimensions."""
 
     def follow(of_table: Placed, of_index: Placed) -> Placed:
@@ -132,7 +133,7 @@ def gathered(site: Site, table: Value, dim: int, index: Value) -> Value:
     if index.is_dtensor:
         assert table.whole is not None and index.whole is not None
         whole = replaced(table.whole, dim, index.whole)
-        return _values.evenly_cut(site, table.dtype, whole, placements, is_dtensor=True)
+        return _values.evenly_cut(grid, table.dtype, whole, placements, is_dtensor=True)
     around = table.whole or table.local
     local = replaced(around, dim, index.local)
     return Value(table.dtype, local, index.whole and replaced(around, dim, index.whole), placements)
@@ -154,23 +155,26 @@ def _holds_its_rows(dim: int, of_table: Placed, of_index: Placed) -> bool:
 
 def _describe_gather(
     op: str,
-    site: Site,
+    grid: Grid,
     dim: int,
     ignore: int | None,
     sizes: Shape | None,
     index_sizes: Shape | None,
     *tensors: Tensor,
 ) -> Description:
-    dim, table, index = table_and_index(site, dim, sizes, index_sizes, *tensors)
+    dim, table, index = table_and_index(grid, dim, sizes, index_sizes, *tensors)
     if op == "index_select" and index.ndim != 1:
         raise ValueError(f"the index has {index.ndim} dimensions, but must have 1; see getitem")
-    rows = gathered(site, table, dim, index)
-    types = f"{table.type}, {index.type} -> {rows.type}"
-    words = f"dim {dim} {ignoring(ignore)}"
+    rows = gathered(grid, table, dim, index)
+    words, build = f"dim {dim} {ignoring(ignore)}", Builder([table, index])
+    source, positions = build.arguments
+    result = build.op(
+        f"shard.{op}", source, "[", positions, "]", words, gives=[_builder.like(rows)]
+    )
     return Description(
         [table, index],
         [rows],
-        f"%r0 = shard.{op} %a0[%a1] {words} : {types}",
+        build.finish(*result),
         words,
         is_linear=True,
         reads_no_peer=all(map(partial(_holds_its_rows, dim), table.placements, index.placements)),
@@ -183,7 +187,7 @@ describes("getitem")(partial(_describe_gather, "getitem"))
 
 @describes("index_add")
 def _describe_index_add(
-    site: Site,
+    grid: Grid,
     dim: int,
     ignore: int | None,
     sizes: Shape | None,
@@ -192,12 +196,13 @@ def _describe_index_add(
     positions: Tensor,
     source: Tensor,
 ) -> Description:
-    dim, table, index = table_and_index(site, dim, sizes, index_sizes, input, positions)
-    rows, wanted = _values.of_tensor(source, "the source"), gathered(site, table, dim, index)
+    dim, table, index = table_and_index(grid, dim, sizes, index_sizes, input, positions)
+    rows, wanted = _values.of_tensor(source, "the source"), gathered(grid, table, dim, index)
     _values.require_same_kind(index, "the index", rows, "the source")
     _values.require_like(rows, "the source", wanted)
     rows = rows if rows.is_dtensor else wanted
-    types = f"{table.type}, {index.type}, {rows.type}"
-    words = f"dim {dim} {ignoring(ignore)}"
-    body = f"%r0 = shard.index_add %a0[%a1], %a2 {words} : {types}"
+    words, build = f"dim {dim} {ignoring(ignore)}", Builder([table, index, rows])
+    sums, at, addends = build.arguments
+    pieces = "shard.index_add", sums, "[", at, "],", addends, words
+    body = build.finish(*build.op(*pieces, gives=[sums], arrow=False))
     return Description([table, index, rows], [table.reduced()], body, words, is_linear=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 from shardroute._options import Options
-from shardroute.torch._site import Site
+from shardroute.torch._grid import Grid
 from shardroute.torch._values import REPLICATE, Value
 
 _SIZES_MARK = re.compile(r"\$(\d+)\.(\d+)")
@@ -17,7 +17,7 @@ class Description:
     arguments: Sequence[Value]
     results: Sequence[Value]
     body: str
-    """Ops that take `%a0`, `%a1`, ... to `%r0`, `%r1`, ..."""
+    """From a `Builder` on the arguments."""
     words: str = ""
     """The attributes, for messages."""
     is_linear: bool = False
@@ -53,7 +53,7 @@ class Description:
 
 
 Describe: TypeAlias = Callable[..., Description]
-"""Takes a site, an op's attributes and its tensors, and refuses those that do not fit."""
+"""Takes a grid, an op's attributes and its tensors, and refuses those that do not fit."""
 
 OPS: dict[str, Describe] = {}
 
@@ -71,7 +71,7 @@ def describes(op: str) -> Callable[[D], D]:
 
 
 def write(
-    site: Site, description: Description, gradients: Sequence[bool], invariant: int | None
+    grid: Grid, description: Description, gradients: Sequence[bool], invariant: int | None
 ) -> str:
     """The text leaves all extents open, so that it serves symbolic shapes too."""
 
@@ -89,9 +89,8 @@ def write(
         arguments.append(f"  %a{number}: {declare(value, *marks)}")
 
     results = description.results
-    axes = ", ".join(f"axis{axis} = {extent}" for axis, extent in enumerate(site.shape))
+    axes = ", ".join(f"axis{axis} = {extent}" for axis, extent in enumerate(grid.shape))
     per_rank = "" if description.arguments[0].placements else " attributes {shard.per_rank = @m}"
-    returned = ", ".join(f"%r{number}" for number in range(len(results)))
     return "\n".join(
         [
             f"shard.mesh @m [{axes}]",
@@ -99,7 +98,6 @@ def write(
             ",\n".join(arguments),
             f") -> ({', '.join(map(declare, results))}){per_rank} {{",
             description.body,
-            f"return {returned} : {', '.join(result.type for result in results)}",
             "}",
         ]
     )

@@ -3,13 +3,13 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from shardroute.torch._site import Site
+from shardroute.torch._grid import Grid
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -114,7 +114,7 @@ def of_index(tensor: Tensor, role: str) -> Value:
 
 
 def in_blocks(
-    site: Site, value: Value, dim: int, sizes: Sequence[int] | None, argument: int, role: str
+    grid: Grid, value: Value, dim: int, sizes: Sequence[int] | None, argument: int, role: str
 ) -> Value:
     """A DTensor as it is, or each rank's local tensor as its block of `dim`."""
     if value.is_dtensor:
@@ -124,9 +124,9 @@ def in_blocks(
     dimension(dim, value.ndim, role)
     whole = None
     if sizes is not None:
-        sizes = checked_sizes(sizes, site, role)
+        sizes = checked_sizes(sizes, grid, role)
         whole = replaced(value.local, dim, (sum(sizes),))
-    if len(site.shape) == 1:
+    if len(grid.shape) == 1:
         # `$A.D` stands for each rank's extent D of argument A, until they have told each other.
         cut = Cut(dim, sizes=f"${argument}.{dim}" if sizes is None else str(sizes))
     elif sizes is None or len(set(sizes)) == 1:
@@ -135,14 +135,14 @@ def in_blocks(
         raise ValueError(
             f"{role} has the sizes {sizes}, but on a mesh of several axes they must be equal"
         )
-    return replace(value, whole=whole, placements=(cut,) * len(site.shape))
+    return replace(value, whole=whole, placements=(cut,) * len(grid.shape))
 
 
-def replicated(site: Site, value: Value) -> Value:
+def replicated(grid: Grid, value: Value) -> Value:
     """A DTensor as it is, or a local tensor that is the same on all ranks."""
     if value.is_dtensor:
         return value
-    return replace(value, whole=value.local, placements=(REPLICATE,) * len(site.shape))
+    return replace(value, whole=value.local, placements=(REPLICATE,) * len(grid.shape))
 
 
 def require_same_kind(first: Value, first_role: str, second: Value, second_role: str) -> None:
@@ -151,11 +151,11 @@ def require_same_kind(first: Value, first_role: str, second: Value, second_role:
         raise TypeError("{} is a DTensor, so {} must be one too, but is local".format(*roles))
 
 
-def checked_sizes(sizes: Sequence[int], site: Site, role: str) -> list[int]:
+def checked_sizes(sizes: Sequence[int], grid: Grid, role: str) -> list[int]:
     sizes = list(map(operator.index, sizes))
-    if len(sizes) != site.size or min(sizes) < 0:
+    if len(sizes) != grid.size or min(sizes) < 0:
         raise ValueError(
-            f"the sizes of {role} are {sizes}, but must be one for each of {site.size} ranks, "
+            f"the sizes of {role} are {sizes}, but must be one for each of {grid.size} ranks, "
             "none of them negative"
         )
     return sizes
@@ -172,26 +172,32 @@ def replaced(shape: Shape, dim: int, extents: Shape) -> Shape:
     return shape[:dim] + extents + shape[dim + 1 :]
 
 
-def local_extent(site: Site, extent: int, dim: int, placements: Sequence[Placed]) -> int:
+def even_blocks(extent: Any, ranks: int, own: int, zigzag: bool) -> list[tuple[Any, Any]]:
+    """The start and the size of each that a rank holds, with no guard on a symbolic extent."""
+    blocks = (own, 2 * ranks - 1 - own) if zigzag else (own,)
+    full = -(-extent // (ranks * len(blocks)))
+    starts = [torch.sym_min(block * full, extent) for block in blocks]
+    return [(start, torch.sym_min(extent - start, full)) for start in starts]
+
+
+def local_extent(grid: Grid, extent: int, dim: int, placements: Sequence[Placed]) -> int:
     """What even cuts leave this rank of a dimension.
 
     Tracing needs this before anything is compiled. Each call checks it against the library's.
     """
     for placement, ranks, own in zip(
-        placements, site.shape, site.coordinates_of(site.rank), strict=True
+        placements, grid.shape, grid.coordinates_of(grid.rank), strict=True
     ):
         if isinstance(placement, Cut) and placement.dim == dim:
-            blocks = (own, 2 * ranks - 1 - own) if placement.kind == "zigzag" else (own,)
-            full = -(-extent // (ranks * len(blocks)))
-            lengths = [torch.sym_max(torch.sym_min(extent - b * full, full), 0) for b in blocks]
-            extent = sum(lengths)  # type: ignore[arg-type]
+            blocks = even_blocks(extent, ranks, own, placement.kind == "zigzag")
+            extent = sum(size for _, size in blocks)
     return extent
 
 
 def evenly_cut(
-    site: Site, dtype: torch.dtype, whole: Shape, placements: Sequence[Placed], is_dtensor: bool
+    grid: Grid, dtype: torch.dtype, whole: Shape, placements: Sequence[Placed], is_dtensor: bool
 ) -> Value:
-    local = tuple(local_extent(site, extent, dim, placements) for dim, extent in enumerate(whole))
+    local = tuple(local_extent(grid, extent, dim, placements) for dim, extent in enumerate(whole))
     return Value(dtype, local, whole, tuple(placements), is_dtensor)
 
 

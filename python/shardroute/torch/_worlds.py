@@ -18,9 +18,9 @@ from shardroute import _core
 from shardroute._errors import AbortedError, UnavailableError
 from shardroute._world import World
 from shardroute.torch._cuda import CudaWorld
+from shardroute.torch._grid import Grid
 from shardroute.torch._meeting import RECOVERY, Hosts, Meeting, shared
 from shardroute.torch._runner import Runner
-from shardroute.torch._site import Site
 from shardroute.torch._transport import Address, GroupTransport, default_group, group_named, name_of
 
 CPU = torch.device("cpu")
@@ -221,8 +221,8 @@ def world(
     Collective the first time. On CUDA, its calls are ordered on PyTorch's current stream.
     """
     if isinstance(group, DeviceMesh):
-        site = Site.of_mesh(group)
+        grid = Grid.of_mesh(group)
     else:
-        site = Site.of_group(None if group is None else name_of(group))
+        grid = Grid.of_group(None if group is None else name_of(group))
     # As a tensor that is made there names it.
-    return current_job().runner(site.address, torch.empty(0, device=device).device).world
+    return current_job().runner(grid.address, torch.empty(0, device=device).device).world

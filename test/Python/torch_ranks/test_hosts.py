@@ -16,7 +16,7 @@ import torch
 import torch.distributed as dist
 from layouts import Blocks, compare, numbers, ragged, rank, ranks
 from shardroute import _libraries
-from shardroute.torch._site import Site
+from shardroute.torch._grid import Grid
 from shardroute.torch._transport import GroupTransport
 from shardroute.torch._worlds import current_job
 
@@ -49,7 +49,7 @@ def test_only_ranks_that_share_no_memory_use_the_group(configure, peers_through_
 def test_all_ranks_learn_that_there_is_no_gpu():
     if torch.cuda.is_available():
         pytest.skip("there is one")
-    transport = GroupTransport(Site.of_group(None).address)
+    transport = GroupTransport(Grid.of_group(None).address)
     with pytest.raises(shardroute.UnavailableError, match="CUDA"):
         _libraries.load("_cuda").world(transport, 0, 60, object())
 
@@ -61,7 +61,7 @@ def test_hosts_meet_through_a_group_that_carries_no_messages(configure, monkeypa
     with pytest.raises(shardroute.UnavailableError, match="such as 'cpu:gloo,cuda:nccl'"):
         lookup()
     with pytest.warns(UserWarning, match="will wait for the GPU"):
-        hosts = current_job().meeting(Site.of_group(None).address).hosts
+        hosts = current_job().meeting(Grid.of_group(None).address).hosts
     assert (hosts.all_equal(7), hosts.all_equal(rank())) == (True, False)
 
 

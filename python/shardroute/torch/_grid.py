@@ -13,21 +13,21 @@ ALONE = "<alone>"
 
 
 @dataclass(frozen=True)
-class Site:
+class Grid:
     address: Address
     shape: tuple[int, ...]
     mesh: DeviceMesh | None = None
 
     @staticmethod
-    def of_group(name: str | None) -> "Site":
+    def of_group(name: str | None) -> "Grid":
         if name == ALONE:
-            return Site(Address((), (dist.get_rank(),)), (1,))
+            return Grid(Address((), (dist.get_rank(),)), (1,))
         group = default_group() if name is None else group_named(name)
         members = tuple(dist.get_process_group_ranks(group))
-        return Site(Address((group.group_name,), members), (len(members),))
+        return Grid(Address((group.group_name,), members), (len(members),))
 
     @staticmethod
-    def of_mesh(mesh: DeviceMesh) -> "Site":
+    def of_mesh(mesh: DeviceMesh) -> "Grid":
         # The ranks are a real tensor, even while fake ones are being traced.
         with _disable_current_modes():
             members = tuple(mesh.mesh.flatten().tolist())
@@ -38,7 +38,7 @@ class Site:
                     f"the mesh has the ranks {mesh.mesh.tolist()}, but they must ascend along each "
                     "axis: DTensor's own ops do not agree on which block lies where otherwise"
                 )
-            return Site(Address(tuple(mesh._dim_group_names), members), tuple(mesh.shape), mesh)
+            return Grid(Address(tuple(mesh._dim_group_names), members), tuple(mesh.shape), mesh)
 
     @property
     def size(self) -> int:
