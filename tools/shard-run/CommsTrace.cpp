@@ -1,6 +1,6 @@
 #include "CommsTrace.h"
 
-#include "shardroute/Core/Errors.h"
+#include <llvm/Support/JSON.h>
 
 #include <array>
 #include <numeric>
@@ -18,7 +18,8 @@ const char *dtypeOf(ElementType type) {
 
 /// An exchange within groups is one of the whole world in which other groups get nothing, so a
 /// replay needs no process groups.
-std::string formatEntry(const ExchangeLog &log, const ExchangeLog::Entry &entry, int ranks) {
+void writeEntry(llvm::json::OStream &json, const ExchangeLog &log, const ExchangeLog::Entry &entry,
+                int ranks) {
   const int64_t width = byteWidth(entry.type);
   std::vector<int64_t> sent(ranks), received(ranks);
   for (const ExchangeLog::Split &split : log.splitsOf(entry)) {
@@ -26,25 +27,33 @@ std::string formatEntry(const ExchangeLog &log, const ExchangeLog::Entry &entry,
     received[split.peer] = split.received / width;
   }
   const int64_t in = std::reduce(sent.begin(), sent.end());
-  std::string text =
-      concat(R"({"comms": ")", entry.inPlace ? "barrier" : "all_to_allv", R"(", "markers": [")",
-             entry.name, R"("], "world_size": )", ranks, R"(, "dtype": ")", dtypeOf(entry.type),
-             R"(", "in_msg_size": )", in, R"(, "out_msg_size": )",
-             std::reduce(received.begin(), received.end()), R"(, "msg_size": )", in * width);
-  if (!entry.inPlace)
-    text += concat(R"(, "in_split": )", listToString(sent), R"(, "out_split": )",
-                   listToString(received));
-  return text + "}";
+  json.object([&] {
+    json.attribute("comms", entry.inPlace ? "barrier" : "all_to_allv");
+    json.attribute("markers", llvm::json::Array{entry.name});
+    json.attribute("world_size", ranks);
+    json.attribute("dtype", dtypeOf(entry.type));
+    json.attribute("in_msg_size", in);
+    json.attribute("out_msg_size", std::reduce(received.begin(), received.end()));
+    json.attribute("msg_size", in * width);
+    if (entry.inPlace)
+      return;
+    json.attribute("in_split", sent);
+    json.attribute("out_split", received);
+  });
 }
 
 } // namespace
 
 std::string formatCommsTrace(const ExchangeLog &log, int ranks) {
   std::string text;
-  for (const ExchangeLog::Entry &entry : log.entries)
-    for (int barriers = entry.inPlace ? 2 : 1; barriers > 0; --barriers)
-      text += (text.empty() ? "\n" : ",\n") + formatEntry(log, entry, ranks);
-  return "[" + text + "]\n";
+  llvm::raw_string_ostream stream(text);
+  llvm::json::OStream json(stream);
+  json.array([&] {
+    for (const ExchangeLog::Entry &entry : log.entries)
+      for (int barriers = entry.inPlace ? 2 : 1; barriers > 0; --barriers)
+        writeEntry(json, log, entry, ranks);
+  });
+  return text + "\n";
 }
 
 } // namespace shardroute::tool

@@ -2,6 +2,9 @@
 
 #include "shardroute/Core/Errors.h"
 
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/JSON.h>
+
 #include <algorithm>
 #include <cstring>
 #include <iomanip>
@@ -12,12 +15,29 @@ namespace {
 using runtime::Trace;
 using Microseconds = std::chrono::duration<double, std::micro>;
 
-/// `parts`, with a comma and a line break between them.
-std::string joinLines(const std::vector<std::string> &parts) {
+using Json = llvm::json::OStream;
+
+/// The text of one object.
+std::string objectOf(llvm::function_ref<void(Json &)> writeAttributes) {
   std::string text;
-  for (const std::string &part : parts)
-    text += (text.empty() ? "" : ",\n") + part;
+  llvm::raw_string_ostream stream(text);
+  Json json(stream);
+  json.object([&] { writeAttributes(json); });
   return text;
+}
+
+void writeRounded(Json &json, llvm::StringRef key, double number, int decimals) {
+  json.attributeBegin(key);
+  json.rawValue(concat(std::fixed, std::setprecision(decimals), number));
+  json.attributeEnd();
+}
+
+/// A line for each rank's text.
+void writeByRank(Json &json, llvm::StringRef key, const std::vector<std::string> &texts) {
+  json.attributeArray(key, [&] {
+    for (const std::string &text : texts)
+      json.rawValue("\n" + text);
+  });
 }
 
 /// For each of the figures, the largest that any rank has.
@@ -39,16 +59,23 @@ double medianOf(std::vector<double> times) {
 }
 
 /// The host's clock tells nothing of work that it only enqueues.
-bool runsOnHost(runtime::Rank &rank) { return rank.device().isHostReadable(); }
+bool runsOnHost(runtime::Rank &rank) { return !rank.device().hasStream(); }
 
-std::string formatExchanges(const std::vector<Measurements::Exchange> &exchanges, bool timed) {
-  std::string text;
-  for (const Measurements::Exchange &exchange : exchanges)
-    text += concat(text.empty() ? "\n" : ",\n", R"(    {"name": ")", exchange.name,
-                   R"(", "bytes_sent": )", exchange.bytesSent, R"(, "median_us": )",
-                   timed ? concat(std::fixed, std::setprecision(2), medianOf(exchange.us)) : "null",
-                   "}");
-  return text;
+void writeFigures(Json &json, const Measurements &mine, bool timed) {
+  json.attribute("collectives", mine.traffic.collectives);
+  json.attribute("bytes_sent", mine.traffic.bytesSent);
+  json.attribute("workspace_bytes", mine.workspaceBytes);
+  json.attribute("fullest_bucket", mine.buckets.needed);
+  json.attribute("bucket_capacity", mine.buckets.capacity);
+  json.attributeArray("exchanges", [&] {
+    for (const Measurements::Exchange &exchange : mine.exchanges)
+      json.object([&] {
+        json.attribute("name", exchange.name);
+        json.attribute("bytes_sent", exchange.bytesSent);
+        timed ? writeRounded(json, "median_us", medianOf(exchange.us), 2)
+              : json.attribute("median_us", nullptr);
+      });
+  });
 }
 
 /// The stretches of each run that lie between its calls of the runtime.
@@ -90,47 +117,49 @@ void Measurements::addExchanges(const runtime::ExchangeLog &log) {
 }
 
 Result<Stats> gatherStats(runtime::Rank &rank, const Measurements &mine) {
-  const BucketUse &use = mine.buckets;
-  SHARDROUTE_TRY_VALUE(most, largest(rank, {mine.compileMs, use.factor}));
+  SHARDROUTE_TRY_VALUE(most, largest(rank, {mine.compileMs, mine.buckets.factor}));
   SHARDROUTE_TRY_VALUE(callUs, largest(rank, mine.callUs));
-  SHARDROUTE_TRY_VALUE(
-      ranks,
-      rank.gather("stats",
-                  concat(R"(  {"collectives": )", mine.traffic.collectives, R"(, "bytes_sent": )",
-                         mine.traffic.bytesSent, R"(, "workspace_bytes": )", mine.workspaceBytes,
-                         R"(, "fullest_bucket": )", use.needed, R"(, "bucket_capacity": )",
-                         use.capacity, R"(, "exchanges": [)",
-                         formatExchanges(mine.exchanges, runsOnHost(rank)), "]}")));
+  const std::string own = objectOf([&](Json &json) { writeFigures(json, mine, runsOnHost(rank)); });
+  SHARDROUTE_TRY_VALUE(ranks, rank.gather("stats", own));
   const double median = medianOf(callUs);
-  return Stats{median, concat(std::fixed, std::setprecision(2), R"({"compile_ms": )", most[0],
-                              R"(, "median_us": )", median, std::setprecision(3),
-                              R"(, "capacity_factor_needed": )", most[1], R"(, "ranks": [)", "\n",
-                              joinLines(ranks), "]}\n")};
+  auto write = [&](Json &json) {
+    writeRounded(json, "compile_ms", most[0], 2);
+    writeRounded(json, "median_us", median, 2);
+    writeRounded(json, "capacity_factor_needed", most[1], 3);
+    writeByRank(json, "ranks", ranks);
+  };
+  return Stats{median, objectOf(write) + "\n"};
 }
 
 Result<std::string> gatherTrace(runtime::Rank &rank, const runtime::Trace &trace,
                                 runtime::Trace::Clock::time_point start) {
-  std::string thread = concat(R"("pid": 0, "tid": )", rank.rank());
-  std::string dropped =
+  auto writeHead = [&](Json &json, const char *name, const char *phase) {
+    json.attribute("name", name);
+    json.attribute("ph", phase);
+    json.attribute("pid", 0);
+    json.attribute("tid", rank.rank());
+  };
+  const std::string dropped =
       trace.dropped() ? concat(" (", trace.dropped(), " later events dropped)") : "";
-  std::vector<std::string> events = {concat(R"({"name": "thread_name", "ph": "M", )", thread,
-                                            R"(, "args": {"name": "rank )", rank.rank(), dropped,
-                                            R"("}})")};
+  std::vector<std::string> events = {objectOf([&](Json &json) {
+    writeHead(json, "thread_name", "M");
+    json.attribute("args", llvm::json::Object{{"name", concat("rank ", rank.rank(), dropped)}});
+  })};
   auto add = [&](const Trace::Event &event) {
-    const std::string kind =
-        event.bytesSent < 0
-            ? R"("step")"
-            : concat(R"("collective", "args": {"bytes_sent": )", event.bytesSent, "}");
-    events.push_back(concat(std::fixed, std::setprecision(3), R"({"name": ")", event.name,
-                            R"(", "cat": )", kind, R"(, "ph": "X", )", thread, R"(, "ts": )",
-                            Microseconds(event.begin - start).count(), R"(, "dur": )",
-                            Microseconds(event.end - event.begin).count(), "}"));
+    events.push_back(objectOf([&](Json &json) {
+      writeHead(json, event.name, "X");
+      json.attribute("cat", event.bytesSent < 0 ? "step" : "collective");
+      if (event.bytesSent >= 0)
+        json.attribute("args", llvm::json::Object{{"bytes_sent", event.bytesSent}});
+      writeRounded(json, "ts", Microseconds(event.begin - start).count(), 3);
+      writeRounded(json, "dur", Microseconds(event.end - event.begin).count(), 3);
+    }));
   };
   std::ranges::for_each(trace.events(), add);
   if (runsOnHost(rank))
     std::ranges::for_each(generatedCodeIn(trace.events()), add);
-  SHARDROUTE_TRY_VALUE(all, rank.gather("trace", joinLines(events)));
-  return concat(R"({"traceEvents": [)", "\n", joinLines(all), "]}\n");
+  SHARDROUTE_TRY_VALUE(all, rank.gather("trace", llvm::join(events, ",\n")));
+  return objectOf([&](Json &json) { writeByRank(json, "traceEvents", all); }) + "\n";
 }
 
 } // namespace shardroute::tool
