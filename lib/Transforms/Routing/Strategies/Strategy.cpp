@@ -39,8 +39,8 @@ SmallVector<std::string> fallbackOptions() {
 
 Access::Access(IndexOpInterface op, const Setting &setting)
     : setting(setting), table(op.getTable()), index(op.getIndex()), updates(op.getUpdates()),
-      combiner(op.getCombiner()), dim(op.getDim()), wrap(op.getWrap()), ignore(op.getIgnoreAttr()),
-      rows{table.getType().getDimSize(dim)} {
+      combiner(op.getCombiner()), sums(combiner == Reduction::Sum), dim(op.getDim()),
+      wrap(op.getWrap()), ignore(op.getIgnoreAttr()), rows{table.getType().getDimSize(dim)} {
   llvm::TypeSwitch<Operation *>(op).Case<RoutedGatherOp, RoutedAddOp>([&](auto routed) {
     axis = routed.getAxis();
     rows = routed.getRows().vec();
@@ -51,8 +51,9 @@ Access::Access(IndexOpInterface op, const Setting &setting)
 
 Access::Access(PoolingOpInterface op, const Setting &setting)
     : setting(setting), table(op.getTable()), index(op.getIndex()), updates(op.getUpdates()),
-      combiner(op.getCombiner()), dim(0), wrap(false), ignore(op.getIgnoreAttr()),
-      rows{table.getType().getDimSize(dim)}, rowElements(rowElementsOf(op, table.getType(), dim)) {
+      combiner(op.getCombiner()), sums(op.getPooling() != PoolingKind::Max), dim(0), wrap(false),
+      ignore(op.getIgnoreAttr()), rows{table.getType().getDimSize(dim)},
+      rowElements(rowElementsOf(op, table.getType(), dim)) {
   llvm::TypeSwitch<Operation *>(op).Case<RoutedBagOp, RoutedBagAddOp>([&](auto routed) {
     axis = routed.getAxis();
     rows = routed.getRows().vec();
@@ -77,11 +78,11 @@ Shape Access::positions() const {
 }
 
 bool Access::widenF32() const {
-  return combiner == Reduction::Sum && setting.widenF32 && table.getType().getElementType().isF32();
+  return sums && setting.widenF32 && table.getType().getElementType().isF32();
 }
 
 bool Access::widens() const {
-  return combiner == Reduction::Sum &&
+  return sums &&
          runtime::widens(*toElementType(table.getType().getElementType()), setting.widenF32);
 }
 

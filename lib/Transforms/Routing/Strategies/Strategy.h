@@ -37,6 +37,8 @@ struct Access {
   /// The rows to write, and how they combine with the table's. A gather has neither.
   mlir::Value updates;
   std::optional<Reduction> combiner;
+  /// Whether rows are summed, into the table or into a bag.
+  bool sums;
   int64_t dim;
   bool wrap;
   mlir::IntegerAttr ignore;
