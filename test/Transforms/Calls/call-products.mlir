@@ -5,10 +5,8 @@
 !b = tensor<30x40xf32>
 !c = tensor<20x40xf32>
 
-// The parameters are the batches, rows, columns, depth, type and whether the result is fresh, and
-// then for each matrix its two strides and whether it is transposed.
 // CHECK-LABEL: func @into_zeros(
-// CHECK: shard.call multiply(%arg0, %arg1, %{{.*}})
+// CHECK: shard.call multiply(%arg0, %arg1, %{{[0-9]+}})
 // CHECK-SAME: <batches = 1, rows = 20, columns = 40, depth = 30, type = {{[0-9]+}}, fresh = 1,
 // CHECK-SAME: left.lineStride = 30, right.batchStride = 1, right.lineStride = 40, result.batchStride
 func.func @into_zeros(%a: !a, %b: !b) -> !c {

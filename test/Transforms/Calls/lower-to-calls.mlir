@@ -35,7 +35,7 @@ func.func @deliver(%a: tensor<2xf32>, %o: tensor<2xi32>) -> tensor<1x5xf32> attr
 // The table is updated in place. Only the GPU's sum needs scratch memory.
 // CHECK-LABEL: func @add(
 // CHECK: shard.call sort({{.*}}) <count = 64, rows = 4, slotBytes = 4>
-// CHECK: shard.call accumulate(%arg0, {{.*}})
+// CHECK: shard.call accumulate(%arg0,
 // CPU-SAME: tensor<0xi8>
 // CUDA-SAME: tensor<{{[1-9][0-9]*}}xi8>
 func.func @add(%t: tensor<4xf32>, %s: tensor<64xi32>, %a: tensor<64xf32>) -> tensor<4xf32> attributes {shard.per_rank = @m, shard.rank = 1} {
