@@ -11,10 +11,11 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from shardroute._options import Options, to_native
 from shardroute.torch import _custom_ops
 from shardroute.torch._block import Block
+from shardroute.torch._describe import OPS
 from shardroute.torch._grid import ALONE, Grid
 from shardroute.torch._meeting import shared
 from shardroute.torch._planned import plans_of
-from shardroute.torch._programs import OPS, summarize, write
+from shardroute.torch._programs import summarize, write
 from shardroute.torch._runner import Runner, Saved
 from shardroute.torch._task import Output, Request, Task
 from shardroute.torch._values import REPLICATE, Cut, Value

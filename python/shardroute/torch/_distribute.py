@@ -1,6 +1,5 @@
 """A tensor that one rank has, cut over all."""
 
-import operator
 from collections.abc import Sequence
 
 import torch
@@ -13,16 +12,12 @@ from torch.distributed.tensor.placement_types import _StridedShard
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
 from shardroute.torch._block import as_block
-from shardroute.torch._builder import Builder
 from shardroute.torch._collective import collective
+from shardroute.torch._describe.distribute import NO_CUT, checked_source
 from shardroute.torch._grid import Grid
-from shardroute.torch._programs import Description, describes
 from shardroute.torch._transport import name_of
-from shardroute.torch._values import Cut, Shape, Value
+from shardroute.torch._values import Shape
 from shardroute.torch._worlds import current_job
-
-_REPLICATE = -(2**31)
-"""Among the dimensions that a mesh's axes cut, since a graph can hold no `Placement`."""
 
 
 @collective
@@ -85,7 +80,7 @@ def _cut_by(placement: Placement) -> int:
     if isinstance(placement, Shard) and not isinstance(placement, _StridedShard):
         return int(placement.dim)
     if isinstance(placement, Replicate):
-        return _REPLICATE
+        return NO_CUT
     raise ValueError(f"a placement is {placement!r}, but must be Shard or Replicate")
 
 
@@ -111,7 +106,7 @@ def _like_the_source(
     elif isinstance(tensor, Tensor) and tensor.is_meta:
         mine = "a tensor on the meta device"
     news = current_job().meeting(grid.address).announce(f"distribute(src={src})", mine)
-    source = news[_checked_source(src, grid)]
+    source = news[checked_source(src, grid)]
     if isinstance(source, str):
         raise TypeError(f"rank {src} must give a local tensor with data, but gave {source}")
     if grid.rank == src and tensor is not None:
@@ -119,57 +114,3 @@ def _like_the_source(
     shape, dtype, device, requires_grad = source
     scalar = torch.empty((), dtype=getattr(torch, dtype), device=device)
     return scalar.requires_grad_(requires_grad).expand(shape)
-
-
-def _checked_source(src: int, grid: Grid) -> int:
-    if not 0 <= operator.index(src) < grid.size:
-        raise ValueError(f"src is {src}, but must be from 0 to {grid.size - 1}")
-    return operator.index(src)
-
-
-@describes("distribute")
-def _describe(
-    grid: Grid,
-    src: int,
-    whole: Shape,
-    cuts: tuple[int, ...] | None,
-    dim: int,
-    sizes: Shape | None,
-    zigzag: bool,
-    tensor: Tensor,
-) -> Description:
-    given = _values.of_tensor(tensor, "the tensor")
-    roots = tuple(f"root({each})" for each in grid.coordinates_of(_checked_source(src, grid)))
-    cuts = (dim,) * len(grid.shape) if cuts is None else cuts
-    if len(cuts) != len(grid.shape):
-        raise ValueError(f"got {len(cuts)} placements, but the mesh has {len(grid.shape)} axes")
-    placements = [
-        _values.REPLICATE
-        if cut == _REPLICATE
-        else Cut(_values.dimension(cut, given.ndim, "the tensor"), "zigzag" if zigzag else "shard")
-        for cut in cuts
-    ]
-    part = _values.evenly_cut(grid, given.dtype, whole, placements, grid.mesh is not None)
-    if sizes is not None:
-        part = _ragged(grid, given.dtype, whole, dim % given.ndim, sizes, zigzag)
-    target = ", ".join(map(str, part.placements))
-    build, sharding = Builder([given]), f"to #shard.sharding<@m, [{target}]>"
-    moved = build.op(
-        "shard.redistribute", *build.arguments, sharding, gives=build.arguments, arrow=False
-    )
-    body = build.finish(*moved)
-    return Description(
-        [Value(given.dtype, given.local, whole, roots)], [part], body, f"to {target}"
-    )
-
-
-def _ragged(
-    grid: Grid, dtype: torch.dtype, whole: Shape, dim: int, sizes: Shape, zigzag: bool
-) -> Value:
-    if zigzag:
-        raise ValueError(f"zigzag has sizes of its own, but got {list(sizes)}")
-    each = _values.checked_sizes(sizes, grid, "the parts")
-    if sum(each) != whole[dim]:
-        raise ValueError(f"the sizes {each} add up to {sum(each)}, but must to {whole[dim]}")
-    local = _values.replaced(whole, dim, (each[grid.rank],))
-    return Value(dtype, local, whole, (Cut(dim, sizes=str(each)),))

@@ -1,9 +1,8 @@
 """What an op says about a call, and the program that is written from that."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
 
 from shardroute._options import Options
 from shardroute.torch._grid import Grid
@@ -50,24 +49,6 @@ class Description:
             return [Value(each.dtype, each.local, each.local, (REPLICATE,)) for each in values]
 
         return replace(self, arguments=alone(self.arguments), results=alone(self.results))
-
-
-Describe: TypeAlias = Callable[..., Description]
-"""Takes a grid, an op's attributes and its tensors, and refuses those that do not fit."""
-
-OPS: dict[str, Describe] = {}
-
-D = TypeVar("D", bound=Describe)
-
-
-def describes(op: str) -> Callable[[D], D]:
-    """A graph can hold an op's name, but no function."""
-
-    def register(describe: D) -> D:
-        OPS[op] = describe
-        return describe
-
-    return register
 
 
 def write(
