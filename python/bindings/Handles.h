@@ -70,7 +70,7 @@ private:
             "two threads have called this world at once, but each needs a world of its own"};
   }
 
-  static const Status &statusOf(const Status &status) { return status; }
+  static Status statusOf(const Status &status) { return status; }
   template <typename T>
   static const Status &statusOf(const Result<T> &result) {
     return result.status();

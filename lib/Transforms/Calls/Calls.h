@@ -37,7 +37,7 @@ public:
 
   static BoundCallee with(const Params &params = {}, llvm::ArrayRef<int64_t> tables = {}) {
     static_assert(std::is_empty_v<Params> || std::has_unique_object_representations_v<Params>);
-    Shape words(sizeof(Params) / sizeof(int64_t));
+    Shape words(std::is_empty_v<Params> ? 0 : sizeof(Params) / 8);
     if constexpr (!std::is_empty_v<Params>)
       std::memcpy(words.data(), &params, sizeof(Params));
     return {Function, words, tables.vec()};

@@ -71,7 +71,7 @@ int64_t liveResources() {
 }
 
 int64_t liveResourcesAfterTeardown(int64_t wanted) {
-  Monitor &monitor = immortal<Monitor>();
+  auto &monitor = immortal<Monitor>();
   std::unique_lock lock(monitor.mutex);
   monitor.changed.wait_for(lock, std::chrono::seconds(10),
                            [&] { return machine().liveResources <= wanted; });

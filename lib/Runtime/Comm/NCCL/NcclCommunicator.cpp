@@ -74,7 +74,7 @@ Status NcclCommunicator::enqueueRelay(const Exchange &exchange) {
 
 Status NcclCommunicator::setUp(const std::function<Status()> &work) {
   const Watchdog::SetUp slow(connection().watchdog());
-  const Status outcome = work();
+  Status outcome = work();
   if (status().ok())
     abort(withContext(linking, shared_->relay.enqueue(linking, steps(), nullptr, 0)));
   SHARDROUTE_TRY(drain());
