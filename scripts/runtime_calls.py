@@ -121,6 +121,12 @@ def overrides(described: Description, body: Callable[[Function], str]) -> Iterat
         yield f"{each['result']} {each.declared(each.method)} override {{ {body(each)}; }}"
 
 
+def on_cpu(kernel: Function) -> str:
+    if kernel["runsOnCpu"]:
+        return f"return SHARDROUTE_ISA::{kernel.method}({kernel.passed})"
+    return f"lacks({kernel.passed})"
+
+
 def on_cuda(kernel: Function) -> str:
     if kernel["runsOnCuda"]:
         return f'enqueue("{kernel.method}", cuda::{kernel.method}, {kernel.passed})'
@@ -139,10 +145,10 @@ def runtime_sections(described: Description) -> dict[str, Iterable[str]]:
     return {
         "PARAMS": structs(described),
         "KERNEL_FAMILIES": families(described),
-        "CPU_KERNELS": (f"{k['result']} {k.declared(k.method)};" for k in kernels),
-        "CPU_OVERRIDES": overrides(
-            described, lambda k: f"return SHARDROUTE_ISA::{k.method}({k.passed})"
+        "CPU_KERNELS": (
+            f"{k['result']} {k.declared(k.method)};" for k in kernels if k["runsOnCpu"]
         ),
+        "CPU_OVERRIDES": overrides(described, on_cpu),
         "CUDA_KERNELS": (
             f"cudaError_t {k.declared(k.method, 'cudaStream_t stream, ')};"
             for k in kernels

@@ -74,6 +74,8 @@ struct CompileOptions {
   Gradients gradients = Gradients::None;
   /// Makes it an error, not a warning, to assemble a tensor for an op that cannot be cut.
   bool noImplicitGather = false;
+  /// Takes every so many ranks for a node, in place of the nodes that the world has found.
+  std::optional<int64_t> ranksPerNode;
 };
 
 /// Collective. Shares the shapes, one for each argument that is written, to bind each `?`; then

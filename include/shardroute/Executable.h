@@ -48,6 +48,8 @@ struct TensorInfo {
 struct Traffic {
   int64_t collectives = 0;
   int64_t bytesSent = 0;
+  /// The part of those that left its node.
+  int64_t networkBytesSent = 0;
 };
 
 /// How full one rank's buckets got, in the op that needed the largest capacity factor.
@@ -104,7 +106,7 @@ public:
   Status backward(const Residual &residual, std::span<const DLTensor> cotangents,
                   std::span<const DLTensor> gradients);
 
-  /// The traffic of the latest call.
+  /// The traffic of the latest call. If GPUs have counted some of it, this waits for the device.
   Traffic traffic() const;
   /// Over all calls so far, those that overflowed included. Waits for the device.
   Result<BucketUse> bucketUse() const;

@@ -24,8 +24,9 @@ struct WorldOptions {
   /// on the plan's own copy of each input and output, so this suits calls on small tensors. The
   /// same on all ranks. The CPU ignores it.
   bool captureGraphs = false;
-  /// Lets processes on one node read what their peers got from `World::allocate` in place. If any
-  /// rank says no, or cannot, none does. Threads and CUDA ignore it.
+  /// Lets processes on one node read what their peers got from `World::allocate` in place, and its
+  /// GPUs exchange rows through each other's memory. If any rank says no, or cannot, none does.
+  /// Threads on the CPU ignore it.
   bool shareMemory = true;
 };
 

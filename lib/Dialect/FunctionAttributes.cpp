@@ -100,7 +100,8 @@ LogicalResult ShardDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   StringRef name = attribute.getName();
   if (isa<ModuleOp>(op) && llvm::is_contained({attr::sites, attr::groups, attr::reshards}, name))
     return verifyKind<ArrayAttr>(attribute, "an array", emitError);
-  if ((isa<ModuleOp>(op) && name == attr::plannedBytes) ||
+  if ((isa<ModuleOp>(op) &&
+       llvm::is_contained({attr::plannedBytes, attr::windowBytes, attr::clearedBytes}, name)) ||
       (op->hasTrait<trait::Routed>() && name == attr::rowElements))
     return verifyKind<IntegerAttr>(attribute, "an integer", emitError);
   if (isa<FunctionOpInterface>(op)) {

@@ -1,6 +1,7 @@
 // Kernels trust what routes hold, so each op requires its route to come from the op that makes one.
 
 #include "Support.h"
+#include "shardroute/Core/Nodes.h"
 #include "shardroute/Dialect/Routes.h"
 
 using namespace mlir;
@@ -124,6 +125,25 @@ LogicalResult verifyWholeOrder(Op op) {
                  succeeded(verifyType(op, "the order", order, order.clone({2, requests}))));
 }
 
+template <typename Op>
+LogicalResult verifyNodeRoute(Op op, bool widens) {
+  FailureOr<AxisInfo> axis = verifyRoute(op, op.getCapacities());
+  if (failed(axis))
+    return failure();
+  const int64_t perNode = op.getPerNode(), ranks = std::ssize(op.getRows());
+  if (perNode < 2 || perNode > runtime::mostMates || ranks % perNode != 0)
+    return op.emitOpError() << "has " << perNode << " ranks per node, but needs from 2 to "
+                            << runtime::mostMates << ", and a divisor of " << ranks;
+  const int64_t most = std::max(
+      *llvm::max_element(op.getRows()),
+      mostNodeEntries(op.getRows(), op.getRequests(), op.getCapacities(), perNode, widens));
+  if (most >= INT32_MAX)
+    return op.emitOpError() << "gives a rank " << most << " rows or entries, but the limit is "
+                            << INT32_MAX - 1;
+  return verifyExtent(op, "the number of positions", countOf(op.getIndex()),
+                      axis->entryOf(op.getRequests()));
+}
+
 } // namespace
 
 LogicalResult BucketOp::inferTypes(Types &types) {
@@ -201,6 +221,18 @@ LogicalResult PeerTakeOp::inferTypes(Types &types) {
 
 LogicalResult PeerAddOp::inferTypes(Types &types) {
   return success(succeeded(inferAdd(*this, *this, types)) && succeeded(verifyWholeOrder(*this)));
+}
+
+LogicalResult NodeTakeOp::inferTypes(Types &types) {
+  return success(succeeded(verifyNodeRoute(*this, /*widens=*/false)) &&
+                 succeeded(inferGather(*this, *this, getIndex(), types)));
+}
+
+LogicalResult NodeAddOp::inferTypes(Types &types) {
+  const bool widens =
+      runtime::widens(*toElementType(getTable().getType().getElementType()), getWiden());
+  return success(succeeded(verifyNodeRoute(*this, widens)) &&
+                 succeeded(inferAdd(*this, *this, types)));
 }
 
 LogicalResult PeerRelayOp::inferTypes(Types &types) {

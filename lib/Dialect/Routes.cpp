@@ -88,4 +88,20 @@ BucketTables::BucketTables(ArrayRef<int64_t> rows, ArrayRef<int64_t> requests,
       mostPositions + std::max({std::min(places, allRows), outgoingUnits, incomingUnits}) + 1;
 }
 
+Shape nodeRowsOf(ArrayRef<int64_t> rows, int64_t perNode) {
+  Shape ofNodes;
+  for (; !rows.empty(); rows = rows.drop_front(perNode))
+    ofNodes.push_back(total(rows.take_front(perNode)));
+  return ofNodes;
+}
+
+int64_t mostNodeEntries(ArrayRef<int64_t> rows, ArrayRef<int64_t> requests,
+                        ArrayRef<int64_t> capacities, int64_t perNode, bool widens) {
+  const int64_t positions = *llvm::max_element(requests);
+  const int64_t bucket =
+      std::min(*llvm::max_element(capacities), std::ranges::max(nodeRowsOf(rows, perNode)));
+  const int64_t fromEach = widens ? std::min(2 * bucket, positions) : bucket;
+  return positions + (std::ssize(rows) / perNode - 1) * std::min<int64_t>(fromEach, INT32_MAX);
+}
+
 } // namespace shardroute

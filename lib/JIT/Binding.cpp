@@ -149,8 +149,22 @@ Request makeRequest(Target target, const Source &source, std::span<const Argumen
         << describe("capacity factor", options.capacityFactor) << "\n"
         << describe("workspace limit", options.workspaceLimit) << "\n"
         << (options.noImplicitGather ? "no implicit gather" : "implicit gathers") << "\n"
-        << describe(options.gradients) << "\n";
+        << describe(options.gradients) << "\n"
+        << describe("ranks per node", options.ranksPerNode) << "\n"
+        << "nodes of " << target.ranksPerNode << "\n";
   return {source.name, source.digest, lines.str(), {shapes.begin(), shapes.end()}};
+}
+
+Target targetOf(runtime::Rank &rank) {
+  runtime::Communicator &world = rank.communicator();
+  Target target{rank.device().location().device_type, world.sharing()};
+  if (target.device == kDLCUDA) {
+    const Status mapped = world.peerMemory().status();
+    target.hasWindows = mapped.ok();
+    target.lackOfWindows = rank.size() > 1 ? mapped.message() : "";
+    target.ranksPerNode = world.nodes().ranksPerNode(rank.size());
+  }
+  return target;
 }
 
 Status verifyOptions(const CompileOptions &options) {
@@ -158,6 +172,8 @@ Status verifyOptions(const CompileOptions &options) {
     return invalidArgument("the capacity factor is ", factor, ", but must be a positive number");
   if (int64_t limit = options.workspaceLimit.value_or(0); limit < 0)
     return invalidArgument("the workspace limit is ", limit, ", but must not be negative");
+  if (int64_t ranks = options.ranksPerNode.value_or(1); ranks < 1)
+    return invalidArgument("got ", ranks, " ranks per node, but needs at least 1");
   return {};
 }
 
@@ -192,12 +208,12 @@ const char *nameOf(Accumulator accumulator) {
 }
 
 const char *backendName(Target target, const CompileOptions &options) {
-  return backendOption(target.device, target.sharing, options.sharedTensors);
+  return backendOption(target.device, target.sharing, options.sharedTensors, target.hasWindows);
 }
 
 Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
                              std::span<const ArgumentShape> shapes, const CompileOptions &options) {
-  const Target target{rank.device().location().device_type, rank.communicator().sharing()};
+  const Target target = targetOf(rank);
   SHARDROUTE_TRY_VALUE(
       messages, rank.allGather("compile", makeRequest(target, source, shapes, options).encode()));
   std::vector<Request> requests;
@@ -205,7 +221,10 @@ Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
   for (auto [other, request] : llvm::enumerate(requests))
     if (request.digest != requests[0].digest)
       return explainDifferentPrograms(rank, source, static_cast<int>(other));
-  return bind(std::move(requests), target, source, options);
+  SHARDROUTE_TRY_VALUE(binding, bind(std::move(requests), target, source, options));
+  if (target.device == kDLCUDA && options.ranksPerNode)
+    SHARDROUTE_TRY(runtime::verifyMates(rank.communicator(), *options.ranksPerNode));
+  return std::move(binding);
 }
 
 Result<Binding> bindAlike(int ranks, Target target, const Source &source,

@@ -23,6 +23,8 @@ Status readCompileOptions(const shardroute_compile_options *given, CompileOption
     options.capacityFactor = read.capacity_factor;
   if (read.workspace_limit != 0)
     options.workspaceLimit = read.workspace_limit;
+  if (read.ranks_per_node != 0)
+    options.ranksPerNode = read.ranks_per_node;
   options.sharedTensors = read.shared_tensors != 0;
   options.noImplicitGather = read.no_implicit_gather != 0;
   if (read.gradients < SHARDROUTE_GRADIENTS_NONE || read.gradients > SHARDROUTE_GRADIENTS_SPLIT)

@@ -39,6 +39,10 @@ void describeSignature(func::FuncOp function, int rank, runtime::RankProgram &pr
                program.resultLayouts);
 }
 
+int64_t ranksPerNodeOf(const Binding &binding) {
+  return binding.options.ranksPerNode.value_or(binding.target.ranksPerNode);
+}
+
 std::string textWithoutRank(ModuleOp module) {
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     function->removeAttr(attr::rank);
@@ -91,13 +95,16 @@ Status Compilation::partition(const Source &source, const Binding &binding) {
                                        .backend = backendName(binding.target, options),
                                        .capacityFactor = options.capacityFactor.value_or(0),
                                        .workspaceLimit = options.workspaceLimit.value_or(-1),
-                                       .fallback = binding.fallback};
+                                       .fallback = binding.fallback,
+                                       .ranksPerNode = ranksPerNodeOf(binding)};
   SHARDROUTE_TRY(session->run(*spmd, [&](OpPassManager &manager) {
     buildSpmdPipeline(manager, bind,
                       {.explain = true, .noImplicitGather = options.noImplicitGather}, lower,
                       options.gradients != Gradients::None);
   }));
   explanation = session->takeRemarks();
+  if (!binding.target.lackOfWindows.empty())
+    explanation += concat("note: the ranks use NCCL alone: ", binding.target.lackOfWindows, "\n");
   warnings = session->takeWarnings();
   for (const RemarkedValue &value : session->takeRemarkedValues()) {
     SHARDROUTE_TRY_VALUE(layout, Layout::create(binding.mesh, value.shape, value.sharding));
@@ -157,6 +164,8 @@ Compilation::codeFor(ModuleOp specialized, const Source &source, const Binding &
       return Status(emitted.code(), session->takeWarnings() + emitted.message());
     native.code.schedule = std::move(schedule);
     native.code.mesh = binding.mesh;
+    native.code.ranksPerNode = ranksPerNodeOf(binding);
+    native.code.statesNodes = binding.options.ranksPerNode.has_value();
     native.code.workspaceLimit = binding.options.workspaceLimit.value_or(INT64_MAX);
     native.code.sharing = readsPeers ? binding.target.sharing : runtime::Sharing::None;
     code = std::make_shared<NativeCode>(std::move(native));

@@ -49,8 +49,8 @@ Result<Executable> compile(const World &world, const Program &program,
   SHARDROUTE_TRY_VALUE(binding, jit::bindTogether(rank, source, shapes, options));
   auto compileBound = [&](const jit::Binding &bound) -> Result<Executable> {
     // The name is part of the key because messages hold it.
-    std::shared_ptr<jit::Compilation> compilation =
-        CompilationCache::ofProcess().findOrAdd(concat(bound.key, " named ", source.name));
+    std::shared_ptr<jit::Compilation> compilation = CompilationCache::ofProcess().findOrAdd(
+        concat(bound.key, " named ", source.name, bound.target.lackOfWindows));
     SHARDROUTE_TRY_VALUE(compiled,
                          rank.agree("compile", compilation->forRank(source, bound, rank.rank())));
     Executable executable(world, compiled);

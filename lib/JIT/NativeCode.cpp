@@ -42,8 +42,11 @@ Result<NativeCode> lowerToLLVM(Session &session, ModuleOp module, const std::str
   if (auto reshards = module->getAttrOfType<ArrayAttr>(attr::reshards))
     for (ArrayAttr description : reshards.getAsRange<ArrayAttr>())
       code.reshardings.push_back(reshardingOf(module, description));
-  if (auto planned = module->getAttrOfType<IntegerAttr>(attr::plannedBytes))
-    code.plannedBytes = planned.getInt();
+  for (auto [name, bytes] : {std::pair(attr::plannedBytes, &code.plannedBytes),
+                             {attr::windowBytes, &code.windowBytes},
+                             {attr::clearedBytes, &code.clearedBytes}})
+    if (auto stated = module->getAttrOfType<IntegerAttr>(name))
+      *bytes = stated.getInt();
 
   SHARDROUTE_TRY(session.run(module, [&](OpPassManager &manager) {
     if (!options.plain)

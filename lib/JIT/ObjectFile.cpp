@@ -114,7 +114,7 @@ Result<ObjectFile> compileBound(const Program &program, const Binding &binding,
       archive.resultLayouts = compiled->resultLayouts;
     }
     mostBytes =
-        std::max(mostBytes, compiled->code->memoryBytes() + binding.reserveFor(*compiled->code));
+        std::max(mostBytes, compiled->code->neededBytes() + binding.reserveFor(*compiled->code));
   }
   SHARDROUTE_TRY(runtime::verifyWithinLimit(archive.codes.front(), mostBytes));
   SHARDROUTE_TRY_VALUE(bytes, builder.finish(archive, symbol, recipe));

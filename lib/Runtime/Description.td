@@ -54,6 +54,7 @@ class Function<string spelling, Params given, dag rest> {
 // which also has `name(params, arguments...)` for the CPU, and the same after a stream for CUDA.
 class Kernel<string name, Params params, dag arguments> : Function<name, params, arguments> {
   string result = "void";
+  bit runsOnCpu = true;
   bit runsOnCuda = true;
 }
 

@@ -108,6 +108,9 @@ struct SpmdOptions : SharedOptions<SpmdOptions> {
   Option<double> capacityFactor{*this, "capacity-factor", llvm::cl::desc("Shrinks each bucket")};
   Option<int64_t> workspaceLimit{*this, "workspace-limit",
                                  llvm::cl::desc("The bytes that auto may use"), llvm::cl::init(-1)};
+  Option<int64_t> ranksPerNode{*this, "ranks-per-node",
+                               llvm::cl::desc("On GPUs, every so many ranks are a node"),
+                               llvm::cl::init(8)};
 };
 
 struct RankOptions : SharedOptions<RankOptions> {
@@ -118,7 +121,7 @@ void addSpmdPipeline(OpPassManager &manager, const SpmdOptions &options) {
   buildSpmdPipeline(manager, {options.ranks, llvm::to_vector(options.shapes)},
                     {options.explain, options.noImplicitGather},
                     {options.strategy, options.accumulator, options.explain, options.backend,
-                     options.capacityFactor, options.workspaceLimit},
+                     options.capacityFactor, options.workspaceLimit, "", options.ranksPerNode},
                     options.vjp);
 }
 

@@ -110,10 +110,11 @@ World endingWithoutGil(const World &world) {
                 }});
 }
 
-WorldHandle cudaWorld(nb::object transport, int gpu, double timeout, nb::object allocator) {
+WorldHandle cudaWorld(nb::object transport, int gpu, double timeout, bool shareMemory,
+                      nb::object allocator) {
   PythonTransport lent(std::move(transport));
-  WorldHandle rank{endingWithoutGil(
-      withoutGil([&] { return makeCudaProcessWorld(lent, gpu, worldOptions(timeout, true)); }))};
+  WorldHandle rank{endingWithoutGil(withoutGil(
+      [&] { return makeCudaProcessWorld(lent, gpu, worldOptions(timeout, shareMemory)); }))};
   check(useGpuAllocator(rank.world, std::make_shared<PythonAllocator>(std::move(allocator))));
   check(runtime::setAbortAlarm(rank.world, [isKnown = rank.knowsOfAbort](const Status &reason) {
     AbortNotice{{StatusCode::Aborted, reason.message()}, isKnown}.send();

@@ -66,18 +66,19 @@ void moveTensor(const ExecutableHandle &self, size_t number, int root, nb::handl
 void bindOptions(nb::module_ &module) {
   auto make = [](CompileOptions *self, const std::string &strategy, bool sumsInF32,
                  std::optional<double> capacityFactor, std::optional<int64_t> workspaceLimit,
-                 bool noImplicitGather, bool gradients) {
+                 bool noImplicitGather, std::optional<int64_t> ranksPerNode, bool gradients) {
     new (self) CompileOptions{.strategy = strategy,
                               .accumulator = sumsInF32 ? Accumulator::F32 : Accumulator::F64,
                               .capacityFactor = capacityFactor,
                               .workspaceLimit = workspaceLimit,
                               .gradients = gradients ? Gradients::Split : Gradients::None,
-                              .noImplicitGather = noImplicitGather};
+                              .noImplicitGather = noImplicitGather,
+                              .ranksPerNode = ranksPerNode};
   };
   nb::class_<CompileOptions>(module, "Options")
       .def("__init__", make, nb::arg("strategy"), nb::arg("sums_in_f32"),
            nb::arg("capacity_factor").none(), nb::arg("workspace_limit").none(),
-           nb::arg("no_implicit_gather"), nb::arg("gradients"));
+           nb::arg("no_implicit_gather"), nb::arg("ranks_per_node").none(), nb::arg("gradients"));
 }
 
 } // namespace

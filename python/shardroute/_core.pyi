@@ -49,6 +49,7 @@ class Options:
         capacity_factor: float | None,
         workspace_limit: int | None,
         no_implicit_gather: bool,
+        ranks_per_node: int | None,
         gradients: bool,
     ) -> None: ...
 

@@ -21,6 +21,8 @@ class Options:
     """The most bytes that a plan may hold on any rank."""
     no_implicit_gather: bool = False
     """Makes it an error, not a warning, to assemble a tensor for an op that cannot be cut."""
+    ranks_per_node: int | None = None
+    """Takes every so many ranks for a node, in place of the nodes that the world has found."""
 
 
 def to_native(options: Options, gradients: bool) -> _core.Options:
@@ -35,5 +37,6 @@ def to_native(options: Options, gradients: bool) -> _core.Options:
         None if factor is None else float(factor),
         None if limit is None else operator.index(limit),
         bool(options.no_implicit_gather),
+        None if options.ranks_per_node is None else operator.index(options.ranks_per_node),
         bool(gradients),
     )

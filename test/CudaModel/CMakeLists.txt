@@ -30,7 +30,9 @@ add_library(ShardRouteCUDAModel STATIC
   Model/Ptx/Integers.cpp
   Model/Ptx/Movement.cpp
   Model/Ptx/Parser.cpp
-  Model/Streams.cpp)
+  Model/SharedAccesses.cpp
+  Model/Streams.cpp
+  Model/VirtualMemory.cpp)
 target_include_directories(ShardRouteCUDAModel PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime PUBLIC ..)
 target_link_libraries(ShardRouteCUDAModel PUBLIC ShardRouteRuntime ShardRouteCUDAHeaders)
 if(SHARDROUTE_MPI)
@@ -54,7 +56,7 @@ add_test(NAME conformance-cuda-model COMMAND conformance-cuda-model)
 set_tests_properties(conformance-cuda-model PROPERTIES COST 10)
 
 add_executable(cuda-model-faults-test
-  NcclFaultsTest.cpp PlantedKernels.cu PtxFaultsTest.cpp RuntimeFaultsTest.cpp)
+  NcclFaultsTest.cpp PeerFaultsTest.cpp PlantedKernels.cu PtxFaultsTest.cpp RuntimeFaultsTest.cpp)
 target_include_directories(cuda-model-faults-test PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(cuda-model-faults-test PRIVATE
   LookupProgram ShardRouteCUDAModel GTest::gtest_main)

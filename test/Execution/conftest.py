@@ -2,7 +2,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from harness import STRATEGIES, Runner, applicable
+from harness import STRATEGIES, Runner
 
 # Launches under MPI are slow, and the random programs bring it other counts.
 RANK_COUNTS = {"threads": [1, 2, 3, 5], "cuda": [1, 3, 5], "mpi": [3]}
@@ -28,9 +28,9 @@ def pytest_configure(config):
 
 def strategies_for(test, backend):
     if marker := test.get_closest_marker("each_strategy"):
-        return applicable(backend, marker.args or STRATEGIES)
+        return marker.args or STRATEGIES
     if test.get_closest_marker("each_cheap_strategy"):
-        return ["padded"] if backend == "mpi" else applicable(backend, STRATEGIES)
+        return ["padded"] if backend == "mpi" else STRATEGIES
     return []
 
 

@@ -18,10 +18,6 @@ INVARIANT = "shard.invariant"
 STRATEGIES = ["padded", "direct", "planned", "bucketed", "all_gather"]
 
 
-def applicable(backend, strategies):
-    return [name for name in strategies if (backend, name) != ("cuda", "direct")]
-
-
 def type_of(array):
     names = {"b": "i1", "V": "bf16"}
     element = names.get(array.dtype.kind, f"{array.dtype.kind}{8 * array.itemsize}")

@@ -55,10 +55,15 @@ inline Program gridProgram() {
                                 "grid.mlir"));
 }
 
+inline bool sharesMemory(const World &world) {
+  runtime::Communicator &communicator = world.impl()->communicator();
+  return communicator.sharing() != runtime::Sharing::None || communicator.peerMemory().ok();
+}
+
 /// Those that apply to an index that is not invariant.
 inline std::vector<std::string> strategiesFor(const World &world) {
   std::vector<std::string> names = {"bucketed", "padded", "all_gather"};
-  if (world.impl()->communicator().sharing() != runtime::Sharing::None)
+  if (sharesMemory(world))
     names.emplace_back("direct");
   return names;
 }

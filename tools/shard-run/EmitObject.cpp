@@ -48,11 +48,12 @@ Result<std::vector<ArgumentShape>> shapesFor(const Options &options, const jit::
   return shapes;
 }
 
-/// Unless told otherwise, an object for the CPU serves any world, so it reads no peer's memory.
+/// Unless told otherwise, an object serves any world, so it reads no peer's memory.
 jit::Target targetOf(const Options &options) {
   using runtime::Sharing;
   if (options.backend == "cuda")
-    return {kDLCUDA, Sharing::None};
+    return {kDLCUDA, Sharing::None,
+            options.compile.ranksPerNode || options.compile.strategy == "direct"};
   if (options.backend == "threads")
     return {kDLCPU, Sharing::Everything};
   return {kDLCPU, options.compile.strategy == "direct" ? Sharing::Allocated : Sharing::None};

@@ -82,6 +82,12 @@ Status setWorkspaceLimit(Options &options, Text text) {
   return {};
 }
 
+Status setRanksPerNode(Options &options, Text text) {
+  SHARDROUTE_TRY_VALUE(ranks, parseNumber<int64_t>(text, 1, maxRanks));
+  options.compile.ranksPerNode = ranks;
+  return {};
+}
+
 Status setTimeout(Options &options, Text text) {
   SHARDROUTE_TRY_VALUE(seconds, parseNumber(text, 0.001, 1e8));
   options.world.timeout = std::chrono::milliseconds(std::llround(seconds * 1000));
@@ -121,6 +127,7 @@ constexpr std::array flags = std::to_array<Flag>({
     {"--input", "FILE", addText<&Options::inputs>, "a .npy file, one for each argument, in order"},
     {"--output", "FILE", addText<&Options::outputs>, "a .npy file, one for each result, in order"},
     {"--ranks", "N", setCount<&Options::ranks>, "default: as many as the mesh or mpirun has, or 1"},
+    {"--ranks-per-node", "N", setRanksPerNode, "take every N ranks for a node; default: as found"},
     {"--backend", "NAME", setText<&Options::backend>,
      "threads (default), mpi under mpirun, or cuda"},
     {"--entry", "NAME", setText<&Options::entry>, "default: main, or the only public function"},

@@ -64,6 +64,7 @@ bool runsOnHost(runtime::Rank &rank) { return !rank.device().hasStream(); }
 void writeFigures(Json &json, const Measurements &mine, bool timed) {
   json.attribute("collectives", mine.traffic.collectives);
   json.attribute("bytes_sent", mine.traffic.bytesSent);
+  json.attribute("network_bytes_sent", mine.traffic.networkBytesSent);
   json.attribute("workspace_bytes", mine.workspaceBytes);
   json.attribute("fullest_bucket", mine.buckets.needed);
   json.attribute("bucket_capacity", mine.buckets.capacity);

@@ -97,6 +97,8 @@ typedef struct {
   int64_t gradients;
   /* Nonzero makes it an error to assemble a tensor for an op that cannot be cut. */
   int64_t no_implicit_gather;
+  /* Takes every so many ranks for a node, in place of the nodes that the world has found. */
+  int64_t ranks_per_node;
 } shardroute_compile_options;
 
 /* Collective. */

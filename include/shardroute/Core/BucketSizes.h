@@ -37,6 +37,7 @@ public:
   std::span<const int64_t> rowBounds() const { return {tables_, static_cast<size_t>(ranks_ + 1)}; }
   int64_t ownRows() const { return entry(0, rank_); }
   int64_t positions() const { return entry(1, rank_); }
+  int64_t capacity() const { return entry(2, rank_); }
 
   /// The room in all of this rank's buckets, and in all that are meant for it.
   int64_t outgoing(Measure measure = Measure::Requests) const;

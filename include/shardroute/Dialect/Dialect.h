@@ -93,6 +93,9 @@ inline constexpr llvm::StringLiteral rank = "shard.rank";
 inline constexpr llvm::StringLiteral sites = "shard.sites";
 /// On a module: the most memory that its planned routes can turn out to need.
 inline constexpr llvm::StringLiteral plannedBytes = "shard.planned_bytes";
+/// On such a module: the window that its calls need, and the memory that they keep cleared.
+inline constexpr llvm::StringLiteral windowBytes = "shard.window_bytes";
+inline constexpr llvm::StringLiteral clearedBytes = "shard.cleared_bytes";
 /// On a module: the axes that its calls run along, and the whole type and both shardings of each
 /// of its reshards.
 inline constexpr llvm::StringLiteral groups = "shard.groups";

@@ -40,4 +40,13 @@ private:
   int64_t mostSlots_;
 };
 
+/// The most entries that a rank serves within its node: its own, and the requests that other nodes
+/// have room for. In an add that `widens`, a request may bring two. `requests` and `capacities` may
+/// list several groups.
+int64_t mostNodeEntries(llvm::ArrayRef<int64_t> rows, llvm::ArrayRef<int64_t> requests,
+                        llvm::ArrayRef<int64_t> capacities, int64_t perNode, bool widens);
+
+/// The rows of each node.
+Shape nodeRowsOf(llvm::ArrayRef<int64_t> rows, int64_t perNode);
+
 } // namespace shardroute

@@ -10,6 +10,12 @@ namespace shardroute::jit {
 struct Target {
   DLDeviceType device;
   runtime::Sharing sharing;
+  /// Whether the GPUs of a node map each other's memory, and if they were meant to, why they do
+  /// not.
+  bool hasWindows = false;
+  std::string lackOfWindows{};
+  /// Unless the options state it.
+  int64_t ranksPerNode = 8;
 };
 
 } // namespace shardroute::jit

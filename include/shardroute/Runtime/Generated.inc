@@ -87,6 +87,9 @@ struct BucketParams {
 struct CheckBagsParams {
   BagsParams bags; int64_t site;
 };
+struct CheckedIndex {
+  RouteParams route; int64_t wrap; int64_t site;
+};
 struct CombineParams {
   int64_t blockBytes() const { return input.outer * blockExtent * input.innerBytes; }
   int64_t scratchBytes() const { return input.scratchBytes() + (ranks + 1) * blockBytes(); }
@@ -125,14 +128,29 @@ struct ProductParams {
 struct RouteCall {
   RouteParams params; int64_t owners;
 };
+struct AddVisit {
+  CheckedIndex index; AccumulateParams sum; int64_t room;
+};
+struct NodeRoute {
+  CheckedIndex index; int64_t perNode; int64_t room;
+};
 struct PeerPoolParams {
   PoolParams pool; int64_t stagingBytes;
 };
 struct PoolCall {
   PoolParams params; int64_t owners;
 };
+struct TakeVisit {
+  CheckedIndex index; int64_t relayed; int64_t room; int64_t outer; int64_t rowBytes;
+};
 struct UnpoolParams {
   PoolParams pool; int64_t fresh; int64_t freshBits;
+};
+struct NodeAddParams {
+  NodeRoute route; AccumulateParams sum;
+};
+struct NodeTakeParams {
+  NodeRoute route; int64_t outer; int64_t rowBytes; ElementType type = ElementType::I8;
 };
 struct UnpoolCall {
   UnpoolParams params; int64_t owners;
@@ -157,6 +175,14 @@ struct JaggedKernels {
   virtual void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch) = 0;
   virtual void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) = 0;
 };
+struct NodesKernels {
+  virtual void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) = 0;
+  virtual void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) = 0;
+  virtual void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) = 0;
+  virtual void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) = 0;
+  virtual void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) = 0;
+  virtual void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) = 0;
+};
 struct RoutingKernels {
   virtual void check(const CheckParams &params, const RouteFaults *faults, Fault *status) = 0;
   virtual void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) = 0;
@@ -178,7 +204,7 @@ struct SumsKernels {
   virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
   virtual void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) = 0;
 };
-struct KernelFamilies : BagsKernels, BucketsKernels, JaggedKernels, RoutingKernels, RowsKernels, ScansKernels, SumsKernels {};
+struct KernelFamilies : BagsKernels, BucketsKernels, JaggedKernels, NodesKernels, RoutingKernels, RowsKernels, ScansKernels, SumsKernels {};
 #endif
 
 #ifdef GET_CPU_KERNELS
@@ -220,6 +246,12 @@ void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::sp
 void split(const SplitParams &params, const void *places, void *own, void *remote) override { return SHARDROUTE_ISA::split(params, places, own, remote); }
 void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch) override { return SHARDROUTE_ISA::packBags(params, featureBounds, inputs, outgoing, status, scratch); }
 void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) override { return SHARDROUTE_ISA::regroupBags(params, rowBounds, incoming, outputs, status, scratch); }
+void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) override { lacks(params, mates, bounds, table, scratch, tally); }
+void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) override { lacks(params, mates, bounds, index, relayed, cleared, scratch); }
+void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) override { lacks(params, mates, bounds, forRelay, table, returned, scratch, list); }
+void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) override { lacks(params, mates, bounds, index, addends, cleared, scratch, status); }
+void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) override { lacks(params, mates, bounds, index, table, cleared, scratch, tally, status); }
+void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) override { lacks(params, index, order, cleared, scratch); }
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override { return SHARDROUTE_ISA::check(params, faults, status); }
 void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) override { return SHARDROUTE_ISA::checkCapacity(params, needed, peak, status); }
 void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index, void *requests, int32_t *owners, RouteFaults *faults) override { return SHARDROUTE_ISA::route(params, bounds, index, requests, owners, faults); }
@@ -246,6 +278,12 @@ cudaError_t expand(cudaStream_t stream, const ExpandParams &params, std::span<co
 cudaError_t split(cudaStream_t stream, const SplitParams &params, const void *places, void *own, void *remote);
 cudaError_t packBags(cudaStream_t stream, const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch);
 cudaError_t regroupBags(cudaStream_t stream, const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch);
+cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally);
+cudaError_t claimRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch);
+cudaError_t collectRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list);
+cudaError_t offerTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status);
+cudaError_t serveRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status);
+cudaError_t sortPositions(cudaStream_t stream, const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch);
 cudaError_t check(cudaStream_t stream, const CheckParams &params, const RouteFaults *faults, Fault *status);
 cudaError_t checkCapacity(cudaStream_t stream, const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status);
 cudaError_t route(cudaStream_t stream, const RouteParams &params, std::span<const int64_t> bounds, const void *index, void *requests, int32_t *owners, RouteFaults *faults);
@@ -271,6 +309,12 @@ void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::sp
 void split(const SplitParams &params, const void *places, void *own, void *remote) override { enqueue("split", cuda::split, params, places, own, remote); }
 void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch) override { enqueue("packBags", cuda::packBags, params, featureBounds, inputs, outgoing, status, scratch); }
 void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) override { enqueue("regroupBags", cuda::regroupBags, params, rowBounds, incoming, outputs, status, scratch); }
+void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) override { enqueue("addTerms", cuda::addTerms, params, mates, bounds, table, scratch, tally); }
+void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) override { enqueue("claimRows", cuda::claimRows, params, mates, bounds, index, relayed, cleared, scratch); }
+void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) override { enqueue("collectRows", cuda::collectRows, params, mates, bounds, forRelay, table, returned, scratch, list); }
+void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) override { enqueue("offerTerms", cuda::offerTerms, params, mates, bounds, index, addends, cleared, scratch, status); }
+void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) override { enqueue("serveRows", cuda::serveRows, params, mates, bounds, index, table, cleared, scratch, tally, status); }
+void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) override { enqueue("sortPositions", cuda::sortPositions, params, index, order, cleared, scratch); }
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override { enqueue("check", cuda::check, params, faults, status); }
 void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) override { enqueue("checkCapacity", cuda::checkCapacity, params, needed, peak, status); }
 void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index, void *requests, int32_t *owners, RouteFaults *faults) override { enqueue("route", cuda::route, params, bounds, index, requests, owners, faults); }
@@ -308,6 +352,8 @@ void shardroute_rt_halo_begin(CallContext *context, const ReshardCall *params, c
 void shardroute_rt_halo_end(CallContext *context, const ReshardCall *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_jagged(CallContext *context, const JaggedParams *params, const void *lengths, const void *values, void *offsets, void *ids, std::byte *scratch);
 void shardroute_rt_move(CallContext *context, const MoveParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
+void shardroute_rt_node_add(CallContext *context, const NodeAddParams *params, void *table, const void *index, const void *addends, std::byte *scratch);
+void shardroute_rt_node_take(CallContext *context, const NodeTakeParams *params, const void *table, const void *index, void *list, std::byte *scratch);
 void shardroute_rt_peer_add(CallContext *context, const PeerAddParams *params, void *table, const std::byte *order, const std::byte *addends, std::byte *scratch);
 void shardroute_rt_peer_close(CallContext *context, const PeerTakeParams *params, const std::byte *table, std::byte *scratch);
 void shardroute_rt_peer_first(CallContext *context, const PeerTakeParams *params, int64_t *slot);
@@ -355,15 +401,16 @@ SYMBOL(shardroute_rt_launch), SYMBOL(shardroute_rt_load), SYMBOL(shardroute_rt_u
 SYMBOL(shardroute_rt_all_reduce), SYMBOL(shardroute_rt_arrange), SYMBOL(shardroute_rt_ask),
 SYMBOL(shardroute_rt_bucket), SYMBOL(shardroute_rt_deliver), SYMBOL(shardroute_rt_fetch),
 SYMBOL(shardroute_rt_halo), SYMBOL(shardroute_rt_halo_begin), SYMBOL(shardroute_rt_halo_end),
-SYMBOL(shardroute_rt_jagged), SYMBOL(shardroute_rt_move), SYMBOL(shardroute_rt_peer_add),
-SYMBOL(shardroute_rt_peer_close), SYMBOL(shardroute_rt_peer_first), SYMBOL(shardroute_rt_peer_open),
-SYMBOL(shardroute_rt_peer_pool), SYMBOL(shardroute_rt_peer_read), SYMBOL(shardroute_rt_peer_relay),
-SYMBOL(shardroute_rt_peer_take), SYMBOL(shardroute_rt_plan), SYMBOL(shardroute_rt_planned_fetch),
-SYMBOL(shardroute_rt_planned_push), SYMBOL(shardroute_rt_push),
-SYMBOL(shardroute_rt_reduce_scatter), SYMBOL(shardroute_rt_reserve_fetch),
-SYMBOL(shardroute_rt_reserve_push), SYMBOL(shardroute_rt_reshard), SYMBOL(shardroute_rt_serve),
-SYMBOL(shardroute_rt_slice), SYMBOL(shardroute_rt_weighted_jagged), SYMBOL(shardroute_rt_multiply),
-SYMBOL(shardroute_rt_check), SYMBOL(shardroute_rt_check_capacity), SYMBOL(shardroute_rt_locate),
-SYMBOL(shardroute_rt_route), SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take),
-SYMBOL(shardroute_rt_cumsum), SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
+SYMBOL(shardroute_rt_jagged), SYMBOL(shardroute_rt_move), SYMBOL(shardroute_rt_node_add),
+SYMBOL(shardroute_rt_node_take), SYMBOL(shardroute_rt_peer_add), SYMBOL(shardroute_rt_peer_close),
+SYMBOL(shardroute_rt_peer_first), SYMBOL(shardroute_rt_peer_open), SYMBOL(shardroute_rt_peer_pool),
+SYMBOL(shardroute_rt_peer_read), SYMBOL(shardroute_rt_peer_relay), SYMBOL(shardroute_rt_peer_take),
+SYMBOL(shardroute_rt_plan), SYMBOL(shardroute_rt_planned_fetch), SYMBOL(shardroute_rt_planned_push),
+SYMBOL(shardroute_rt_push), SYMBOL(shardroute_rt_reduce_scatter),
+SYMBOL(shardroute_rt_reserve_fetch), SYMBOL(shardroute_rt_reserve_push),
+SYMBOL(shardroute_rt_reshard), SYMBOL(shardroute_rt_serve), SYMBOL(shardroute_rt_slice),
+SYMBOL(shardroute_rt_weighted_jagged), SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check),
+SYMBOL(shardroute_rt_check_capacity), SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_route),
+SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take), SYMBOL(shardroute_rt_cumsum),
+SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
 #endif

@@ -42,7 +42,8 @@ mlir::func::FuncOp backwardOf(mlir::func::FuncOp function);
 /// A device as the `device` option spells it.
 const char *deviceOption(DLDeviceType device);
 /// A world as the `backend` option spells it. `sharedTensors` is that of `CompileOptions`.
-const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors);
+const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors,
+                          bool hasWindows);
 /// Every strategy, in the order in which to try them as the `fallback` option.
 llvm::SmallVector<std::string> fallbackOptions();
 

@@ -100,8 +100,9 @@ def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
     they can share its route. `auto` takes the one with the least estimated time on the backend,
     among those that apply and fit the workspace limit. A forced one that does not apply is an error.
 
-    The backends are `threads`, `cuda`, and three of MPI: `mpi` on several nodes, `mpi-node` on one,
-    and `mpi-shared` on one with all tensors in shared memory.
+    The backends are `threads`; `cuda`, or `cuda-nccl` for GPUs that cannot map each other's memory;
+    and three of MPI: `mpi` on several nodes, `mpi-node` on one, and `mpi-shared` on one with all
+    tensors in shared memory.
 
     Leaves no index op, but for local ones whose indexed extent is still `?`; run it again after
     `shard-specialize` for those.
@@ -117,7 +118,8 @@ def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
     Option<"workspaceLimit", "workspace-limit", "int64_t", "-1",
       "The bytes that auto may use for one route; -1 is no limit">,
     Option<"fallback", "fallback", "std::string", [{""}],
-      "For a program that did not fit: auto takes this strategy, or else the smallest">
+      "For a program that did not fit: auto takes this strategy, or else the smallest">,
+    Option<"ranksPerNode", "ranks-per-node", "int64_t", "8", "On GPUs, every so many ranks are a node">
   ];
 }
 

@@ -30,8 +30,10 @@ void Communicator::exchange(const Exchange &exchange) {
     return noteLinks(exchange);
   if (status().ok()) {
     Traffic traffic{exchange.continues ? 0 : 1, 0};
-    for (int peer = 0; peer < size_; ++peer)
+    for (int peer = 0; peer < size_; ++peer) {
       traffic.bytesSent += peer == rank_ ? 0 : exchange.sends[peer].bytes;
+      traffic.networkBytesSent += isOnAnotherNode(peer) ? exchange.sends[peer].bytes : 0;
+    }
     count(traffic);
     Trace::Span span(exchange.name, traffic.bytesSent);
     ExchangeLog *log = exchange.logged ? world_->log_ : nullptr;
@@ -122,6 +124,27 @@ void Communicator::conceal(const char *name, int64_t bytesRead) {
   }
 }
 
+int64_t Communicator::countVisit(const char *name, int firstMate, int mates, bool continues) {
+  if (world_->isDryRun_ || !status().ok())
+    return -1;
+  count({continues ? 0 : 1, 0});
+  ExchangeLog *log = world_->log_;
+  if (!log)
+    return -1;
+  const auto now = ExchangeLog::Clock::now();
+  log->entries.push_back({name, ElementType::I8, continues, /*inPlace=*/true, now, now, 0,
+                          log->splits.size(), static_cast<size_t>(mates)});
+  for (int mate = 0; mate < mates; ++mate)
+    log->splits.push_back({worldRankOf(firstMate + mate), 0, 0});
+  return std::ssize(log->entries) - 1;
+}
+
+bool Communicator::isOnAnotherNode(int peer) const {
+  const int own = world_->rank_, other = worldRankOf(peer);
+  const int64_t assumed = world_->assumedRanksPerNode_;
+  return assumed ? own / assumed != other / assumed : !nodes().areTogether(own, other);
+}
+
 void Communicator::countReplay(Traffic traffic) {
   count(traffic);
   if (ExchangeLog *log = world_->log_)
@@ -132,6 +155,7 @@ void Communicator::count(Traffic traffic) {
   ++world_->steps_;
   world_->traffic_.collectives += traffic.collectives;
   world_->traffic_.bytesSent += traffic.bytesSent;
+  world_->traffic_.networkBytesSent += traffic.networkBytesSent;
 }
 
 Status Communicator::drain() {

@@ -111,4 +111,18 @@ void BucketedRoute::push(const AccumulateParams &params, void *table, std::byte 
                 slack(unitsMeasure(widened), &Flow::incoming));
 }
 
+void BucketedRoute::answer(int64_t itemBytes, ElementType type, const void *answers,
+                           void *returned) {
+  exchangeAlong(rank_, "fetch", room(Measure::Requests).reversed(), itemBytes, type, answers,
+                returned);
+}
+
+OrderedAddends BucketedRoute::sendTerms(const AccumulateParams &params, std::byte *buckets,
+                                        std::byte *arranged, const void *addends,
+                                        std::byte *scratch) {
+  return runtime::sendTerms(rank_, params,
+                            arrangementIn(arranged, buckets, widens(params.type, params.widenF32)),
+                            addends, scratch);
+}
+
 } // namespace shardroute::runtime

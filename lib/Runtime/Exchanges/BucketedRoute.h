@@ -25,6 +25,14 @@ public:
   void push(const AccumulateParams &params, void *table, std::byte *buckets, std::byte *arranged,
             const void *addends, std::byte *scratch);
 
+  // Halves of those two, for a rank that passes requests and terms on. Both are collective, and for
+  // a device that does not pack.
+
+  /// Sends back an item for each request that came.
+  void answer(int64_t itemBytes, ElementType type, const void *answers, void *returned);
+  OrderedAddends sendTerms(const AccumulateParams &params, std::byte *buckets, std::byte *arranged,
+                           const void *addends, std::byte *scratch);
+
 private:
   /// Valid until it is asked again for the same measure.
   Flow room(Measure measure);

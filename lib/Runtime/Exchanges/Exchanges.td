@@ -5,6 +5,7 @@
 
 include "Kernels/Bags/Bags.td"
 include "Kernels/Jagged/Jagged.td"
+include "Kernels/Nodes/Nodes.td"
 include "Kernels/Routing/Routing.td"
 include "Kernels/Rows/Rows.td"
 include "Kernels/Sums/Sums.td"
@@ -88,6 +89,15 @@ def : Call<"planned_fetch", PlannedFetchCall, (ins In:$table, In:$places, Out:$l
 def PlannedPushCall : Params<(ins AccumulateParams:$params, Word:$wrap, Word:$route)>;
 def : Call<"reserve_push", PlannedPushCall, (ins In:$places)>;
 def : Call<"planned_push", PlannedPushCall, (ins Out:$table, In:$places, In:$addends)>;
+
+// Through the windows of a node, and along rails between nodes. Every `perNode` ranks of the group are
+// mates. The bounds of their rows follow and then, if there are other nodes, the tables of
+// `BucketSizes` for the rank's rail. `room` is as in a visit.
+def NodeRoute : Params<(ins CheckedIndex:$index, Word:$perNode, Word:$room)>;
+def NodeTakeParams : Params<(ins NodeRoute:$route, Word:$outer, Word:$rowBytes, LoggedElements:$type)>;
+def : Call<"node_take", NodeTakeParams, (ins In:$table, In:$index, Out:$list, OutBytes:$scratch)>;
+def NodeAddParams : Params<(ins NodeRoute:$route, AccumulateParams:$sum)>;
+def : Call<"node_add", NodeAddParams, (ins Out:$table, In:$index, In:$addends, OutBytes:$scratch)>;
 
 // The jagged exchange. The bounds of each rank's features follow, and then those of their rows.
 

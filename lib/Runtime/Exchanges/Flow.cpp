@@ -71,8 +71,8 @@ void sortArrangement(Device &device, const SplitParams &params, const void *plac
                         memory + layout.terms, memory + layout.ownerOrder, scratch);
 }
 
-void push(Rank &rank, const AccumulateParams &params, const Arrangement &arrangement,
-          const void *addends, void *table, std::byte *scratch, Slack slack) {
+OrderedAddends sendTerms(Rank &rank, const AccumulateParams &params, const Arrangement &arrangement,
+                         const void *addends, std::byte *scratch, Slack slack) {
   const ArrangementLayout &layout = arrangement.layout;
   const std::byte *memory = arrangement.memory;
   const int64_t incoming = arrangement.units.incoming.back();
@@ -91,16 +91,23 @@ void push(Rank &rank, const AccumulateParams &params, const Arrangement &arrange
   }
   exchangeAlong(rank, "push", arrangement.units, parts.unitBytes, params.type, sent, received,
                 slack);
+  return {addends,
+          {received, memory + layout.terms + params.count * params.slotBytes},
+          memory + layout.ownerOrder,
+          scratch};
+}
+
+void push(Rank &rank, const AccumulateParams &params, const Arrangement &arrangement,
+          const void *addends, void *table, std::byte *scratch, Slack slack) {
+  const OrderedAddends all = sendTerms(rank, params, arrangement, addends, scratch, slack);
   // Stale units must not reach a donated table.
   if (!rank.communicator().status().ok())
     return;
   Trace::Span span("accumulate");
   AccumulateParams byRow = params;
-  byRow.count += incoming;
-  byRow.units = incoming;
-  rank.kernels().accumulate(byRow, addends,
-                            {received, memory + layout.terms + params.count * params.slotBytes},
-                            memory + layout.ownerOrder, table, scratch);
+  byRow.units = arrangement.units.incoming.back();
+  byRow.count += byRow.units;
+  rank.kernels().accumulate(byRow, all.list, all.received, all.order, table, all.scratch);
 }
 
 } // namespace shardroute::runtime

@@ -50,8 +50,12 @@ struct Arrangement {
 void sortArrangement(Device &device, const SplitParams &params, const void *places,
                      const Arrangement &arrangement, std::byte *scratch);
 
-/// Collective. Sends a row or a subtotal for each request, and adds to `table` the own addends and
-/// then what came from each rank.
+/// Collective. Sends a row or a subtotal for each request, and gives the own addends followed by
+/// what came from each rank.
+OrderedAddends sendTerms(Rank &rank, const AccumulateParams &params, const Arrangement &arrangement,
+                         const void *addends, std::byte *scratch, Slack slack = {});
+
+/// The same, and adds those to `table`.
 void push(Rank &rank, const AccumulateParams &params, const Arrangement &arrangement,
           const void *addends, void *table, std::byte *scratch, Slack slack = {});
 

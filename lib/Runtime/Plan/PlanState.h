@@ -3,6 +3,7 @@
 
 #include "Exchanges/PlannedRoutes.h"
 #include "Exchanges/Reshard.h"
+#include "Exchanges/Visits.h"
 #include "Faults/BucketGauges.h"
 
 namespace shardroute::runtime {
@@ -12,6 +13,7 @@ struct PlanState {
   BucketGauges gauges;
   std::vector<Reshard> reshards;
   LoadedKernels kernels;
+  Visits visits;
   bool isPreparing = true;
   /// Whether the current call takes its routes from a residual.
   bool isBackward = false;

@@ -1,5 +1,6 @@
 #include "Plan/PreparedProgram.h"
 
+#include "Comm/Agreement.h"
 #include "Plan/Schedule.h"
 #include "Plan/TensorChecks.h"
 #include "shardroute/Core/Errors.h"
@@ -19,6 +20,8 @@ std::atomic<int64_t> plansMade = 0;
 /// Code that was compiled ahead of time meets its world only here.
 Status verifyWorldSuits(Rank &rank, const Code &code, int64_t memoryBytes) {
   SHARDROUTE_TRY(verifyWithinLimit(code, memoryBytes));
+  if (code.windowBytes > 0)
+    SHARDROUTE_TRY(verifyMates(rank.communicator(), code.ranksPerNode));
   if (rank.communicator().sharing() >= code.sharing)
     return {};
   return invalidArgument("the program reads other ranks' memory, and was compiled for ",
@@ -65,8 +68,15 @@ PreparedProgram::~PreparedProgram() {
 }
 
 int64_t PreparedProgram::memoryBytes(const RankProgram &program, const Device &device) {
-  return program.code->memoryBytes() +
+  return program.code->neededBytes() +
          (device.prefersGraphs() ? OwnTensorLayout(program).bytes : 0);
+}
+
+Traffic PreparedProgram::traffic() const {
+  Traffic all = traffic_;
+  if (const Result<int64_t> counted = kept_.visits.readTallies(*rank_, tallies_); counted.ok())
+    all.bytesSent += *counted;
+  return all;
 }
 
 Result<BucketUse> PreparedProgram::bucketUse() const {
@@ -88,6 +98,7 @@ Status PreparedProgram::allocate() {
   if (code.multiplies)
     SHARDROUTE_TRY(rank_->device().kernels().products().prepare());
   SHARDROUTE_TRY(kept_.gauges.allocate(rank_->device(), code.sites.size()));
+  SHARDROUTE_TRY(kept_.visits.allocateCleared(rank_->device(), code.clearedBytes));
   Result<Buffer> memory = allocateForCode(code.memoryBytes());
   SHARDROUTE_TRY(withContext("workspace", memory.status()));
   memory_ = std::move(*memory);
@@ -116,6 +127,21 @@ Status PreparedProgram::allocate() {
   if (isSplit())
     addFunction(Phase::Backward, code.backward);
   return rank_->device().prefersGraphs() ? allocateOwnTensors() : Status();
+}
+
+Status PreparedProgram::reserveWindows() {
+  const int64_t own = program_->code->windowBytes;
+  if (own == 0)
+    return {};
+  SHARDROUTE_TRY_VALUE(all, rank_->tradeWords("prepare", std::vector(rank_->size(), own)));
+  return (*rank_->communicator().peerMemory())
+      ->reserve(rank_->asFounders("prepare"), std::ranges::max(all));
+}
+
+Status PreparedProgram::allocateTallies() {
+  if (program_->code->windowBytes == 0)
+    return {};
+  return rank_->agree("prepare", kept_.visits.allocateTallies(rank_->device()));
 }
 
 Status PreparedProgram::allocateOwnTensors() {
@@ -150,14 +176,16 @@ Status PreparedProgram::prepare(Tensors invariants) {
   SHARDROUTE_TRY(rank_->agree("prepare", prepareLocally()));
   SHARDROUTE_TRY_VALUE(numbers, rank_->tradeWords("prepare", std::vector(rank_->size(), number_)));
   numberInWorld_ = numbers.front();
+  SHARDROUTE_TRY(rank_->findNodes());
 
   return rank_->withFaultsAside([&] {
     Status outcome = rank_->communicator().setUp([&] {
+      SHARDROUTE_TRY(reserveWindows());
       Status routed = routeInvariants(invariants);
       kept_.isPreparing = false;
-      if (routed.ok())
-        rank_->communicator().openLinks([&] { issueWithoutTensors(); });
-      return routed;
+      SHARDROUTE_TRY(routed);
+      rank_->communicator().openLinks([&] { issueWithoutTensors(); });
+      return allocateTallies();
     });
     return outcome.ok() && rank_->device().prefersGraphs() ? captureGraphs() : outcome;
   });
@@ -181,12 +209,13 @@ Status PreparedProgram::routeInvariants(Tensors invariants) {
 
 void PreparedProgram::issueWithoutTensors() {
   kept_.gauges.setPaused(true);
-  for (const Function &function : functions_) {
+  for (Function &function : functions_) {
     // No address is followed, so any will do.
     Frame frame = function.own;
     frame.bindOwn(ownLayout_, memory_.get());
     kept_.isBackward = function.phase == Phase::Backward;
     call(function.entry, frame.buffers());
+    function.tallies = kept_.visits.talliesUsed();
   }
   kept_.isBackward = false;
   kept_.gauges.setPaused(false);
@@ -211,10 +240,14 @@ Status PreparedProgram::captureGraphs() {
 }
 
 Traffic PreparedProgram::call(EntryPoint entry, std::span<void *const> buffers) {
+  const Code &code = *program_->code;
+  rank_->communicator().assumeRanksPerNode(code.statesNodes ? code.ranksPerNode : 0);
+  kept_.visits.restart();
   Traffic before = rank_->communicator().traffic();
   entry(contexts_.data(), buffers.data());
   Traffic after = rank_->communicator().traffic();
-  return {after.collectives - before.collectives, after.bytesSent - before.bytesSent};
+  return {after.collectives - before.collectives, after.bytesSent - before.bytesSent,
+          after.networkBytesSent - before.networkBytesSent};
 }
 
 void PreparedProgram::rehearse(const Function &function) {
@@ -285,6 +318,9 @@ Status PreparedProgram::issueCall(Function &function, Status refusal, Tensors in
     traffic_ = call(function.entry, function.bound.buffers());
   }
   device.endCall();
+  tallies_ = function.tallies;
+  if (ExchangeLog *log = rank_->communicator().log(); log && !replays(function))
+    rank_->communicator().abort(kept_.visits.readTallies(*rank_, tallies_, log).status());
   // Peers cannot see that this rank's device has failed, and would wait for it.
   rank_->communicator().abort(device.status());
   return rank_->health();

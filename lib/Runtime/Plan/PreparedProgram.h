@@ -47,7 +47,7 @@ public:
   Status forward(Tensors inputs, Tensors outputs, ResidualMemory *residual);
   Status backward(const ResidualMemory *residual, Tensors cotangents, Tensors gradients);
 
-  Traffic traffic() const { return traffic_; }
+  Traffic traffic() const;
   Result<BucketUse> bucketUse() const;
   int64_t workspaceBytes() const { return kept_.routes.heldBytes(); }
 
@@ -59,10 +59,16 @@ private:
     Frame bound, own;
     Graph graph;
     Traffic graphTraffic;
+    /// The words in which the device counts what a call moves.
+    int64_t tallies = 0;
   };
 
   void addContext(Rank &group);
   Status allocate();
+  /// Collective.
+  Status reserveWindows();
+  /// Collective. For the calls of `issueWithoutTensors`.
+  Status allocateTallies();
   /// Memory that peers can read, if the code has them do so.
   Result<Buffer> allocateForCode(int64_t bytes);
   Status allocateOwnTensors();
@@ -112,7 +118,9 @@ private:
   /// For a graph or a stand-in.
   OwnTensorLayout ownLayout_;
   Buffer ownTensors_;
+  /// Of the latest call, as far as the host knows it, and the words that have the rest.
   Traffic traffic_;
+  int64_t tallies_ = 0;
   GraphUsers callersGraphs_;
   /// `run`, or `forward` and `backward`. Last, so that their graphs go before the memory and the
   /// communicator that they refer to.

@@ -19,4 +19,17 @@ Status verifyWithinLimit(const Code &code, int64_t bytes) {
                                           " bytes, but the limit is ", code.workspaceLimit)};
 }
 
+Status verifyMates(Communicator &world, int64_t ranksPerNode) {
+  const Status mapped = world.peerMemory().status();
+  for (int rank = 0; rank < world.size();) {
+    const Span run = mapped.ok() ? world.nodes().runOf(rank, world.size()) : Span{rank, 1};
+    rank = static_cast<int>(run.end());
+    if (rank < world.size() && rank % ranksPerNode != 0)
+      return invalidArgument(ranksPerNode, " ranks per node put ranks ", rank - 1, " and ", rank,
+                             " together, but those cannot map each other's memory: ",
+                             mapped.ok() ? "they are on different nodes" : mapped.message());
+  }
+  return {};
+}
+
 } // namespace shardroute::runtime

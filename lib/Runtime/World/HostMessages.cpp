@@ -158,6 +158,11 @@ Result<std::vector<std::string>> Rank::gather(const char *name, std::string_view
   return collect(name, message, 1);
 }
 
+Founders Rank::asFounders(const char *name) {
+  return {rank(), size(),
+          [this, name](std::string_view message) { return allGather(name, message); }};
+}
+
 Status Rank::agree(const char *name, const Status &mine) {
   SHARDROUTE_TRY_VALUE(reports, allGather(name, encodeStatus(mine)));
   return firstFailure(reports);

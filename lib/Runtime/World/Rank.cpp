@@ -59,8 +59,30 @@ Rank &Rank::group(const Shape &mesh, const Shape &axes) {
   Members members(groups.size());
   for (int64_t member = 0; member < groups.size(); ++member)
     members[member] = static_cast<int>(groups.rankAt(own, member));
-  if (groups.count() == 1 && std::ranges::is_sorted(members))
-    return world_;
+  return groups.count() == 1 && std::ranges::is_sorted(members) ? world_ : group(members);
+}
+
+Rank &Rank::rail(int perNode) {
+  Rank *&found = rails_[perNode];
+  if (!found) {
+    Members members;
+    for (int member = rank() % perNode; member < size(); member += perNode)
+      members.push_back(communicator_->worldRankOf(member));
+    found = &group(members);
+  }
+  return *found;
+}
+
+Status Rank::findNodes() {
+  if (knowsNodes_)
+    return {};
+  SHARDROUTE_TRY_VALUE(names, allGather("finding nodes", nodeName()));
+  communicator_->setNodes(Nodes(names));
+  knowsNodes_ = true;
+  return {};
+}
+
+Rank &Rank::group(const Members &members) {
   Communicator &communicator = communicator_->group(members);
   std::unique_ptr<Rank> &group = world_.groups_[&communicator];
   if (!group)

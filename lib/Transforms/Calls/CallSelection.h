@@ -40,6 +40,8 @@ struct CallTarget {
   llvm::DenseMap<mlir::Operation *, int64_t> plans{};
   /// The most that planned routes can keep, and the most scratch memory that they can share.
   int64_t plannedBytes = 0, plannedScratchBytes = 0;
+  /// As in `runtime::Code`.
+  int64_t windowBytes = 0, clearedBytes = 0;
   llvm::SetVector<mlir::Attribute> groups{}, reshards{};
 };
 

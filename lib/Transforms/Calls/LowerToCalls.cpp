@@ -107,8 +107,11 @@ LogicalResult verifyLowerable(Operation *op, DLDeviceType device) {
   if (isa<PlanOp>(op) && (op->getParentOp() != function || !isPreparer(function)))
     return op->emitOpError("would allocate and wait in a call; run shard-hoist-invariants first");
   if (op->hasTrait<trait::ReadsPeers>() && device != kDLCPU)
-    return op->emitOpError("reads other ranks' memory, which ranks on CUDA cannot; lower the index "
-                           "ops with backend=cuda");
+    return op->emitOpError(
+        "reads other ranks' tensors, which ranks on CUDA cannot; lower the index "
+        "ops with backend=cuda");
+  if (isa<NodeTakeOp, NodeAddOp>(op) && device != kDLCUDA)
+    return op->emitOpError("is for GPUs; lower the index ops with the backend that will run them");
   return verifyCopiesForAllRanks(op, function);
 }
 
@@ -161,6 +164,10 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
                               std::pair(attr::reshards, target.reshards.getArrayRef())})
       if (!list.empty())
         getOperation()->setAttr(name, ArrayAttr::get(&getContext(), list));
+    for (auto [name, bytes] : {std::pair(attr::windowBytes, target.windowBytes),
+                               std::pair(attr::clearedBytes, target.clearedBytes)})
+      if (bytes > 0)
+        getOperation()->setAttr(name, Builder(&getContext()).getI64IntegerAttr(bytes));
     if (!target.plans.empty())
       getOperation()->setAttr(
           attr::plannedBytes,

@@ -157,6 +157,61 @@ Call callFor(PeerRelayOp op, CallTarget &) {
           peerScratchBytes(std::ssize(op.getRows()), params)};
 }
 
+/// A `node_take` or a `node_add`, on the rank that it is specialized for.
+struct NodeCall {
+  template <typename Op>
+  NodeCall(Op op, CallTarget &target, bool widens)
+      : target(target), rank(*resolveAxis(op, op.getAxis())->coordinate),
+        ranks(std::ssize(op.getRows())) {
+    const int64_t perNode = op.getPerNode(), place = rank % perNode;
+    const Shape nodeRows = nodeRowsOf(op.getRows(), perNode);
+    tables = tablesOf(op.getRows().slice(rank - place, perNode).vec());
+    Shape requests, capacities;
+    for (int64_t member = place; member < ranks; member += perNode) {
+      requests.push_back(op.getRequests()[member]);
+      capacities.push_back(op.getCapacities()[member]);
+    }
+    const BucketTables rail(nodeRows, requests, capacities);
+    if (nodeRows.size() > 1)
+      llvm::append_range(tables, rail.words());
+    RouteParams positions = routeParamsOf(op, op.getIndex());
+    positions.slotBytes = rail.mostSlots() <= INT32_MAX ? 4 : 8;
+    route = {{positions, op.getWrap(), target.addSite(op)},
+             perNode,
+             mostNodeEntries(op.getRows(), op.getRequests(), op.getCapacities(), perNode, widens)};
+  }
+
+  template <typename Callee>
+  Call with(const typename Callee::Params &params) {
+    const NodeMemory memory = nodeMemory(params, rank, ranks, tables.data());
+    target.windowBytes = std::max(target.windowBytes, memory.windowBytes);
+    target.clearedBytes = std::max(target.clearedBytes, memory.clearedBytes);
+    return {Callee::with(params, tables), memory.scratchBytes};
+  }
+
+  CallTarget &target;
+  int64_t rank, ranks;
+  Shape tables;
+  NodeRoute route{};
+};
+
+Call callFor(NodeTakeOp op, CallTarget &target) {
+  RankedTensorType type = op.getTable().getType();
+  const Slab table = slabOf(type, op.getDim());
+  NodeCall call(op, target, /*widens=*/false);
+  return call.with<calls::NodeTake>(
+      {call.route, table.outer, table.innerBytes, *toElementType(type.getElementType())});
+}
+
+Call callFor(NodeAddOp op, CallTarget &target) {
+  NodeCall call(op, target,
+                widens(*toElementType(op.getTable().getType().getElementType()), op.getWiden()));
+  const RouteParams &positions = call.route.index.route;
+  return call.with<calls::NodeAdd>(
+      {call.route, sumParamsOf(op.getTable(), op.getDim(), positions.count, positions.slotBytes,
+                               op.getWiden())});
+}
+
 Call callFor(JaggedAllToAllOp op, CallTarget &target) {
   RankedTensorType lengths = op.getLengths().getType();
   const JaggedParams params{.ranks = std::ssize(op.getFeatures()),
@@ -183,8 +238,8 @@ Call callFor(JaggedAllToAllOp op, CallTarget &target) {
 std::optional<Call> selectRouteCall(Operation *op, CallTarget &target) {
   return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)
       .Case<BucketOp, CheckCapacityOp, AskOp, FetchOp, ArrangeOp, PushOp, PlanOp, PlannedFetchOp,
-            PlannedPushOp, PeerTakeOp, PeerAddOp, PeerRelayOp, JaggedAllToAllOp>(
-          [&](auto typed) { return callFor(typed, target); })
+            PlannedPushOp, PeerTakeOp, PeerAddOp, PeerRelayOp, NodeTakeOp, NodeAddOp,
+            JaggedAllToAllOp>([&](auto typed) { return callFor(typed, target); })
       .Default(std::nullopt);
 }
 

@@ -250,7 +250,8 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
     for (MeshOp mesh : llvm::make_early_inc_range(module.getOps<MeshOp>()))
       mesh.erase();
     module->removeAttr(attr::sites);
-    module->removeAttr(attr::plannedBytes);
+    for (StringRef name : {attr::plannedBytes, attr::windowBytes, attr::clearedBytes})
+      module->removeAttr(name);
     module->removeAttr(attr::groups);
     module->removeAttr(attr::reshards);
     expandArithmetic(module);

@@ -75,10 +75,11 @@ private:
               .bytesReceived = load.peers * (load.positions * entryBytes + bags * bagBytes),
               .bytesCopied = load.positions * load.rowBytes + 2 * allBagBytes,
               .steps = 3 * Cost::scanSteps * entries,
-              .workspace = entries * entryBytes + 2 * allBagBytes};
+              .workspace = entries * entryBytes + 2 * allBagBytes,
+              .launches = access.updates ? 8.0 : 4.0};
     if (access.updates)
       cost = cost + Cost{.steps = 2 * load.positions, .workspace = 6 * entries * load.slotBytes};
-    return cost;
+    return flat(access, cost);
   }
 
   void choose(const Wishes &wishes) {
@@ -92,8 +93,9 @@ private:
       return;
     }
     const Choice choice(access, wishes);
-    const bool inPlace =
-        !access.updates && !choice.obstacle() && &choice.strategy() == &directStrategy;
+    const bool inPlace = !access.updates && !choice.obstacle() &&
+                         &choice.strategy() == &directStrategy &&
+                         access.setting.backend->device == kDLCPU;
     const Load load(access);
     const double listBytes = inPlace ? 0 : load.positions * load.rowBytes;
     const Cost owners = costAtOwners();

@@ -65,12 +65,20 @@ std::string Choice::explain() const {
       continue;
     }
     const Cost &cost = candidate.cost;
+    // Between two exchanges on a rail, a visit is part of those.
+    const double collectives = cost.collectives > 0 ? cost.collectives : cost.visits;
+    const std::string network =
+        cost.networkMessages > 0
+            ? llvm::formatv("; {0:F0} bytes come from other nodes, in {1:F0} messages",
+                            cost.networkBytes, cost.networkMessages)
+                  .str()
+            : "";
     text += llvm::formatv(
         "about {0:F1} us: {1:F0} collective{2}, {3:F0} bytes reach a rank, {4}{5:F0} bytes of "
-        "workspace{6}",
-        candidate.microseconds, cost.collectives, cost.collectives == 1 ? "" : "s",
+        "workspace{6}{7}",
+        candidate.microseconds, collectives, collectives == 1 ? "" : "s",
         cost.bytesReceived + cost.bytesRead, cost.plannedWorkspace > 0 ? "at most " : "",
-        cost.workspace + cost.plannedWorkspace, candidate.fits ? "" : ", over the limit");
+        cost.workspace + cost.plannedWorkspace, candidate.fits ? "" : ", over the limit", network);
   }
   return text;
 }

@@ -13,11 +13,20 @@ Cost Cost::operator+(const Cost &other) const {
           bytesCopied + other.bytesCopied,
           steps + other.steps,
           workspace + other.workspace,
-          plannedWorkspace + other.plannedWorkspace};
+          plannedWorkspace + other.plannedWorkspace,
+          launches + other.launches,
+          visits + other.visits,
+          networkBytes + other.networkBytes,
+          networkMessages + other.networkMessages};
 }
 
 double CostModel::microseconds(const Cost &cost) const {
-  return cost.collectives * collectiveUs + cost.bytesReceived / exchangeBytesPerUs +
+  // For GPUs, each with a link of 200 Gb/s to other nodes.
+  constexpr double launchUs = 3, visitUs = 24, networkBytesPerUs = 25e3, messageUs = 2;
+  const double onGpus = cost.launches * launchUs + cost.visits * visitUs +
+                        cost.networkBytes / networkBytesPerUs + cost.networkMessages * messageUs;
+  return (device == kDLCUDA ? onGpus : 0) + cost.collectives * collectiveUs +
+         (cost.bytesReceived - cost.networkBytes) / exchangeBytesPerUs +
          (cost.bytesRead + cost.bytesCopied) / memoryBytesPerUs + cost.steps / stepsPerUs;
 }
 
@@ -30,14 +39,17 @@ llvm::ArrayRef<CostModel> costModels() {
       {"mpi-shared", kDLCPU, Sharing::Allocated, true, 1.5, 10e3, 15e3, 300},
       {"mpi-node", kDLCPU, Sharing::Allocated, false, 1.5, 10e3, 15e3, 300},
       {"mpi", kDLCPU, Sharing::None, false, 5, 3e3, 15e3, 300},
-      {"cuda", kDLCUDA, Sharing::None, false, 25, 100e3, 750e3, 10e3},
+      {"cuda", kDLCUDA, Sharing::None, false, 25, 100e3, 750e3, 10e3, true},
+      {"cuda-nccl", kDLCUDA, Sharing::None, false, 25, 100e3, 750e3, 10e3},
   });
   return all;
 }
 
-const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors) {
+const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors,
+                          bool hasWindows) {
   for (const CostModel &backend : costModels())
     if (backend.device == device && backend.sharing == sharing &&
+        backend.hasWindows == hasWindows &&
         (sharing != runtime::Sharing::Allocated || backend.sharesTensors == sharedTensors))
       return backend.name;
   llvm::reportFatalInternalError("costModels() needs a row for each kind of world");

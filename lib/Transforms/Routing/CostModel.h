@@ -22,6 +22,13 @@ struct Cost {
   /// The most that `prepare` can add to the workspace.
   double plannedWorkspace = 0;
 
+  /// The kernels that a GPU is given, besides those of exchanges and barriers.
+  double launches = 0;
+  /// Its stays in the windows of its node, each between two barriers.
+  double visits = 0;
+  /// Of `bytesReceived`, those from other nodes, and the messages that bring them.
+  double networkBytes = 0, networkMessages = 0;
+
   /// The work of both, with the memory of both held together.
   Cost operator+(const Cost &other) const;
   /// What is left in each call of work that is done while preparing.
@@ -37,6 +44,8 @@ struct CostModel {
   bool sharesTensors;
   double collectiveUs;
   double exchangeBytesPerUs, memoryBytesPerUs, stepsPerUs;
+  /// Whether the GPUs of a node map each other's memory.
+  bool hasWindows = false;
 
   /// Whether exchanges move only the filled part of a bucket.
   bool packs() const { return device == kDLCPU; }

@@ -84,7 +84,10 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
       return emitError(UnknownLoc::get(&getContext()))
              << "the capacity factor is " << capacityFactor.getValue()
              << ", but must be a positive number";
-    return Setting{target, *widenF32, capacityFactor};
+    if (ranksPerNode < 1)
+      return emitError(UnknownLoc::get(&getContext()))
+             << "got " << ranksPerNode.getValue() << " ranks per node, but needs at least 1";
+    return Setting{target, *widenF32, capacityFactor, ranksPerNode};
   }
 
   LogicalResult lowerFunction(func::FuncOp function, const Setting &setting) {

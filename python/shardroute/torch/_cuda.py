@@ -44,7 +44,13 @@ class _CachingAllocator:
 
 
 class CudaWorld(World):
-    def __init__(self, transport: "_core.Transport", device: torch.device, timeout: float) -> None:
+    def __init__(
+        self,
+        transport: "_core.Transport",
+        device: torch.device,
+        timeout: float,
+        share_memory: bool = True,
+    ) -> None:
         self._backend = _libraries.load("_cuda")
         self._device = device
         self._runs_alone = transport.size > 1 and not _nccl_orders_launches
@@ -54,7 +60,9 @@ class CudaWorld(World):
         # Making the world runs NCCL's kernels on a stream of its own.
         torch.cuda.synchronize(device)
         allocator: _core.Allocator = _CachingAllocator(device)
-        super().__init__(self._backend.world(transport, device.index, timeout, allocator))
+        super().__init__(
+            self._backend.world(transport, device.index, timeout, share_memory, allocator)
+        )
 
     def _before_call(self) -> None:
         if self._runs_alone:

@@ -274,7 +274,14 @@ class Runner:
         if self.world.rank == 0:
             _log.info("compiled %s for %s:\n%s", task.summary, shapes, executable.explain())
         invariants = [] if task.invariant is None else [inputs[task.invariant].contiguous()]
-        plan = executable.prepare(*invariants)
+        try:
+            plan = executable.prepare(*invariants)
+        except MemoryError:
+            if self._device.type != "cuda":
+                raise
+            # Windows do not come from PyTorch's allocator. All ranks have got this error.
+            torch.cuda.empty_cache()
+            plan = executable.prepare(*invariants)
         self.compilations += 1
         if task.invariant is None:
             self._warn_of_churn(task)

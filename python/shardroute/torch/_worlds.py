@@ -132,7 +132,7 @@ class Job:
         if device.type == "cuda":
             with torch.cuda.device(device):
                 meeting = self.meeting(address)
-                world = CudaWorld(transport, device, transport.timeout)
+                world = CudaWorld(transport, device, transport.timeout, settings.share_memory)
             return Runner(world, device, meeting, settings.max_plans)
         raise ValueError(f"the tensors are on {device}, but must be on the CPU or on CUDA")
 
@@ -175,7 +175,7 @@ def configure(
     """Changes the settings that are given, and drops the worlds and plans so far. Collective then.
 
     `timeout` is how many seconds a rank waits for its peers, at first as long as its group does.
-    Without `share_memory`, CPU ranks of one host exchange through the group too. Each world keeps
+    Without `share_memory`, ranks of one host exchange through the group or NCCL too. Each world keeps
     the `max_plans` plans that it used last, each with its workspace.
     """
     global _settings

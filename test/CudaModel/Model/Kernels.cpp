@@ -49,15 +49,32 @@ size_t sortWorkBytes(const PairsToSort &pairs) {
          2 * pairs.count * pairs.bytes + 6 * 255;
 }
 
+struct Loader {
+  std::set<std::pair<int, const void *>> loaded;
+  bool isBusy = false;
+};
+
+void load(ApiCall &call, const void *code) {
+  auto &loader = immortal<Loader>();
+  call.waitUntil("another thread to load a kernel", [&] { return !loader.isBusy; });
+  if (!loader.loaded.emplace(thisThread().gpu, code).second || !machine().settings.loadsLazily)
+    return;
+  loader.isBusy = true;
+  synchronizeGpu(call, thisThread().gpu);
+  loader.isBusy = false;
+}
+
 } // namespace
 
-cudaError_t enqueueKernel(const cudaLaunchConfig_t &config, std::function<void(int gpu)> kernel) {
+cudaError_t enqueueKernel(const cudaLaunchConfig_t &config, const void *code,
+                          std::function<void(int gpu)> kernel) {
   ApiCall call("a kernel launch");
   const dim3 grid = config.gridDim, block = config.blockDim;
   if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024)
     return cudaErrorInvalidConfiguration;
   if (grid.y * grid.z * block.y * block.z != 1 || config.dynamicSmemBytes || config.numAttrs)
     fault("a launch with several dimensions, shared memory or attributes is not modelled");
+  load(call, code);
   enqueue(call, config.stream, {std::move(kernel)});
   ++thisThread().launches.kernels;
   return cudaSuccess;
@@ -67,13 +84,34 @@ void runGrid(unsigned blocks, unsigned blockThreads, const std::function<void()>
   // Every other grid runs backwards, so that no result can rest on the order.
   static bool backwards = false;
   backwards = !backwards;
+  std::vector<uint64_t> &sleepers = runningSleepers().threads;
+  // Says whether it has ended.
+  auto runThread = [&](uint64_t number, bool isRunAgain) {
+    blockIdx.x = static_cast<unsigned>(number / blockThreads);
+    threadIdx.x = static_cast<unsigned>(number % blockThreads);
+    enterThread(isRunAgain);
+    try {
+      thread();
+      return true;
+    } catch (const Sleep &) {
+      return false;
+    }
+  };
+  if (!sleepers.empty()) {
+    while (!sleepers.empty() && runThread(sleepers.back(), /*isRunAgain=*/true))
+      sleepers.pop_back();
+    return;
+  }
+
   const uint64_t threads = uint64_t{blocks} * blockThreads;
+  std::mutex mutex;
   auto runShare = [&](unsigned worker) {
     for (uint64_t turn = worker; turn < threads; turn += workers) {
-      uint64_t number = backwards ? threads - 1 - turn : turn;
-      blockIdx.x = static_cast<unsigned>(number / blockThreads);
-      threadIdx.x = static_cast<unsigned>(number % blockThreads);
-      thread();
+      if (const uint64_t number = backwards ? threads - 1 - turn : turn;
+          !runThread(number, /*isRunAgain=*/false)) {
+        const std::scoped_lock lock(mutex);
+        sleepers.push_back(number);
+      }
     }
   };
   std::vector<std::jthread> others;
@@ -100,6 +138,7 @@ cudaError_t shardroute::runtime::cuda::stableSort(cudaStream_t stream, const Pai
             std::memset(storageOf("CUB", gpu, work, workBytes), 0x5a, workBytes);
             pairs.bytes == 4 ? sortPairs<uint32_t>(gpu, pairs) : sortPairs<uint64_t>(gpu, pairs);
           }});
+  ++thisThread().launches.libraryCalls;
   return cudaSuccess;
 }
 
@@ -121,5 +160,6 @@ cudaError_t shardroute::runtime::cuda::prefixSum(cudaStream_t stream, int64_t co
                 storageOf("CUB", gpu, numbers, count * sizeof(int64_t)));
             std::exclusive_scan(sums, sums + count, sums, int64_t{0});
           }});
+  ++thisThread().launches.libraryCalls;
   return cudaSuccess;
 }

@@ -105,7 +105,7 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
     for (const ptx::Kernel::Parameter &parameter : kernel.code->parameters)
       std::memcpy(&values[parameter.slot], *args++, parameter.bytes);
   }
-  return enqueueKernel({gridDim, blockDim, sharedMem, stream}, [=](int gpu) {
+  return enqueueKernel({gridDim, blockDim, sharedMem, stream}, nullptr, [=](int gpu) {
     const CUkern_st &kernel = loadedKernel(func);
     ptx::run({*kernel.library->code, *kernel.code, gpu, gridDim.x, blockDim.x, values});
   });

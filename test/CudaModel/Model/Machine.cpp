@@ -44,8 +44,11 @@ void ApiCall::forbidDuringRun() const {
 }
 
 void ApiCall::waitUntil(const char *awaited, const std::function<bool()> &done) {
-  if (!immortal<Monitor>().changed.wait_for(lock_, machine().settings.patience, done))
-    fault(name_, " hangs, waiting for ", awaited);
+  const auto start = std::chrono::steady_clock::now();
+  // A kernel may be waiting for the time, or for a word that the host writes without any call.
+  while (!immortal<Monitor>().changed.wait_for(lock_, std::chrono::milliseconds(10), done))
+    if (std::chrono::steady_clock::now() - start > machine().settings.patience)
+      fault(name_, " hangs, waiting for ", awaited);
 }
 
 WithSettings::WithSettings(const Settings &settings) {
@@ -63,6 +66,11 @@ Launches launches() { return thisThread().launches; }
 KernelTraffic takeKernelTraffic() {
   ApiCall call(__func__);
   return std::exchange(machine().kernelTraffic, {});
+}
+
+int64_t takePeerBytes() {
+  ApiCall call(__func__);
+  return std::exchange(machine().peerBytes, 0);
 }
 
 int64_t liveResources() {

@@ -27,7 +27,7 @@ State &immortal() {
 
 struct Machine {
   Settings settings;
-  int64_t liveResources = 0;
+  int64_t liveResources = 0, peerBytes = 0;
   KernelTraffic kernelTraffic;
 };
 inline Machine &machine() { return immortal<Machine>(); }

@@ -1,6 +1,7 @@
 #include "CudaModel/Model/Memory.h"
 
 #include "CudaModel/Model/Streams.h"
+#include "CudaModel/Model/VirtualMemory.h"
 
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
@@ -133,6 +134,8 @@ std::byte *asMapped(const void *address) {
 } // namespace
 
 std::byte *storageOf(const char *user, int gpu, const void *address, size_t bytes) {
+  if (isVirtual(address))
+    return resolveVirtual(gpu, address, bytes).storage;
   auto [allocation, offset] = memory().find(address);
   if (!allocation && asMapped(address))
     return asMapped(address);
@@ -231,6 +234,7 @@ cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t 
   enqueue(call, stream, {[=](int gpu) {
             std::memset(storageOf("cudaMemsetAsync", gpu, devPtr, count), value, count);
           }});
+  ++thisThread().launches.copies;
   return cudaSuccess;
 }
 
@@ -248,6 +252,7 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpy
                 fault("cudaMemcpyAsync between ranges that overlap");
               std::memcpy(to, from, count);
             }});
+    ++thisThread().launches.copies;
     return cudaSuccess;
   }
 

@@ -14,6 +14,7 @@
 #include <chrono>
 #include <cstdint>
 #include <set>
+#include <string_view>
 
 namespace cudamodel {
 
@@ -35,6 +36,14 @@ struct Settings {
   /// Whether the legacy default stream may be used. Otherwise that is taken for a forgotten stream.
   bool hasLegacyStream = false;
   int gpus = 64;
+  /// GPUs of different nodes cannot map each other's memory.
+  int gpusPerNode = 64;
+  /// A call of the driver, such as "cuMemMap", that fails on one GPU.
+  std::string_view failingCall{};
+  int failingGpu = 0;
+  /// A kernel's first launch waits for its GPU, and holds up the launches of all threads meanwhile.
+  bool loadsLazily = false;
+
   int64_t bytesPerGpu = int64_t{8} << 30;
   /// How long a blocking call may wait before it counts as a hang.
   std::chrono::milliseconds patience = std::chrono::minutes(2);
@@ -62,6 +71,10 @@ struct Launches {
   int64_t kernels = 0;
   int64_t groups = 0;
   int64_t graphs = 0;
+  /// CUB's sorts and scans, each of which is several kernels; and copies and fills by CUDA itself.
+  int64_t libraryCalls = 0, copies = 0;
+
+  int64_t all() const { return kernels + groups + graphs + libraryCalls + copies; }
 };
 Launches launches();
 
@@ -76,6 +89,9 @@ struct KernelTraffic {
 };
 /// That of all GPUs since the last call.
 KernelTraffic takeKernelTraffic();
+
+/// The bytes that kernels have read and written in the memory of other GPUs since the last call.
+int64_t takePeerBytes();
 
 /// Makes the live communicators on a GPU report an asynchronous error, as a broken link would.
 void breakLinks(int gpu, ncclResult_t error);

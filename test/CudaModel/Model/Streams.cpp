@@ -59,8 +59,14 @@ bool advance(cudaStream_t stream, const bool &enough = false) {
             " that nothing orders, so "
             "ranks may start them in different orders and deadlock");
     }
-    if (head.work)
+    if (head.work) {
+      const bool isNew = head.sleepers.threads.empty();
+      enterLaunch(stream->gpu, head.sleepers);
       head.work(stream->gpu);
+      moved |= isNew;
+      if (!head.sleepers.threads.empty())
+        break;
+    }
     if (!head.transfers.empty() && head.transfers.front().comm->outstanding.front() != stream)
       fault("transfers on two streams use one communicator, but nothing orders them");
     for (Transfer &transfer : head.transfers)

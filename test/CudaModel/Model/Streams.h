@@ -2,6 +2,7 @@
 #pragma once
 
 #include "CudaModel/Model/Machine.h"
+#include "CudaModel/Model/SharedAccesses.h"
 
 #include <deque>
 #include <functional>
@@ -35,6 +36,8 @@ struct Operation {
   std::shared_ptr<const bool> rivalEnded;
   /// For the end of a launch: what its graph holds.
   std::vector<std::shared_ptr<void>> userObjects;
+  /// Of a kernel that waits for another GPU, which holds its stream meanwhile.
+  Sleepers sleepers;
 };
 
 } // namespace cudamodel

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 
 import numpy as np
-from harness import INVARIANT, STRATEGIES, applicable
+from harness import INVARIANT, STRATEGIES
 from layouts import split
 from tape import gradients_of, is_float
 
@@ -16,7 +16,7 @@ from random_programs.steps import Steps
 def _options(choices, backend):
     options = {}
     if choices.chance(0.7):
-        options["strategy"] = choices.among(*applicable(backend, STRATEGIES))
+        options["strategy"] = choices.among(*STRATEGIES)
     if options.get("strategy") == "bucketed" and choices.chance(0.3):
         # As many as there are ranks, so that no bucket overflows.
         options["capacity_factor"] = 8

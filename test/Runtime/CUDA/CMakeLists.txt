@@ -1,5 +1,5 @@
 # The conformance suite and the tests that only CUDA has, for real GPUs and for the model alike.
-add_library(CudaSuite OBJECT CaptureTest.cpp WatchdogTest.cpp)
+add_library(CudaSuite OBJECT CaptureTest.cpp PeerMemoryTest.cpp WatchdogTest.cpp)
 target_link_libraries(CudaSuite PUBLIC LookupProgram ShardRouteCUDAHeaders)
 
 add_library(CudaThreadsBackend OBJECT ThreadsBackend.cpp)

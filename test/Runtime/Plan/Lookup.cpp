@@ -68,6 +68,66 @@ void runLookup(CallContext *context, void *const *buffers) {
   shardroute_rt_accumulate(context, &sum, updated, at(Order), at(Incoming), at(Scratch));
 }
 
+constexpr int64_t roomyExtra = 100'000;
+
+/// The parameters of both calls, each with its tables.
+struct NodeCalls {
+  template <typename Params>
+  struct Call {
+    Params params;
+    std::array<int64_t, 4 * (mostRanks + 1)> tables;
+  };
+
+  NodeCalls(int64_t ranks, int64_t perNode, int64_t extraRoom) {
+    const int64_t nodes = ranks / perNode, nodeRows = perNode * Lookup::rowsPerRank;
+    int64_t *next = take.tables.data();
+    for (auto [parts, size] : {std::pair(perNode, Lookup::rowsPerRank),
+                               {nodes, nodeRows},
+                               {nodes, count},
+                               {nodes, count}})
+      for (int64_t part = 0; part <= parts; ++part)
+        *next++ = part * size;
+    const NodeRoute route{{{count, sizeof(int64_t), slotBytes, ranks * Lookup::rowsPerRank}, 1, 0},
+                          perNode,
+                          nodes * count + extraRoom};
+    take.params = {route, 1, rowBytes};
+    add = {{route, sumParams(1)}, take.tables};
+  }
+
+  Call<NodeTakeParams> take{};
+  Call<NodeAddParams> add{};
+};
+
+void runOnNodes(CallContext *context, void *const *buffers, int64_t perNode, int64_t extraRoom) {
+  void *table = buffers[0], *index = buffers[1], *rows = buffers[2], *updated = buffers[3];
+  auto *scratch = static_cast<std::byte *>(buffers[4]);
+  const NodeCalls calls(context->rank.size(), perNode, extraRoom);
+  const CopyParams whole = CopyParams::contiguous(Lookup::rowsPerRank * rowBytes);
+  shardroute_rt_node_take(context, &calls.take.params, table, index, rows, scratch);
+  shardroute_rt_copy(context, &whole, table, updated);
+  shardroute_rt_node_add(context, &calls.add.params, updated, index, rows, scratch);
+}
+
+template <int PerNode>
+EntryPoint entryFor(bool isRoomy) {
+  if (isRoomy)
+    return [](CallContext *context, void *const *buffers) {
+      runOnNodes(context, buffers, PerNode, roomyExtra);
+    };
+  return
+      [](CallContext *context, void *const *buffers) { runOnNodes(context, buffers, PerNode, 0); };
+}
+
+Executable withSignature(World &world, const Code &code) {
+  constexpr int64_t rows = Lookup::rowsPerRank, width = Lookup::width;
+  const DLDataType f32 = toDLPack(ElementType::F32), i64 = toDLPack(ElementType::I64);
+  const RankProgram program{
+      std::make_shared<Code>(code),
+      {{.dtype = f32, .shape = {rows, width}, .donated = true}, {i64, {count}}},
+      {{f32, {count, width}}, {.dtype = f32, .shape = {rows, width}, .donor = 0}}};
+  return {world, std::make_shared<RankProgram>(program)};
+}
+
 std::vector<float> firstValuesOf(int64_t row, int64_t times = 1) {
   std::vector<float> values(Lookup::width);
   for (int64_t column = 0; column < Lookup::width; ++column)
@@ -93,12 +153,22 @@ Executable Lookup::compile(World &world) {
   code.workspaceBytes =
       Scratch * regionBytes + std::max(scratchBytes(device, sortParams(world.size())),
                                        scratchBytes(device, sumParams(world.size())));
-  const DLDataType f32 = toDLPack(ElementType::F32), i64 = toDLPack(ElementType::I64);
-  RankProgram program{
-      std::make_shared<Code>(code),
-      {{.dtype = f32, .shape = {rowsPerRank, width}, .donated = true}, {i64, {positions}}},
-      {{f32, {positions, width}}, {.dtype = f32, .shape = {rowsPerRank, width}, .donor = 0}}};
-  return {world, std::make_shared<RankProgram>(program)};
+  return withSignature(world, code);
+}
+
+Executable Lookup::compileForNodes(World &world, int perNode, bool isRoomy) {
+  const std::array entries = {entryFor<2>, entryFor<3>, entryFor<4>, entryFor<5>};
+  const NodeCalls calls(world.size(), perNode, isRoomy ? roomyExtra : 0);
+  const int64_t *tables = calls.take.tables.data();
+  const NodeMemory take = nodeMemory(calls.take.params, world.rank(), world.size(), tables);
+  const NodeMemory add = nodeMemory(calls.add.params, world.rank(), world.size(), tables);
+  return withSignature(world, {.run = entries.at(perNode - 2)(isRoomy),
+                               .workspaceBytes = std::max(take.scratchBytes, add.scratchBytes),
+                               .windowBytes = std::max(take.windowBytes, add.windowBytes),
+                               .clearedBytes = take.clearedBytes,
+                               .ranksPerNode = perNode,
+                               .statesNodes = true,
+                               .sites = {"lookup"}});
 }
 
 Traffic Lookup::traffic(int ranks) { return {3, (ranks - 1) * count * (slotBytes + 2 * rowBytes)}; }

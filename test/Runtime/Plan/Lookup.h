@@ -18,6 +18,9 @@ public:
   static constexpr int64_t rowsPerRank = 4, width = 3, positions = 20;
 
   static Executable compile(World &world);
+  /// The same through the windows of GPUs, of which every `perNode` are mates. One that is roomy
+  /// needs windows of several MiB.
+  static Executable compileForNodes(World &world, int perNode, bool isRoomy = false);
   /// What a rank moves in one call.
   static Traffic traffic(int ranks);
 
@@ -32,6 +35,7 @@ public:
   /// Passes an index that is one position short.
   Status runWithWrongShape(Plan &plan);
   void expectResults() const;
+  const float *table() const { return table_.data(); }
 
 private:
   Status runWith(Plan &plan, int64_t indexExtent);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shardroute/Executable.h"
+#include "shardroute/Runtime/Comm/PeerMemory.h"
 #include "shardroute/Runtime/Device/Device.h"
 #include "shardroute/Status.h"
 
@@ -105,6 +106,19 @@ public:
   /// however long, so nothing between the two may block. Adds `bytesRead` to the bytes sent.
   void conceal(const char *name, int64_t bytesRead);
 
+  /// For GPUs. If there is none, the failure says why. The same on all ranks.
+  virtual Result<PeerMemory *> peerMemory() {
+    return Status(StatusCode::Unavailable, "they are not on GPUs");
+  }
+  /// Counts and logs a stay in the mates' windows as one collective, whose bytes only the device
+  /// knows. `continues` is as in `Exchange`. Gives its entry in the log, or -1.
+  int64_t countVisit(const char *name, int firstMate, int mates, bool continues);
+
+  const Nodes &nodes() const { return world_->nodes_; }
+  void setNodes(Nodes nodes) { world_->nodes_ = std::move(nodes); }
+  /// Counts later traffic as if every so many ranks were a node. Zero goes back to `nodes`.
+  void assumeRanksPerNode(int64_t ranks) { world_->assumedRanksPerNode_ = ranks; }
+
   /// A view of the world's communicator that talks only to `members`, of which this rank is one.
   /// It shares the world's transport, memory, traffic and fate, and lives as long. Making one
   /// allocates, but is not collective. All ranks of the world take the same steps in the same
@@ -139,6 +153,8 @@ public:
 
   /// Totals since the world was made, in all of its groups.
   Traffic traffic() const { return world_->traffic_; }
+  /// For what making the world has exchanged.
+  void forgetTraffic() { world_->traffic_ = {}; }
   /// Counts the launch of a graph whose exchanges make this much traffic.
   void countReplay(Traffic traffic);
   /// Appends the later exchanges of the world and its groups to `log`, which may allocate. Null
@@ -178,6 +194,7 @@ private:
   virtual void outlastReaders() {}
 
   void count(Traffic traffic);
+  bool isOnAnotherNode(int peer) const;
   void logSplits(const Exchange &exchange);
 
   int rank_;
@@ -186,6 +203,8 @@ private:
   Members members_;
   Status status_;
   Traffic traffic_;
+  Nodes nodes_;
+  int64_t assumedRanksPerNode_ = 0;
   int64_t steps_ = 0;
   bool isDryRun_ = false;
   ExchangeLog *log_ = nullptr;

@@ -8,6 +8,8 @@
 
 namespace shardroute::runtime {
 
+struct Mates;
+
 /// What a fault's `position` and `extent` are.
 enum class FaultKind : int64_t {
   /// Also a bucket of rows that overflowed.
@@ -62,6 +64,14 @@ struct ExpandOutputs {
 struct ReceivedUnits {
   const void *units = nullptr;
   const void *terms = nullptr;
+};
+
+/// All that `accumulate` reads, and its scratch memory.
+struct OrderedAddends {
+  const void *list;
+  ReceivedUnits received;
+  const void *order;
+  void *scratch;
 };
 
 /// `bounds` are the lengths or the offsets. What the parameters do not call for is not read.

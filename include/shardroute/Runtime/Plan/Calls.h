@@ -6,6 +6,7 @@
 #include "shardroute/Core/BucketSizes.h"
 #include "shardroute/Runtime/Exchanges/Collectives.h"
 #include "shardroute/Runtime/Exchanges/Jagged.h"
+#include "shardroute/Runtime/Exchanges/NodeRoutes.h"
 #include "shardroute/Runtime/Exchanges/Peers.h"
 #include "shardroute/Runtime/Exchanges/Scratch.h"
 

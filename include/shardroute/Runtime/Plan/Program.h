@@ -45,6 +45,11 @@ struct Code {
   int64_t plannedBytes = 0;
   /// What the ranks must be able to read of each other's memory.
   Sharing sharing = Sharing::None;
+  /// On GPUs, the window that the mates use, and memory that holds zeros between their visits.
+  int64_t windowBytes = 0, clearedBytes = 0;
+  /// What it was compiled for, and whether the user has stated that.
+  int64_t ranksPerNode = 1;
+  bool statesNodes = false;
   /// Whether the device must be ready for matrix products.
   bool multiplies = false;
   /// The places in the program where a position or a capacity is checked, by their `site`.
@@ -60,10 +65,15 @@ struct Code {
 
   /// The size of the one allocation that holds the workspace and the state.
   int64_t memoryBytes() const;
+  /// All that a plan needs, but for planned routes. The plans of a world share their window.
+  int64_t neededBytes() const { return memoryBytes() + windowBytes + clearedBytes; }
 };
 
 /// Refuses a plan of the code that would hold this many bytes, if that is over its limit.
 Status verifyWithinLimit(const Code &code, int64_t bytes);
+
+/// Refuses a world unless every `ranksPerNode` of its ranks can map each other's memory.
+Status verifyMates(Communicator &world, int64_t ranksPerNode);
 
 /// A program as one rank sees it.
 struct RankProgram {

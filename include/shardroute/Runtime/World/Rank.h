@@ -33,6 +33,11 @@ public:
   /// host messages are the group's, and all else is the world's. Lives as long as the world. Making
   /// one allocates, but is not collective.
   Rank &group(const Shape &mesh, const Shape &axes);
+  /// Likewise among the members of this group that have the same place on their nodes.
+  Rank &rail(int perNode);
+
+  /// Collective, and for the world only. Tells the communicator, unless it knows them already.
+  Status findNodes();
 
   /// The failure that made the world unusable, if there is one.
   Status health() const;
@@ -80,6 +85,9 @@ public:
   Result<std::vector<std::string>> gather(const char *name, std::string_view message) override;
   Result<std::vector<int64_t>> tradeWords(const char *name,
                                           std::span<const int64_t> words) override;
+  /// For code that lies below this layer.
+  Founders asFounders(const char *name);
+
   /// The failure of the lowest rank that has one, on every rank.
   Status agree(const char *name, const Status &mine);
   /// The value if all ranks have theirs, and otherwise the same failure on every rank.
@@ -115,6 +123,7 @@ private:
   /// Without a `world`, this is one.
   Rank(Rank *world, Device &device, Communicator &communicator);
 
+  Rank &group(const Members &members);
   int64_t internSite(StatusCode code, const std::string &text);
   RouteFaults *certainFault() {
     return reinterpret_cast<RouteFaults *>(reinterpret_cast<Report *>(statusWord()) +
@@ -163,6 +172,7 @@ private:
   Communicator *communicator_;
   std::vector<Block> sends_, receives_;
   std::array<std::vector<int64_t>, 4> spareBounds_;
+  std::map<int, Rank *> rails_;
 
   // Only the world has the rest, in this order, so that the device outlives all that uses it.
   std::unique_ptr<Device> ownDevice_;
@@ -174,7 +184,7 @@ private:
   KeptForGraphs keptForGraphs_;
   std::vector<Report> reports_;
   std::unique_ptr<Readback> snapshot_;
-  bool hasSnapshot_ = false;
+  bool hasSnapshot_ = false, knowsNodes_ = false;
   Digests digests_{};
   /// A site's handle is its place in `sites_` plus one.
   std::vector<Site> sites_;

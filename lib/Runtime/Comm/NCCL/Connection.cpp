@@ -23,11 +23,16 @@ Result<std::unique_ptr<Connection>> Connection::create(std::unique_ptr<Nccl> ncc
     return made;
   Connection &self = *made;
   auto check = [&self] {
+    if (const int other = self.rankIn(&Vitals::strayedSeat); other >= 0)
+      return aborted("ranks ", std::min(self.rank(), other), " and ", std::max(self.rank(), other),
+                     " called different plans, or one has skipped a call, but all must make the "
+                     "same calls in the same order");
     const Status broken = self.nccl_->isReady().status();
     return broken.ok() ? self.peers_->failure() : broken;
   };
   Status started =
-      self.watchdog_.start({check, [&self](const Status &reason) { self.abort(reason); }});
+      self.watchdog_.start({check, [&self](const Status &reason) { self.abort(reason); },
+                            [&self] { return self.awaitedRank("a peer"); }});
   if (started.ok())
     return made;
   self.abort(started);
@@ -96,6 +101,7 @@ void Connection::abort(const Status &reason) {
     alarm_(reason);
   peers_->fail(reason);
   nccl_->abort();
+  std::atomic_ref(vitals()->isReleased) = 1;
 }
 
 Status Connection::failure() const {
@@ -103,11 +109,23 @@ Status Connection::failure() const {
     const std::scoped_lock lock(mutex_);
     return failure_;
   }
+  if (const int other = rankIn(&Vitals::expiredSeat); other >= 0)
+    return aborted("the GPU has given up waiting for rank ", other);
   const HostWord known = std::atomic_ref(vitals()->knownAbort);
   if (!known)
     return {};
   const Status told = peers_->failure();
   return told.ok() ? aborted("rank ", known - 1, " has aborted the world") : told;
+}
+
+int Connection::rankIn(HostWord Vitals::*seat) const {
+  const HostWord stored = std::atomic_ref(vitals()->*seat);
+  return stored ? firstSeated_ + static_cast<int>(stored) - 1 : -1;
+}
+
+std::string Connection::awaitedRank(const char *otherwise) const {
+  const int other = rankIn(&Vitals::awaitedSeat);
+  return other >= 0 ? concat("rank ", other) : otherwise;
 }
 
 Status Connection::firstFailure(const Status &latest) const {

@@ -34,6 +34,8 @@ public:
   const std::shared_ptr<Stream> &stream() const { return stream_; }
   ProcessPeers &processPeers() { return *peers_; }
   Watchdog &watchdog() { return watchdog_; }
+  /// The rank that has seat 0 in this rank's barriers.
+  void setFirstSeated(int rank) { firstSeated_ = rank; }
   Vitals *vitals() const { return static_cast<Vitals *>(vitals_.get()); }
 
   /// These add to the next group. An empty message is left out, on both sides.
@@ -47,7 +49,8 @@ public:
   /// Polls `query`, which gives a `Result<bool>`, until it holds or the connection fails.
   template <typename Query>
   Status await(const char *awaited, int64_t steps, Query query) {
-    return pollUntil(watchdog_.timeout(), awaited, [&]() -> Result<bool> {
+    auto name = [&] { return awaitedRank(awaited); };
+    return pollUntil(watchdog_.timeout(), name, [&]() -> Result<bool> {
       // In this order, since an abort ends NCCL's kernel as if it had succeeded.
       Result<bool> done = query();
       SHARDROUTE_TRY(firstFailure(nccl_->isReady().status()));
@@ -72,6 +75,10 @@ private:
   void add(const Transfer &transfer);
   Status postGroup(const char *name, int64_t steps);
   void mark(const char *exchange);
+  /// The rank whose seat a barrier has stored there, or -1.
+  int rankIn(HostWord Vitals::*seat) const;
+  /// Names the rank that a barrier is waiting for, if there is one.
+  std::string awaitedRank(const char *otherwise) const;
   /// After an abort, whatever else fails is only its echo.
   Status firstFailure(const Status &latest) const;
 
@@ -84,6 +91,7 @@ private:
   /// For receiving and for sending, by peer.
   std::array<std::vector<bool>, 2> isOpen_;
 
+  std::atomic<int> firstSeated_ = 0;
   mutable std::mutex mutex_;
   Status failure_;
   Alarm alarm_;

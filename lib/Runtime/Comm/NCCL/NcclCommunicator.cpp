@@ -36,6 +36,15 @@ std::unique_ptr<Communicator> NcclCommunicator::makeGroup(const Members &members
   return std::unique_ptr<Communicator>(new NcclCommunicator(*this, members));
 }
 
+void NcclCommunicator::usePeerMemory(Result<std::unique_ptr<Windows>> windows) {
+  shared_->windows = std::move(windows);
+}
+
+Result<PeerMemory *> NcclCommunicator::peerMemory() {
+  SHARDROUTE_TRY(shared_->windows.status());
+  return shared_->windows->get();
+}
+
 Status NcclCommunicator::doExchange(const Exchange &exchange) {
   // NCCL stays on the rank's stream, where it has one order. It is the kernels that step aside.
   if (exchange.overlaps)

@@ -3,6 +3,7 @@
 
 #include "Comm/NCCL/Connection.h"
 #include "Comm/NCCL/Relay.h"
+#include "Comm/NCCL/Windows.h"
 #include "shardroute/Runtime/Comm/Communicator.h"
 
 #include <memory>
@@ -16,6 +17,10 @@ public:
                                                       Device &device);
 
   Connection &connection() { return *shared_->connection; }
+
+  /// Gives the world its peer memory, or the reason why it has none.
+  void usePeerMemory(Result<std::unique_ptr<Windows>> windows);
+  Result<PeerMemory *> peerMemory() override;
 
   Status setUp(const std::function<Status()> &work) override;
   void openLinks(const std::function<void()> &issue) override;
@@ -31,6 +36,7 @@ private:
     Buffer greetings;
     /// Those that a dry run has found closed: whether this rank sends, and the peer.
     std::set<std::pair<bool, int>> wantedLinks;
+    Result<std::unique_ptr<Windows>> windows = Status(StatusCode::Unavailable, "the world is new");
   };
 
   explicit NcclCommunicator(std::shared_ptr<Shared> shared);

@@ -22,17 +22,22 @@ inline Status timedOut(Timeout timeout, const char *awaited) {
   return aborted("timed out after ", timeout.count(), " ms of waiting for ", awaited);
 }
 
-/// Calls `poll`, which gives a `Result<bool>`, until it fails or gives true.
-template <typename Poll>
-Status pollUntil(Timeout timeout, const char *awaited, Poll poll) {
+/// Calls `poll`, which gives a `Result<bool>`, until it fails or gives true. `awaited` is a
+/// string, or gives one when the time is up.
+template <typename Awaited, typename Poll>
+Status pollUntil(Timeout timeout, Awaited awaited, Poll poll) {
   using namespace std::chrono_literals;
   for (Clock::time_point start = Clock::now();;) {
     SHARDROUTE_TRY_VALUE(done, poll());
     if (done)
       return {};
     Clock::duration waited = Clock::now() - start;
-    if (waited > timeout)
-      return timedOut(timeout, awaited);
+    if (waited > timeout) {
+      if constexpr (std::is_invocable_v<Awaited>)
+        return timedOut(timeout, awaited().c_str());
+      else
+        return timedOut(timeout, awaited);
+    }
     if (waited > 50ms)
       SHARDROUTE_TRY(checkInterrupts());
     // Sleep only once oversleeping is small beside the wait so far.

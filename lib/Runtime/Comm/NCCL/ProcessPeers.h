@@ -22,6 +22,8 @@ public:
 
   explicit ProcessPeers(int members) : members_(members) {}
 
+  bool areSeveral() const { return members_ > 1; }
+
   void fail(const Status &reason);
   Status failure();
   void leave(int rank, int64_t steps);

@@ -21,6 +21,14 @@ struct Vitals {
   HostWord ownAbort;
   /// The same for any rank that the GPU has heard of.
   HostWord knownAbort;
+
+  // For barriers. A seat is stored as one more than it is.
+
+  /// The mate that the stream waits for, one that has brought another signature, and one for which
+  /// the kernel's own deadline has passed.
+  HostWord awaitedSeat, strayedSeat, expiredSeat;
+  /// Set once everyone on the host knows of this rank's abort, so that the stream may run on.
+  HostWord isReleased;
 };
 
 /// A relay has a parent and two children.

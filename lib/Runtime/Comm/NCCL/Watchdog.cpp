@@ -54,7 +54,8 @@ Status Watchdog::look(const Handlers &handlers) {
     lastMoved_ = Clock::now();
     return {};
   }
-  return withContext(name, now - lastMoved_ > limit ? timedOut(limit, "a peer") : handlers.check());
+  return withContext(name, now - lastMoved_ > limit ? timedOut(limit, handlers.awaited().c_str())
+                                                    : handlers.check());
 }
 
 } // namespace shardroute::runtime::cuda

@@ -17,6 +17,8 @@ public:
     /// Asked while the stream stands in an exchange. A failure ends that before its time-out.
     std::function<Status()> check;
     std::function<void(const Status &)> abort;
+    /// Whom the stream waits for.
+    std::function<std::string()> awaited;
   };
 
   /// `vitals` must outlive it. Without a thread, it watches nothing.

@@ -10,6 +10,11 @@ public:
 
 #define GET_CPU_OVERRIDES
 #include "shardroute/Runtime/Generated.inc"
+
+private:
+  /// These need peer memory, without which no program that has them is prepared.
+  template <typename... Arguments>
+  static void lacks(const Arguments &.../*arguments*/) {}
 };
 
 } // namespace

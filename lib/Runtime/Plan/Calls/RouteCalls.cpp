@@ -1,10 +1,20 @@
 // The functions of Calls.h that move only the rows which are needed.
 
 #include "Exchanges/BucketedRoute.h"
+#include "Exchanges/NodeExchange.h"
 #include "Plan/Calls/Issue.h"
 #include "Plan/PlanState.h"
 
 namespace shardroute::runtime {
+namespace {
+
+template <typename Params>
+NodeExchange nodeExchange(CallContext *context, const Params *params) {
+  return {context->rank, context->state.visits, context->state.gauges, tablesOf(params),
+          context->sites[params->route.index.site]};
+}
+
+} // namespace
 
 void shardroute_rt_bucket(CallContext *context, const RouteParams *params, const void *index,
                           void *places, std::byte *buckets, RouteFaults *faults, void *scratch) {
@@ -91,6 +101,19 @@ void shardroute_rt_planned_push(CallContext *context, const PlannedPushCall *par
                                 const void * /*places*/, const void *addends) {
   issue(context, "planned_push", [&](Rank &) {
     context->state.routes.push(params->route, params->params, params->wrap, table, addends);
+  });
+}
+
+void shardroute_rt_node_take(CallContext *context, const NodeTakeParams *params, const void *table,
+                             const void *index, void *list, std::byte *scratch) {
+  issue(context, "node_take",
+        [&](Rank &) { nodeExchange(context, params).take(*params, table, index, list, scratch); });
+}
+
+void shardroute_rt_node_add(CallContext *context, const NodeAddParams *params, void *table,
+                            const void *index, const void *addends, std::byte *scratch) {
+  issue(context, "node_add", [&](Rank &) {
+    nodeExchange(context, params).add(*params, table, index, addends, scratch);
   });
 }
 

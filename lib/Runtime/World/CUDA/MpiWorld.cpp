@@ -39,9 +39,7 @@ Result<World> makeCudaMpiWorld(MPI_Comm comm, const WorldOptions &options) {
   using namespace runtime::cuda;
   SHARDROUTE_TRY_VALUE(cpuWorld,
                        makeMpiWorld(comm, {.timeout = options.timeout, .shareMemory = false}));
-  const runtime::Founders founders{cpuWorld.rank(), cpuWorld.size(), [&](std::string_view message) {
-                                     return cpuWorld.impl()->allGather("choosing GPUs", message);
-                                   }};
+  const runtime::Founders founders = cpuWorld.impl()->asFounders("choosing GPUs");
   SHARDROUTE_TRY_VALUE(gpu, chooseGpu(founders));
   // For good: going back to GPU 0 after each call would give every process a context there. A
   // failure shows when the stream is made.

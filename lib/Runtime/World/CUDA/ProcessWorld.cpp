@@ -5,28 +5,13 @@
 #include "shardroute/Runtime/World/Processes.h"
 #include "shardroute/Runtime/World/Rank.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 namespace shardroute::runtime {
 namespace cuda {
 namespace {
-
-/// What tells machines apart, as NCCL does. Containers on several may well have the same name.
-std::string machineName() {
-  if (const char *claimed = std::getenv("NCCL_HOSTID"))
-    return claimed;
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  return host.data() + boot;
-}
 
 /// Ordinals mean nothing between processes, so this shows who shares a GPU.
 Result<std::string> busAddressOf(int gpu) {
@@ -78,7 +63,7 @@ Result<World> joinProcesses(const Founders &founders, int gpu, const WorldOption
                                                           {&gpu, 1}, options.timeout)));
   SHARDROUTE_TRY_VALUE(world, founders.agree(assembleWorld(std::move(members[0]), stream, options,
                                                            std::make_shared<ProcessPeers>(1))));
-  SHARDROUTE_TRY(openFirstLinks(world));
+  SHARDROUTE_TRY(connect(world, options));
   return world;
 }
 

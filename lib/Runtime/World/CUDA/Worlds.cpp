@@ -8,6 +8,7 @@
 #include "shardroute/Runtime/World/Processes.h"
 #include "shardroute/Runtime/World/Rank.h"
 
+#include <cstdio>
 #include <numeric>
 
 namespace shardroute {
@@ -66,6 +67,24 @@ Result<ncclUniqueId> broadcastId(ncclComm_t comm, int rank, const std::shared_pt
   return news.id;
 }
 
+constexpr const char *makingWorld = "making the world";
+
+/// Collective.
+Result<std::unique_ptr<Windows>> mapWindows(Rank &rank, NcclCommunicator &communicator,
+                                            const WorldOptions &options) {
+  if (communicator.nodes().ranksPerNode(rank.size()) == 1)
+    return Status(StatusCode::Unavailable, "some rank shares its node with neither neighbour");
+  const Founders world = rank.asFounders(makingWorld);
+  SHARDROUTE_TRY(world.agree(
+      options.shareMemory ? Status()
+                          : Status(StatusCode::Unavailable, "sharing memory is turned off")));
+  auto windows = Windows::create(world, communicator, communicator.connection(), rank.device());
+  if (!windows.ok() && rank.health().ok() && rank.rank() == 0)
+    std::fprintf(stderr, "shardroute: all ranks use NCCL alone, since peer memory failed: %s\n",
+                 windows.status().message().c_str());
+  return windows;
+}
+
 } // namespace
 
 Result<int> countGpus(int wanted) {
@@ -90,9 +109,18 @@ Result<World> assembleWorld(std::unique_ptr<Nccl> nccl, const std::shared_ptr<St
   return Rank::makeWorld(std::move(device), std::move(communicator));
 }
 
-Status openFirstLinks(World &world) {
-  world.impl()->communicator().meetProcessPeers("making the world");
-  return world.impl()->communicator().setUp([] { return Status(); });
+Status connect(World &world, const WorldOptions &options) {
+  Rank &rank = *world.impl();
+  auto &communicator = static_cast<NcclCommunicator &>(rank.communicator());
+  communicator.meetProcessPeers(makingWorld);
+  SHARDROUTE_TRY(communicator.setUp([] { return Status(); }));
+  SHARDROUTE_TRY(communicator.setUp([&] {
+    SHARDROUTE_TRY(rank.findNodes());
+    communicator.usePeerMemory(mapWindows(rank, communicator, options));
+    return rank.health();
+  }));
+  communicator.forgetTraffic();
+  return {};
 }
 
 } // namespace runtime::cuda
@@ -120,7 +148,7 @@ Result<std::vector<World>> makeCudaThreadWorlds(int ranks, const WorldOptions &o
                          assembleWorld(std::move(members[rank]), streams[rank], options, peers));
     worlds.push_back(std::move(world));
   }
-  SHARDROUTE_TRY(runOnThreads(worlds, openFirstLinks));
+  SHARDROUTE_TRY(runOnThreads(worlds, [&](World &world) { return connect(world, options); }));
   return worlds;
 }
 
@@ -141,7 +169,7 @@ Result<World> makeCudaWorld(ncclComm_t comm, cudaStream_t stream, const WorldOpt
   std::shared_ptr<ProcessPeers> peers = ProcessPeers::enrol(id);
   SHARDROUTE_TRY_VALUE(own, Nccl::join(id, size, rank, {&gpu, 1}, options.timeout));
   SHARDROUTE_TRY_VALUE(world, assembleWorld(std::move(own[0]), borrowed, options, peers));
-  SHARDROUTE_TRY(openFirstLinks(world));
+  SHARDROUTE_TRY(connect(world, options));
   return world;
 }
 

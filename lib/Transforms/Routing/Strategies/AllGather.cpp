@@ -44,10 +44,11 @@ Cost opCost(const Access &access) {
   // every rank would always keep all of it.
   const Load load(access);
   const auto leastRows = static_cast<double>(*llvm::min_element(access.rows));
-  return {.collectives = 1,
-          .bytesReceived = (load.allRows - leastRows) * load.rowBytes,
-          .bytesCopied = (load.ownRows + load.positions) * load.rowBytes,
-          .workspace = load.allRows * load.rowBytes * (access.dim > 0 ? 2 : 1)};
+  return flat(access, {.collectives = 1,
+                       .bytesReceived = (load.allRows - leastRows) * load.rowBytes,
+                       .bytesCopied = (load.ownRows + load.positions) * load.rowBytes,
+                       .workspace = load.allRows * load.rowBytes * (access.dim > 0 ? 2 : 1),
+                       .launches = 1});
 }
 
 } // namespace

@@ -74,12 +74,15 @@ Cost routeCost(const Access &access) {
                                       .slotBytes = static_cast<int64_t>(load.slotBytes),
                                       .extent = total(access.rows)},
                                      access.ranks()};
-  return {.collectives = 1,
-          .bytesReceived =
-              (backend.packs() ? std::min(room, expectedRequests(access)) : room) * load.slotBytes,
-          .steps = 2 * load.positions,
-          .workspace = (load.positions + 2 * room) * load.slotBytes +
-                       static_cast<double>(runtime::scratchBytes(backend.device, params))};
+  return flat(
+      access,
+      {.collectives = 1,
+       .bytesReceived =
+           (backend.packs() ? std::min(room, expectedRequests(access)) : room) * load.slotBytes,
+       .steps = 2 * load.positions,
+       .workspace = (load.positions + 2 * room) * load.slotBytes +
+                    static_cast<double>(runtime::scratchBytes(backend.device, params)),
+       .launches = 13});
 }
 
 Cost opCost(const Access &access) {
@@ -92,7 +95,7 @@ Cost opCost(const Access &access) {
   cost.workspace = (room + (packs ? std::min(room, load.positions) : room)) * load.rowBytes;
   if (access.updates)
     cost.workspace += (5 * load.positions + 4 * room) * load.slotBytes;
-  return cost;
+  return flat(access, cost);
 }
 
 } // namespace
@@ -113,13 +116,15 @@ Cost exactFlowCost(const Access &access) {
   if (!access.updates)
     return {.collectives = 1,
             .bytesReceived = requests * load.rowBytes,
-            .bytesCopied = (requests + load.positions) * load.rowBytes};
+            .bytesCopied = (requests + load.positions) * load.rowBytes,
+            .launches = 2};
   const double units =
       std::min(load.positions * load.peers / load.ranks, access.widens() ? 2 * requests : requests);
   return {.collectives = 1,
           .bytesReceived = units * load.rowBytes,
           .bytesCopied = (units + load.positions) * load.rowBytes,
-          .steps = access.invariantIndex ? 0 : 2 * (load.positions + units)};
+          .steps = access.invariantIndex ? 0 : 2 * (load.positions + units),
+          .launches = access.invariantIndex ? 8.0 : 20.0};
 }
 
 constinit const Strategy bucketedStrategy = {"bucketed", requireStaticIndex, routeCost,

@@ -27,7 +27,9 @@ Value emitWholeSlots(ImplicitLocOpBuilder &builder, const Access &access) {
 
 Cost wholeSlotsCost(const Access &access) {
   const Load load(access);
-  return {.steps = Cost::scanSteps * load.positions, .workspace = load.positions * load.slotBytes};
+  return {.steps = Cost::scanSteps * load.positions,
+          .workspace = load.positions * load.slotBytes,
+          .launches = 4};
 }
 
 Value emitLocal(ImplicitLocOpBuilder &builder, const Access &access) {

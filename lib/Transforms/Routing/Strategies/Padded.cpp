@@ -66,10 +66,11 @@ Cost routeCost(const Access &access) {
   const Load load(access);
   const bool sends = !access.requests.empty();
   const double slots = load.ranks * load.positions;
-  return {.collectives = sends ? 1.0 : 0.0,
-          .bytesReceived = sends ? load.peers * load.positions * load.slotBytes : 0,
-          .steps = Cost::scanSteps * slots,
-          .workspace = (2 * slots + load.positions) * load.slotBytes};
+  return flat(access, {.collectives = sends ? 1.0 : 0.0,
+                       .bytesReceived = sends ? load.peers * load.positions * load.slotBytes : 0,
+                       .steps = Cost::scanSteps * slots,
+                       .workspace = (2 * slots + load.positions) * load.slotBytes,
+                       .launches = 4});
 }
 
 Cost opCost(const Access &access) {
@@ -79,14 +80,15 @@ Cost opCost(const Access &access) {
             .bytesReceived = load.peers * load.positions * load.rowBytes,
             .bytesCopied = 2 * load.positions * load.rowBytes,
             .steps = Cost::scanSteps * slots,
-            .workspace = (access.dim > 0 ? 3 : 2) * slots * load.rowBytes};
+            .workspace = (access.dim > 0 ? 3 : 2) * slots * load.rowBytes,
+            .launches = access.updates ? 7.0 : 2.0};
   if (access.updates) {
     // Only the CPU drops filler before it sorts.
     const double sorted = access.setting.backend->packs() ? load.positions : slots;
     cost.steps += access.invariantIndex ? 0 : 2 * sorted;
     cost.workspace += 4 * slots * load.slotBytes;
   }
-  return cost;
+  return flat(access, cost);
 }
 
 Value emitRead(ImplicitLocOpBuilder &builder, const Access &access) {

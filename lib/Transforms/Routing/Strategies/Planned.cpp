@@ -58,7 +58,7 @@ Cost opCost(const Access &access) {
   cost.plannedWorkspace = rows * load.rowBytes;
   if (access.updates)
     cost.plannedWorkspace += (5 * load.positions + 3 * rows) * load.slotBytes;
-  return cost;
+  return flat(access, cost);
 }
 
 } // namespace

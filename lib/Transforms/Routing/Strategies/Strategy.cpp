@@ -1,5 +1,6 @@
 #include "Routing/Strategies/Strategy.h"
 
+#include "shardroute/Core/Nodes.h"
 #include "shardroute/Dialect/Routes.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -77,6 +78,16 @@ Shape Access::positions() const {
   return requests.empty() ? Shape(ranks(), productOrDynamic(index.getType().getShape())) : requests;
 }
 
+int64_t Access::perNode() const {
+  if (!axis || setting.backend->device != kDLCUDA)
+    return ranks();
+  MeshOp mesh = lookupMesh(Value(table).getParentRegion()->getParentOp(), axis.getMesh());
+  if (ShapedType::isDynamicShape(mesh.getSizes()))
+    return 1;
+  return runtime::membersPerNode(RankGroups(mesh.getSizes().vec(), axisNumbers(mesh, axis)),
+                                 setting.ranksPerNode);
+}
+
 bool Access::widenF32() const {
   return sums && setting.widenF32 && table.getType().getElementType().isF32();
 }
@@ -93,6 +104,13 @@ Load::Load(const Access &access)
       positions(static_cast<double>(std::max<int64_t>(std::ranges::max(access.positions()), 0))),
       rowBytes(access.rowElements * static_cast<double>(elementBytes(access.table.getType()))),
       slotBytes(static_cast<double>(elementBytes(access.slotsType()))) {}
+
+Cost flat(const Access &access, Cost cost) {
+  const auto strangers = static_cast<double>(access.ranks() - access.perNode());
+  cost.networkBytes = cost.bytesReceived * strangers / std::max(Load(access).peers, 1.0);
+  cost.networkMessages = cost.collectives * strangers;
+  return cost;
+}
 
 const char *requireStaticIndex(const Access &access) {
   return access.requests.empty() && !access.index.getType().hasStaticShape()

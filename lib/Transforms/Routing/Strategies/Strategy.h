@@ -12,6 +12,8 @@ struct Setting {
   bool widenF32;
   /// Zero if buckets are never to overflow.
   double capacityFactor;
+  /// Every so many ranks of the world are a node.
+  int64_t ranksPerNode;
 };
 
 /// A read or a write of rows, as one rank sees it.
@@ -28,6 +30,9 @@ struct Access {
   int64_t ranks() const { return std::ssize(rows); }
   /// The positions that each rank asks for, also of a replicated index.
   Shape positions() const;
+  /// Every so many members of the group lie on one node. On the CPU, all count as one.
+  int64_t perNode() const;
+
   /// Whether f32 is summed in f64, and whether the sums are in any wider type.
   bool widenF32() const;
   bool widens() const;
@@ -80,6 +85,12 @@ llvm::ArrayRef<const Strategy *> strategies();
 
 extern const Strategy directStrategy, plannedStrategy, bucketedStrategy, paddedStrategy,
     allGatherStrategy;
+
+/// What `direct` does on each kind of device.
+extern const Strategy cpuDirect, gpuDirect;
+
+/// The cost, with the share of the network that it has if every rank exchanges with every other.
+Cost flat(const Access &access, Cost cost);
 
 /// The obstacle to strategies that keep a table of each rank's positions.
 const char *requireStaticIndex(const Access &access);

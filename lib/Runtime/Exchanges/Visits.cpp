@@ -1,0 +1,63 @@
+#include "Exchanges/Visits.h"
+
+#include "shardroute/Core/Errors.h"
+#include "shardroute/Core/ExchangeLog.h"
+
+#include <numeric>
+
+namespace shardroute::runtime {
+namespace {
+
+constexpr int64_t wordBytes = sizeof(int64_t);
+
+Status allocateZeros(Device &device, int64_t bytes, Buffer &buffer) {
+  if (bytes == 0)
+    return {};
+  SHARDROUTE_TRY_VALUE(memory, device.allocate(bytes));
+  buffer = std::move(memory);
+  device.fill({bytes, 1, 0}, buffer.get());
+  return {};
+}
+
+} // namespace
+
+Status Visits::allocateCleared(Device &device, int64_t bytes) {
+  return allocateZeros(device, bytes, cleared_);
+}
+
+Status Visits::allocateTallies(Device &device) {
+  return allocateZeros(device, mostUsed_ * wordBytes, tallies_);
+}
+
+void Visits::restart() {
+  used_ = 0;
+  logged_.clear();
+}
+
+int64_t *Visits::begin(Rank &group, const char *name, int perNode, bool continues) {
+  const int64_t first = std::exchange(used_, used_ + perNode);
+  const int firstMate = group.rank() - group.rank() % perNode;
+  if (const int64_t entry = group.communicator().countVisit(name, firstMate, perNode, continues);
+      entry >= 0)
+    logged_.push_back({entry, first});
+  mostUsed_ = std::max(mostUsed_, used_);
+  return tallies_ ? reinterpret_cast<int64_t *>(tallies_.get()) + first : nullptr;
+}
+
+Result<int64_t> Visits::readTallies(Rank &rank, int64_t words, ExchangeLog *log) const {
+  if (words == 0 || rank.device().isCapturing())
+    return 0;
+  // A download waits for earlier exchanges too, but without a time-out.
+  SHARDROUTE_TRY(rank.communicator().drain());
+  std::vector<int64_t> bytes(words);
+  SHARDROUTE_TRY(rank.device().download(bytes.data(), tallies_.get(), words * wordBytes));
+  for (const Logged &visit : log ? std::span(logged_) : std::span<const Logged>()) {
+    ExchangeLog::Entry &entry = log->entries[visit.entry];
+    for (size_t mate = 0; mate < entry.splits; ++mate)
+      entry.bytesSent += log->splits[entry.firstSplit + mate].received =
+          bytes[visit.firstWord + mate];
+  }
+  return std::reduce(bytes.begin(), bytes.end());
+}
+
+} // namespace shardroute::runtime

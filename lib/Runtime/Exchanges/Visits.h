@@ -1,0 +1,40 @@
+// What a plan keeps for its stays in the windows of a node.
+#pragma once
+
+#include "shardroute/Runtime/World/Rank.h"
+
+namespace shardroute::runtime {
+
+class Visits {
+public:
+  Status allocateCleared(Device &device, int64_t bytes);
+  std::byte *cleared() const { return cleared_.get(); }
+
+  /// Before each call of a function.
+  void restart();
+
+  /// Counts a visit of a group's members, and gives device memory for the bytes that come from each
+  /// mate. That is null until `allocateTallies`.
+  int64_t *begin(Rank &group, const char *name, int perNode, bool continues);
+
+  /// Makes room for as many visits as any call so far has made.
+  Status allocateTallies(Device &device);
+
+  /// The words that the latest call has taken.
+  int64_t talliesUsed() const { return used_; }
+
+  /// Waits for the device, and adds up so many words. If the latest call went to `log`, that gets
+  /// them too.
+  Result<int64_t> readTallies(Rank &rank, int64_t words, ExchangeLog *log = nullptr) const;
+
+private:
+  struct Logged {
+    int64_t entry, firstWord;
+  };
+
+  Buffer cleared_, tallies_;
+  int64_t used_ = 0, mostUsed_ = 0;
+  std::vector<Logged> logged_;
+};
+
+} // namespace shardroute::runtime

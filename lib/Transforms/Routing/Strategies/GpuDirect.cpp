@@ -1,0 +1,98 @@
+// `direct` on GPUs: those of a node exchange distinct rows through each other's memory, with counts
+// that stay on the device. To each other node, a rank sends one bucket.
+#include "Routing/Strategies/Strategy.h"
+#include "shardroute/Dialect/Routes.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace shardroute {
+namespace {
+
+struct Levels {
+  explicit Levels(const Access &access)
+      : perNode(access.perNode()), nodes(access.ranks() / perNode), capacities(access.positions()) {
+    const int64_t mostRows = std::ranges::max(nodeRowsOf(access.rows, perNode));
+    const double factor = access.setting.capacityFactor;
+    for (int64_t &capacity : capacities)
+      capacity =
+          std::min(mostRows, factor > 0 ? runtime::capacityFor(factor, capacity, nodes) : capacity);
+  }
+
+  int64_t mostEntries(const Access &access, bool widens) const {
+    return mostNodeEntries(access.rows, access.positions(), capacities, perNode, widens);
+  }
+
+  int64_t perNode, nodes;
+  Shape capacities;
+};
+
+const char *obstacle(const Access &access) {
+  if (!access.setting.backend->hasWindows)
+    return "these GPUs cannot map each other's memory";
+  if (const char *dynamic = requireStaticIndex(access))
+    return dynamic;
+  const Levels levels(access);
+  if (levels.perNode == 1)
+    return "some rank of the group shares its node with neither neighbour";
+  // The same for a gather and its adjoint, which get one strategy.
+  const int64_t entries =
+      std::max(levels.mostEntries(access, false), levels.mostEntries(access, true));
+  if (std::max(entries, std::ranges::max(access.rows)) >= INT32_MAX)
+    return "a rank would have 2^31 rows or entries";
+  return nullptr;
+}
+
+Value emitRead(ImplicitLocOpBuilder &builder, const Access &access) {
+  const Levels levels(access);
+  return build<NodeTakeOp>(builder, access.table, access.index, access.axis, access.dim,
+                           access.rows, access.positions(), levels.capacities, levels.perNode,
+                           access.wrap, access.ignore, nullptr);
+}
+
+Value emitWrite(ImplicitLocOpBuilder &builder, const Access &access) {
+  const Levels levels(access);
+  return build<NodeAddOp>(builder, access.table, access.index, access.updates, access.widenF32(),
+                          access.axis, access.dim, access.rows, access.positions(),
+                          levels.capacities, levels.perNode, access.wrap, access.ignore, nullptr);
+}
+
+/// Each op routes for itself, within its own launches.
+Cost routeCost(const Access & /*access*/) { return {}; }
+
+Cost opCost(const Access &access) {
+  constexpr double idBytes = 8;
+  const Load load(access);
+  const Levels levels(access);
+  const bool adds = access.updates != nullptr, isWide = adds && access.widens();
+  const auto mates = static_cast<double>(levels.perNode);
+  const auto entries = static_cast<double>(levels.mostEntries(access, isWide));
+  const double distinct =
+      load.allRows > 0 ? -std::expm1(-load.positions / load.allRows) * load.allRows : 0;
+  Cost cost{.bytesReceived = distinct * (mates - 1) / mates * (load.rowBytes + idBytes),
+            .bytesCopied = 2 * load.positions * load.rowBytes,
+            .steps = (adds ? 2 : 1) * entries,
+            .workspace = entries * ((isWide ? 2 : 1) * load.rowBytes +
+                                    (adds ? 2 * mates + 4 : mates + 3) * idBytes),
+            .launches = adds ? 9.0 : 3.0,
+            .visits = 1};
+  if (levels.nodes == 1)
+    return cost;
+  const double relayed = entries - load.positions,
+               bytes = relayed * (load.rowBytes + load.slotBytes);
+  return cost + Cost{.collectives = 2,
+                     .bytesReceived = bytes,
+                     .bytesCopied = relayed * load.rowBytes,
+                     .steps = 2 * load.positions,
+                     .workspace = 2 * bytes + 8 * entries * load.slotBytes,
+                     .launches = adds ? 26.0 : 14.0,
+                     .networkBytes = bytes,
+                     .networkMessages = 2 * static_cast<double>(levels.nodes - 1)};
+}
+
+} // namespace
+
+constinit const Strategy gpuDirect = {"direct", obstacle, routeCost, opCost, emitRead, emitWrite};
+
+} // namespace shardroute
