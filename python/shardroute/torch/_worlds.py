@@ -175,8 +175,8 @@ def configure(
     """Changes the settings that are given, and drops the worlds and plans so far. Collective then.
 
     `timeout` is how many seconds a rank waits for its peers, at first as long as its group does.
-    Without `share_memory`, ranks of one host exchange through the group or NCCL too. Each world keeps
-    the `max_plans` plans that it used last, each with its workspace.
+    Without `share_memory`, ranks of one host exchange through the group or NCCL too. Each world
+    keeps the `max_plans` plans that it used last, each with its workspace.
     """
     global _settings
     if max_plans is not None and operator.index(max_plans) < 1:

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <deque>
 #include <unordered_map>
 
 namespace cudamodel {
@@ -24,8 +25,9 @@ struct State {
   int gpu = 0;
   Sleepers *sleepers = nullptr;
   std::array<Clocks, mostGpus> known{};
-  /// What the latest release of each flag knew. One of a world that is gone only repeats old news.
-  std::unordered_map<const void *, Clocks> released;
+  /// What each release of a flag knew. An acquire learns only from the oldest that is left, since a
+  /// later one might not have happened yet.
+  std::unordered_map<const void *, std::deque<Clocks>> released;
 };
 
 State &state() { return immortal<State>(); }
@@ -99,13 +101,16 @@ void writeShared(void *address, const void *value, size_t bytes) {
 
 uint64_t readFlag(const void *address, bool acquires) {
   const std::scoped_lock lock(state().mutex);
-  if (acquires) {
-    repeatsStores = false;
+  const uint64_t value = flagAt(address).load();
+  repeatsStores &= !acquires;
+  if (!acquires || value == 0)
+    return value;
+  if (std::deque<Clocks> &releases = state().released[identityOf(address)]; !releases.empty()) {
     Clocks &known = state().known[state().gpu];
-    const Clocks &theirs = state().released[identityOf(address)];
-    std::ranges::transform(known, theirs, known.begin(), std::ranges::max);
+    std::ranges::transform(known, releases.front(), known.begin(), std::ranges::max);
+    releases.pop_front();
   }
-  return flagAt(address).load();
+  return value;
 }
 
 void writeFlag(void *address, uint64_t value, bool releases) {
@@ -115,7 +120,11 @@ void writeFlag(void *address, uint64_t value, bool releases) {
   if (releases) {
     Clocks &known = state().known[state().gpu];
     ++known[state().gpu];
-    state().released[identityOf(address)] = known;
+    std::deque<Clocks> &releases = state().released[identityOf(address)];
+    // Those are from a world that is gone.
+    if (flagAt(address) == 0)
+      releases.clear();
+    releases.push_back(known);
   }
   flagAt(address).store(value);
 }
