@@ -29,7 +29,7 @@ struct TensorInfo {
   /// is the whole.
   std::vector<int64_t> wholeShape;
   /// For each dimension, the positions of the whole that the local tensor holds, one after another.
-  /// Only `zigzag` gives more than one span.
+  /// Only `zigzag` gives more than one span. A hashed dimension has none; see `argumentPositions`.
   std::vector<Spans> spans;
   /// False on a rank that `root` leaves out. Its extents are then 0, and whatever stands in its
   /// place among the tensors of a call, such as `DLTensor{}`, is not looked at.
@@ -125,6 +125,10 @@ public:
 
   const std::vector<TensorInfo> &arguments() const;
   const std::vector<TensorInfo> &results() const;
+  /// The position in the whole of each that this rank holds of a dimension, under any placement.
+  Result<std::vector<int64_t>> argumentPositions(size_t argument, size_t dim) const;
+  Result<std::vector<int64_t>> resultPositions(size_t result, size_t dim) const;
+
   /// The memory that a plan holds on this rank, copies of invariants included. The size of
   /// planned routes depends on the index, so only `Plan::workspaceBytes` counts them.
   int64_t workspaceBytes() const;

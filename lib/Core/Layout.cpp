@@ -1,8 +1,10 @@
 #include "shardroute/Core/Layout.h"
 
 #include "shardroute/Core/Errors.h"
+#include "shardroute/Core/Hashed.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace shardroute {
 namespace {
@@ -120,6 +122,8 @@ Spans Layout::cut(int64_t axis, int64_t coordinate, int64_t extent) const {
   const Placement &placement = sharding_.placements[axis];
   const int64_t blocks = placement.blocksPerRank() * mesh_[axis];
   auto bound = [&](int64_t block) {
+    if (placement.isHashed())
+      return extent / blocks * block + std::min(block, extent % blocks);
     return bounds_[axis].empty() ? defaultBound(extent, blocks, block) : bounds_[axis][block];
   };
   Spans kept;
@@ -142,6 +146,43 @@ Part Layout::part(int64_t rank) const {
     }
   }
   return part;
+}
+
+Shape Layout::positions(int64_t rank, int64_t dim) const {
+  const Shape here = coordinates(rank), axes = sharding_.axesCutting(dim);
+  // What each cut is given, and what the last one leaves.
+  Shape extents = {sharding_.includes(mesh_, rank) ? shape_[dim] : 0};
+  for (int64_t axis : extents[0] > 0 ? axes : Shape())
+    extents.push_back(extentOf(cut(axis, here[axis], extents.back())));
+  Shape held(extents.back());
+  std::iota(held.begin(), held.end(), 0);
+  for (size_t depth = extents.size() - 1; depth-- > 0;) {
+    const int64_t axis = axes[depth], ranks = mesh_[axis], extent = extents[depth];
+    const Dealer dealer(ranks);
+    const Spans kept = cut(axis, here[axis], extent);
+    for (int64_t &position : held) {
+      if (!sharding_.placements[axis].isHashed())
+        position += position < kept.front().size ? kept.front().start
+                                                 : kept.back().start - kept.front().size;
+      else if (position < extent / ranks)
+        position = static_cast<int64_t>(dealer.positionOf<uint64_t>(here[axis], position));
+      else
+        position = position * ranks + here[axis];
+    }
+  }
+  return held;
+}
+
+Part Layout::scatteredPart(int64_t rank) const {
+  Part scattered = part(rank);
+  for (int64_t dim = 0; dim < std::ssize(shape_); ++dim) {
+    if (!sharding_.hashes(dim))
+      continue;
+    scattered.dims[dim].clear();
+    for (int64_t position : positions(rank, dim))
+      appendSpan(scattered.dims[dim], {position, 1});
+  }
+  return scattered;
 }
 
 Shape Layout::commonShape(int64_t differing) const {

@@ -55,6 +55,7 @@ Status verifyUncut(const Sharding &sharding, std::span<const int64_t> mesh) {
 int64_t Placement::blockOf(int64_t coordinate, int64_t axisSize, int64_t nth) const {
   switch (kind) {
   case Kind::Shard:
+  case Kind::Hashed:
     return coordinate;
   case Kind::Zigzag:
     return nth == 0 ? coordinate : 2 * axisSize - 1 - coordinate;
@@ -74,6 +75,8 @@ std::string toString(const Placement &placement) {
     return concat("partial(", toString(placement.reduction), ")");
   case Placement::Kind::Zigzag:
     return concat("zigzag(", placement.dim, ")");
+  case Placement::Kind::Hashed:
+    return concat("hashed(", placement.dim, ")");
   case Placement::Kind::Root:
     return concat("root(", placement.root, ")");
   case Placement::Kind::Shard:
@@ -102,6 +105,27 @@ Shape Sharding::axesCutting(int64_t dim) const {
   Shape axes = nestingOrder();
   std::erase_if(axes, [&](int64_t axis) { return !placements[axis].cuts(dim); });
   return axes;
+}
+
+std::vector<std::pair<int64_t, Placement>> Sharding::dealingOf(int64_t dim) const {
+  if (std::ranges::none_of(placements, &Placement::isHashed))
+    return {};
+  std::vector<std::pair<int64_t, Placement>> cuts;
+  for (int64_t axis : axesCutting(dim))
+    cuts.emplace_back(axis, placements[axis]);
+  while (!cuts.empty() && !cuts.back().second.isHashed())
+    cuts.pop_back();
+  return cuts;
+}
+
+Shape redealtDims(const Sharding &from, const Sharding &to) {
+  Shape dims;
+  for (const Sharding *sharding : {&from, &to})
+    for (const Placement &cut : sharding->placements)
+      if (cut.isHashed() && from.dealingOf(cut.dim) != to.dealingOf(cut.dim) &&
+          std::ranges::count(dims, cut.dim) == 0)
+        dims.push_back(cut.dim);
+  return dims;
 }
 
 Shape Sharding::axesOf(Placement::Kind kind) const {

@@ -61,13 +61,15 @@ ParseResult parsePlacement(AsmParser &parser, Placement &placement) {
     return parseShard(parser, placement);
   if (name == "partial")
     return parsePartial(parser, placement);
-  if (name != "zigzag" && name != "root")
+  if (name != "zigzag" && name != "hashed" && name != "root")
     return parser.emitError(start) << "unknown placement '" << name
-                                   << "'; choose replicate, shard, zigzag, partial or root";
+                                   << "'; choose replicate, shard, zigzag, hashed, partial or root";
   int64_t number = 0;
   if (parser.parseLParen() || parser.parseInteger(number))
     return failure();
-  placement = name == "root" ? Placement::onRoot(number) : Placement::zigzag(number);
+  placement = name == "root"     ? Placement::onRoot(number)
+              : name == "hashed" ? Placement::hashed(number)
+                                 : Placement::zigzag(number);
   return parser.parseRParen();
 }
 

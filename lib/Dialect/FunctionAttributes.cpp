@@ -104,6 +104,9 @@ LogicalResult ShardDialect::verifyOperationAttribute(Operation *op, NamedAttribu
        llvm::is_contained({attr::plannedBytes, attr::windowBytes, attr::clearedBytes}, name)) ||
       (op->hasTrait<trait::Routed>() && name == attr::rowElements))
     return verifyKind<IntegerAttr>(attribute, "an integer", emitError);
+  if ((op->hasTrait<trait::Routed>() && name == attr::hashed) ||
+      (op->getName().getStringRef() == "linalg.generic" && name == attr::invariant))
+    return verifyKind<UnitAttr>(attribute, "given without a value", emitError);
   if (isa<FunctionOpInterface>(op)) {
     if (name == attr::prepare || name == attr::forward)
       return verifyKind<FlatSymbolRefAttr>(attribute, "the name of a function", emitError);

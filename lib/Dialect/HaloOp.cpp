@@ -46,6 +46,10 @@ LogicalResult verifyAgreement(HaloOp op) {
     return std::pair(sharding.placements, nesting);
   };
   const Sharding &from = op.getFrom().getValue(), &to = op.getTo().getValue();
+  for (int64_t dim : op.getDims())
+    if (from.hashes(dim) || to.hashes(dim))
+      return op.emitOpError() << "has a window along dimension " << dim
+                              << ", which is hashed, but needs it in blocks or zigzag";
   if (outsideWindows(from) == outsideWindows(to) && from.axesOf(Placement::Kind::Root).empty())
     return success();
   return op.emitOpError() << "goes from " << toString(from) << " to " << toString(to)

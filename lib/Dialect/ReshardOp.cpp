@@ -79,6 +79,10 @@ LogicalResult ReshardOp::inferTypes(Types &types) {
   if (failed(verifyFixedSharding(*this, getFrom(), getShape())) ||
       failed(verifyFixedSharding(*this, getTo(), getShape())) || failed(verifyReductions(*this)))
     return failure();
+  if (const Shape dims = redealtDims(getFrom().getValue(), getTo().getValue()); !dims.empty())
+    return emitOpError()
+           << "changes how dimension " << dims.front()
+           << " is hashed, but only shard.redistribute, on whole tensors, can do that";
   types.push_back(localTypeOf(*this, getTo(), getShape()));
   return verifyType(*this, "the input", getInput().getType(),
                     localTypeOf(*this, getFrom(), getShape()));

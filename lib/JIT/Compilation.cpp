@@ -19,6 +19,9 @@ void describe(func::FuncOp function, Type type, DictionaryAttr attributes, int r
     info.wholeShape = layout->shape();
     Part part = layout->part(rank);
     info.spans = std::move(part.dims);
+    for (auto [dim, spans] : llvm::enumerate(info.spans))
+      if (layout->sharding().hashes(static_cast<int64_t>(dim)))
+        spans.clear();
     info.present = part.present;
   }
   info.invariant = attributes && attributes.contains(attr::invariant);

@@ -50,7 +50,7 @@ class BlockDrawing {
 public:
   explicit BlockDrawing(const Layout &layout) : layout(layout), cuts(layout.shape().size()) {
     for (int64_t rank = 0; rank < layout.ranks(); ++rank) {
-      Part part = layout.part(rank);
+      Part part = drawnPart(rank);
       if (part.elements() == 0) {
         (part.present ? empty : absent).push_back(rank);
         continue;
@@ -78,6 +78,28 @@ public:
   }
 
 private:
+  /// Whether its positions are too many to be told apart.
+  bool isBlurred(int64_t dim) const {
+    constexpr int64_t mostPositions = 16;
+    return layout.sharding().hashes(dim) && layout.shape()[dim] > mostPositions;
+  }
+
+  Part drawnPart(int64_t rank) const {
+    Part part = layout.part(rank);
+    for (int64_t dim = 0; dim < std::ssize(cuts); ++dim) {
+      Spans &spans = part.dims[dim];
+      if (spans.empty() || !layout.sharding().hashes(dim))
+        continue;
+      spans.clear();
+      if (isBlurred(dim))
+        spans.push_back({0, layout.shape()[dim]});
+      else
+        for (int64_t position : layout.positions(rank, dim))
+          appendSpan(spans, {position, 1});
+    }
+    return part;
+  }
+
   bool isCut(int64_t dim) const { return cuts[dim].size() > 2; }
 
   void chooseBands() {
@@ -192,6 +214,9 @@ private:
       notes.push_back(concat("dim ", rows.dim, " down, dim ", columns.dim, " across"));
     if (!hidden.empty())
       notes.push_back(concat(nameAll("dim", hidden), " not drawn"));
+    for (int64_t dim = 0; dim < std::ssize(cuts); ++dim)
+      if (isBlurred(dim))
+        notes.push_back(concat("a hash deals out dim ", dim));
     if (merges)
       notes.emplace_back("several blocks drawn as one");
     if (const std::optional<Reduction> pending = layout.sharding().pendingReduction())

@@ -63,6 +63,13 @@ void moveTensor(const ExecutableHandle &self, size_t number, int root, nb::handl
   });
 }
 
+/// As the bytes of 64-bit integers.
+template <auto find>
+nb::bytearray positions(const ExecutableHandle &self, size_t number, size_t dim) {
+  const Extents found = withoutGil([&] { return (self.executable.*find)(number, dim); });
+  return nb::bytearray(found.data(), std::span(found).size_bytes());
+}
+
 void bindOptions(nb::module_ &module) {
   auto make = [](CompileOptions *self, const std::string &strategy, bool sumsInF32,
                  std::optional<double> capacityFactor, std::optional<int64_t> workspaceLimit,
@@ -90,6 +97,8 @@ void bindPrograms(nb::module_ &module) {
   nb::class_<ExecutableHandle>(module, "Executable")
       .def("arguments", [](Self self) { return describe(self.executable.arguments()); })
       .def("results", [](Self self) { return describe(self.executable.results()); })
+      .def("argument_positions", positions<&Executable::argumentPositions>)
+      .def("result_positions", positions<&Executable::resultPositions>)
       .def("workspace_bytes", [](Self self) { return self.executable.workspaceBytes(); })
       .def("explain", [](Self self) { return self.executable.explain(); })
       .def("warnings", [](Self self) { return self.executable.warnings(); })

@@ -5,6 +5,8 @@ import os
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
+
 from shardroute import _core, _libraries, _tensors
 from shardroute._options import Options, to_native
 from shardroute._picture import Picture
@@ -30,6 +32,16 @@ class Executable:
     def workspace_bytes(self) -> int:
         """The memory that a plan holds on this rank, but for planned routes."""
         return self._native.workspace_bytes()
+
+    def argument_positions(self, argument: int, dim: int = 0) -> Array:
+        """The position in the whole of each that this rank holds of a dimension, in numpy."""
+        dim = _dimension_of(_numbered(self.arguments, argument, "argument"), dim)
+        return np.frombuffer(self._native.argument_positions(argument, dim), np.int64)
+
+    def result_positions(self, result: int, dim: int = 0) -> Array:
+        """The same for a result."""
+        dim = _dimension_of(_numbered(self.results, result, "result"), dim)
+        return np.frombuffer(self._native.result_positions(result, dim), np.int64)
 
     def explain(self) -> str:
         """Each value's placement, and each exchange's strategy, bytes and reason."""
@@ -119,6 +131,12 @@ def _numbered(infos: tuple[TensorInfo, ...], number: int, role: str) -> TensorIn
     if not 0 <= operator.index(number) < len(infos):
         raise ValueError(f"there is no {role} {number}: the program has {len(infos)}")
     return infos[number]
+
+
+def _dimension_of(info: TensorInfo, dim: int) -> int:
+    if not 0 <= operator.index(dim) < len(info.shape):
+        raise ValueError(f"there is no dimension {dim}: the tensor has {len(info.shape)}")
+    return operator.index(dim)
 
 
 def _rank_of(world: World, root: int) -> int:

@@ -39,7 +39,10 @@ class TensorInfo:
     shape: tuple[int, ...]
     whole_shape: tuple[int, ...]
     spans: tuple[tuple[range, ...], ...]
-    """For each dimension, the positions of the whole that it holds. Only zigzag has two spans."""
+    """For each dimension, the positions of the whole that it holds. Only zigzag has two spans.
+
+    A hashed dimension has none; see `Executable.argument_positions`.
+    """
     present: bool
     """False on a rank that `root` leaves out."""
     invariant: bool

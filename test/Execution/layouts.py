@@ -53,12 +53,36 @@ def _term(array, placement, count, number):
     return np.asarray(kept + change).astype(array.dtype)
 
 
+def hashed_owner(position, extent, ranks):
+    """As docs/placements.md defines it."""
+    if position >= extent - extent % ranks:
+        return position % ranks
+    owner, step, mask = 0, 0, 2**64 - 1
+    while ranks > 1:
+        factor = max(f for f in range(2, ranks + 1) if ranks % f == 0 and _is_prime(f))
+        rest, step = position // factor, step + 1
+        x = (32 * rest + step) * 0x9E3779B97F4A7C15 & mask
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & mask
+        x = (x ^ x >> 27) * 0x94D049BB133111EB & mask
+        owner = owner * factor + (position + (x ^ x >> 31)) % factor
+        position, ranks = rest, ranks // factor
+    return owner
+
+
+def _is_prime(number):
+    return all(number % divisor for divisor in range(2, number))
+
+
 def _part(array, text, axes, coordinates):
     for axis, placement in _placements(text):
         kind, size, here = placement.partition("(")[0], axes[axis], coordinates[axis]
         number = int(re.search(r"\d+|$", placement)[0] or 0)
         if kind == "root" and here != number:
             return None
+        if kind == "hashed":
+            extent = array.shape[number]
+            kept = [hashed_owner(position, extent, size) == here for position in range(extent)]
+            array = array.compress(kept, number)
         if kind in ("shard", "zigzag"):
             sizes = sizes_of(placement, array.shape[number], size * (2 if kind == "zigzag" else 1))
             blocks = np.split(array, np.cumsum(sizes)[:-1], number)

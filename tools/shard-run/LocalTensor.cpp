@@ -12,6 +12,7 @@ Result<LocalTensor> LocalTensor::allocate(runtime::Rank &rank, const TensorInfo 
                                           ElementType type, std::optional<Layout> layout) {
   LocalTensor tensor;
   tensor.device_ = &rank.device();
+  tensor.rank_ = rank.rank();
   tensor.type_ = type;
   tensor = tensor.reinterpreted(info, std::move(layout));
   SHARDROUTE_TRY_VALUE(
@@ -79,7 +80,7 @@ Result<std::string> assembleOnRankZero(runtime::Rank &rank, const LocalTensor &t
       return Status();
     };
     if (!part.empty())
-      SHARDROUTE_TRY(forEachRun(layout.shape(), layout.part(peer), place));
+      SHARDROUTE_TRY(forEachRun(layout.shape(), layout.scatteredPart(peer), place));
   }
   if (terms.size() == 1)
     return stacked;

@@ -25,7 +25,8 @@ public:
   ElementType type() const { return type_; }
   /// Absent where a per-rank function states no placement.
   const std::optional<Layout> &layout() const { return layout_; }
-  Part part() const { return {info_.spans, info_.present}; }
+  /// Of this rank.
+  Part part() const { return layout_ ? layout_->scatteredPart(rank_) : Part::whole(info_.shape); }
   int64_t bytes() const { return info_.present ? product(info_.shape) * byteWidth(type_) : 0; }
   std::byte *data() const { return memory_->get(); }
   /// Valid while this object stays where it is.
@@ -39,6 +40,7 @@ private:
   LocalTensor() = default;
 
   runtime::Device *device_ = nullptr;
+  int rank_ = 0;
   std::shared_ptr<runtime::Buffer> memory_;
   TensorInfo info_{};
   ElementType type_{};

@@ -26,7 +26,7 @@ Result<LocalTensor> reduceTerms(runtime::Rank &rank, const LocalTensor &tensor) 
   const Layout &layout = *tensor.layout();
   const Shape axes = layout.sharding().axesOf(Placement::Kind::Partial);
   runtime::Rank &group = rank.group(layout.mesh(), axes);
-  const int64_t count = tensor.part().elements();
+  const int64_t count = tensor.bytes() / byteWidth(tensor.type());
   const Shape bounds = boundsOf(defaultSizes(count, group.size()));
   const runtime::CombineParams params{tensor.type(),
                                       layout.sharding().placements[axes.front()].reduction,

@@ -138,7 +138,8 @@ typedef struct {
   int32_t ndim;
   const int64_t *shape;
   const int64_t *whole_shape;
-  /* For each dimension, the positions of the whole that the local tensor holds. */
+  /* For each dimension, the positions of the whole that the local tensor holds. A hashed one
+   * has none; see `shardroute_executable_argument_positions`. */
   const shardroute_spans *spans;
   /* Zero on a rank that `root` leaves out, which passes a zeroed DLTensor in its place. */
   int64_t present;
@@ -154,6 +155,15 @@ shardroute_error *shardroute_executable_argument(const shardroute_executable *ex
                                                  size_t number, shardroute_tensor_info *info);
 shardroute_error *shardroute_executable_result(const shardroute_executable *executable,
                                                size_t number, shardroute_tensor_info *info);
+
+/* Writes the position in the whole of each of the `shape[dim]` that this rank holds of a dimension.
+ */
+shardroute_error *shardroute_executable_argument_positions(const shardroute_executable *executable,
+                                                           size_t number, size_t dim,
+                                                           int64_t *positions);
+shardroute_error *shardroute_executable_result_positions(const shardroute_executable *executable,
+                                                         size_t number, size_t dim,
+                                                         int64_t *positions);
 
 /* Collective. `whole` may be null but on `root`, and `part` where it is absent. */
 shardroute_error *shardroute_distribute(const shardroute_executable *executable, size_t argument,

@@ -66,7 +66,16 @@ public:
   int64_t ranks() const { return product(mesh_); }
 
   Shape coordinates(int64_t rank) const;
+  /// Along a hashed dimension, its spans count in dealt order: a hashed cut lays its ranks'
+  /// positions end to end, and is then a cut into blocks.
   Part part(int64_t rank) const;
+  /// The same with the true positions, which takes a span for nearly each of a hashed dimension.
+  Part scatteredPart(int64_t rank) const;
+  /// The position in the whole of each that the rank holds of a dimension.
+  Shape positions(int64_t rank, int64_t dim) const;
+  /// What a coordinate of an axis keeps of the positions that the outer cuts have left.
+  Spans cut(int64_t axis, int64_t coordinate, int64_t extent) const;
+
   /// The extents of the ranks' parts, with `differing` where those are not all equal.
   Shape commonShape(int64_t differing) const;
 
@@ -77,9 +86,6 @@ public:
 
 private:
   Layout(Shape mesh, Shape shape, Sharding sharding);
-
-  /// What a coordinate of an axis keeps of the positions that the outer cuts have left.
-  Spans cut(int64_t axis, int64_t coordinate, int64_t extent) const;
 
   Shape mesh_;
   Shape shape_;

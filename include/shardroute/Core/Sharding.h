@@ -11,10 +11,10 @@ namespace shardroute {
 /// What the ranks along one mesh axis hold. Code that depends on the kind of a cut asks one of the
 /// questions here, or switches without a default, so that a new kind cannot be overlooked.
 struct Placement {
-  enum class Kind : uint8_t { Replicate, Shard, Partial, Zigzag, Root };
+  enum class Kind : uint8_t { Replicate, Shard, Partial, Zigzag, Root, Hashed };
 
   Kind kind = Kind::Replicate;
-  /// For `Shard` and `Zigzag`: the dimension that is cut.
+  /// For `Shard`, `Zigzag` and `Hashed`: the dimension that is cut.
   int64_t dim = 0;
   /// For `Shard`: the blocks' sizes, unless they are the default.
   Shape sizes;
@@ -29,19 +29,23 @@ struct Placement {
     return {.kind = Kind::Shard, .dim = dim, .sizes = std::move(sizes)};
   }
   static Placement zigzag(int64_t dim) { return {.kind = Kind::Zigzag, .dim = dim}; }
+  static Placement hashed(int64_t dim) { return {.kind = Kind::Hashed, .dim = dim}; }
   static Placement onRoot(int64_t root) { return {.kind = Kind::Root, .root = root}; }
   static Placement partial(Reduction reduction) {
     return {.kind = Kind::Partial, .reduction = reduction};
   }
   bool isReplicate() const { return kind == Kind::Replicate; }
   bool isShard() const { return kind == Kind::Shard; }
+  bool isHashed() const { return kind == Kind::Hashed; }
   bool isPartial() const { return kind == Kind::Partial; }
   bool isRoot() const { return kind == Kind::Root; }
 
-  /// How many blocks of `dim` a rank holds, or zero if this cuts nothing.
+  /// How many blocks of `dim` a rank holds, or zero if this cuts nothing. `Layout` says in
+  /// which sense a hashed part is one.
   int64_t blocksPerRank() const {
     switch (kind) {
     case Kind::Shard:
+    case Kind::Hashed:
       return 1;
     case Kind::Zigzag:
       return 2;
@@ -74,6 +78,11 @@ struct Sharding {
   Shape nestingOrder() const;
   /// The axes that cut a dimension, outermost first.
   Shape axesCutting(int64_t dim) const;
+  /// Those of them down to the innermost that hashes, each with its placement. Spans of two layouts
+  /// can be compared only if this is equal.
+  std::vector<std::pair<int64_t, Placement>> dealingOf(int64_t dim) const;
+  bool hashes(int64_t dim) const { return !dealingOf(dim).empty(); }
+
   /// The axes whose placement is of this kind.
   Shape axesOf(Placement::Kind kind) const;
   /// The axes on which a reduction is pending, and that reduction.
@@ -83,6 +92,9 @@ struct Sharding {
   bool includes(const Shape &mesh, int64_t rank) const;
   bool operator==(const Sharding &) const = default;
 };
+
+/// The dimensions whose `dealingOf` differs.
+Shape redealtDims(const Sharding &from, const Sharding &to);
 
 /// As it is written in a program, but for the mesh: "[shard(0), shard(0)], order = [1, 0]".
 std::string toString(const Sharding &sharding);

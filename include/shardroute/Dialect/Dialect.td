@@ -53,6 +53,7 @@ def Shard_ShardingAttr : AttrDef<Shard_Dialect, "Sharding"> {
     | `shard(d, sizes = ?)` | the block that it brings as an argument, or ends up with as a result; otherwise the default |
     | `partial(sum)`, also `max`, `min` | a term of a reduction that is still to be done |
     | `zigzag(d)` | of 2W blocks cut as `shard` cuts them, block r followed by block 2W-1-r |
+    | `hashed(d)` | one position of each W in a row, chosen by [a hash](placements.md#hashed), in ascending order |
     | `root(k)` | everything if its coordinate is `k`; elsewhere the tensor is absent, and its local extents are 0 |
 
     Axes that cut the same dimension nest from left to right, unless `order` lists the axes

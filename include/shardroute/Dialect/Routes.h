@@ -9,6 +9,8 @@ namespace shardroute {
 namespace attr {
 /// On a routed op whose rows differ in size between groups: the elements of the largest, for costs.
 inline constexpr llvm::StringLiteral rowElements = "shard.row_elements";
+/// On a routed op whose owners have their rows from one `hashed` cut, so that few requests suffice.
+inline constexpr llvm::StringLiteral hashed = "shard.hashed";
 } // namespace attr
 
 /// The value that this one is a cast of, or that the function's preparer returns as this state.

@@ -45,6 +45,18 @@ DLTensor orMissing(const DLTensor *tensor) {
   return tensor ? *tensor : DLTensor{nullptr, {kDLCPU, 0}};
 }
 
+template <auto Positions>
+shardroute_error *writePositions(const shardroute_executable *executable, size_t number, size_t dim,
+                                 int64_t *positions) {
+  return guarded([&]() -> Status {
+    SHARDROUTE_TRY(requireNonNull({{"executable", executable}}));
+    SHARDROUTE_TRY_VALUE(found, (executable->executable.*Positions)(number, dim));
+    SHARDROUTE_TRY(requireNonNull({{"positions", positions, found.size()}}));
+    std::ranges::copy(found, positions);
+    return {};
+  });
+}
+
 Status describeTensor(const std::vector<TensorInfo> &tensors,
                       const std::vector<std::vector<shardroute_spans>> &spans, const char *role,
                       size_t number, shardroute_tensor_info *info) {
@@ -183,6 +195,18 @@ shardroute_error *shardroute_executable_result(const shardroute_executable *exec
     return describeTensor(executable->executable.results(), executable->resultSpans, "result",
                           number, info);
   });
+}
+
+shardroute_error *shardroute_executable_argument_positions(const shardroute_executable *executable,
+                                                           size_t number, size_t dim,
+                                                           int64_t *positions) {
+  return writePositions<&Executable::argumentPositions>(executable, number, dim, positions);
+}
+
+shardroute_error *shardroute_executable_result_positions(const shardroute_executable *executable,
+                                                         size_t number, size_t dim,
+                                                         int64_t *positions) {
+  return writePositions<&Executable::resultPositions>(executable, number, dim, positions);
 }
 
 shardroute_error *shardroute_distribute(const shardroute_executable *executable, size_t argument,

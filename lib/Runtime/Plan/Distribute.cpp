@@ -1,4 +1,5 @@
 // `distribute` and `assemble` reshard from and to the sharding that has a root on every axis.
+// The root puts hashed dimensions into their dealt order first, or back from it afterwards.
 
 #include "Exchanges/Reshard.h"
 #include "Plan/TensorChecks.h"
@@ -33,8 +34,11 @@ public:
     std::byte *wholeData = rank.rank() == root ? dataOf(whole) : nullptr;
     std::byte *partData = infos[number].present ? dataOf(part) : nullptr;
     return rank.communicator().setUp([&] {
-      reshard->run(name, {distributes ? wholeData : partData, distributes ? partData : wholeData,
-                          scratch.get()});
+      if (distributes)
+        reshard->run(name, {permuted(wholeData, copies[permutations.size() % 2].get()), partData,
+                            scratch.get()});
+      else
+        assembleInto(wholeData, partData);
       // Peers cannot see that this rank's device has failed, and would wait for it.
       rank.communicator().abort(rank.device().status());
       return rank.communicator().drain();
@@ -42,6 +46,65 @@ public:
   }
 
 private:
+  /// The root's `take` of a hashed dimension.
+  struct Permutation {
+    RowsParams params;
+    Buffer slots;
+  };
+
+  /// Applies all, through the two copies in turn, and gives where the last has written. That is
+  /// `end`, unless there are none.
+  const std::byte *permuted(const std::byte *from, std::byte *end) {
+    for (size_t step = 0; step < permutations.size(); ++step) {
+      std::byte *to = step + 1 == permutations.size() ? end : copies[(step + 1) % 2].get();
+      rank.kernels().take(permutations[step].params, from, permutations[step].slots.get(), to);
+      from = to;
+    }
+    return from;
+  }
+
+  void assembleInto(std::byte *whole, const std::byte *part) {
+    reshard->run(name, {part, permutations.empty() ? whole : copies[0].get(), scratch.get()});
+    permuted(copies[0].get(), whole);
+  }
+
+  /// For each position that the root wants, where it has that.
+  Shape slotsAlong(int64_t dim) const {
+    Shape slots(layout()->shape()[dim]);
+    for (int64_t holder = 0; holder < layout()->ranks(); ++holder) {
+      if (!layout()->isFirstHolder(holder))
+        continue;
+      const Shape positions = layout()->positions(holder, dim);
+      const Part part = layout()->part(holder);
+      auto position = positions.begin();
+      for (Span span : part.dims[dim])
+        for (int64_t dealt = span.start; dealt < span.end(); ++dealt, ++position)
+          slots[distributes ? dealt : *position] = distributes ? *position : dealt;
+    }
+    return slots;
+  }
+
+  Status preparePermutations(ElementType type) {
+    const std::span shape(layout()->shape());
+    constexpr int64_t slotBytes = sizeof(int64_t);
+    for (int64_t dim = 0; dim < std::ssize(shape) && product(shape) > 0; ++dim) {
+      if (!layout()->sharding().hashes(dim))
+        continue;
+      SHARDROUTE_TRY_VALUE(slots, rank.device().allocate(shape[dim] * slotBytes));
+      SHARDROUTE_TRY(
+          rank.device().upload(slots.get(), slotsAlong(dim).data(), shape[dim] * slotBytes));
+      const int64_t rowBytes = product(shape.subspan(dim + 1)) * byteWidth(type);
+      permutations.push_back(
+          {{product(shape.first(dim)), shape[dim], shape[dim], rowBytes, slotBytes},
+           std::move(slots)});
+    }
+    for (size_t step = 0; step < std::min<size_t>(permutations.size(), 2); ++step) {
+      SHARDROUTE_TRY_VALUE(copy, rank.device().allocate(product(shape) * byteWidth(type)));
+      copies[(step + distributes) % 2] = std::move(copy);
+    }
+    return {};
+  }
+
   const Layout *layout() const {
     return number < layouts.size() && layouts[number] ? &*layouts[number] : nullptr;
   }
@@ -98,7 +161,7 @@ private:
     reshard.emplace(rank, resharding);
     SHARDROUTE_TRY_VALUE(memory, rank.device().allocate(reshard->scratchBytes()));
     scratch = std::move(memory);
-    return {};
+    return rank.rank() == root ? preparePermutations(resharding.type) : Status();
   }
 
   Rank &rank;
@@ -110,6 +173,8 @@ private:
   int root;
   std::optional<Reshard> reshard;
   Buffer scratch;
+  std::vector<Permutation> permutations;
+  std::array<Buffer, 2> copies;
 };
 
 } // namespace

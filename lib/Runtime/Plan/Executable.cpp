@@ -3,9 +3,41 @@
 #include "Plan/PreparedProgram.h"
 #include "shardroute/Core/Errors.h"
 
+#include <numeric>
+
 namespace shardroute {
 
 using runtime::PreparedProgram;
+
+namespace {
+
+Result<Shape> positionsOf(const char *role, const std::vector<TensorInfo> &infos,
+                          const std::vector<std::optional<Layout>> &layouts, size_t number,
+                          size_t dim, int rank) {
+  if (number >= infos.size())
+    return invalidArgument("asked for ", role, " ", number, ", but the program has ",
+                           counted(infos.size(), role));
+  const Shape &shape = infos[number].shape;
+  if (dim >= shape.size())
+    return invalidArgument("asked for dimension ", dim, ", but ", role, " ", number, " has ",
+                           counted(shape.size(), "dimension"));
+  if (number < layouts.size() && layouts[number])
+    return layouts[number]->positions(rank, static_cast<int64_t>(dim));
+  Shape all(shape[dim]);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+} // namespace
+
+Result<Shape> Executable::argumentPositions(size_t argument, size_t dim) const {
+  return positionsOf("argument", arguments(), program_->argumentLayouts, argument, dim,
+                     world_.rank());
+}
+
+Result<Shape> Executable::resultPositions(size_t result, size_t dim) const {
+  return positionsOf("result", results(), program_->resultLayouts, result, dim, world_.rank());
+}
 
 const std::vector<TensorInfo> &Executable::arguments() const { return program_->arguments; }
 

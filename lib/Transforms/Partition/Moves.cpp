@@ -1,8 +1,9 @@
 // A step is a named collective if the axes that change all do the same, and within the blocks that
-// the other axes leave. Any other step is a `reshard`.
+// the other axes leave. One that changes a hash is a gather, and any other is a `reshard`.
 
 #include "Partition/Moves.h"
 
+#include "Partition/Dealing.h"
 #include "Partition/Redistribution.h"
 
 using namespace mlir;
@@ -48,6 +49,8 @@ public:
   }
 
   Value build(Value local) {
+    if (const Shape dims = redealtDims(from.getValue(), to.getValue()); !dims.empty())
+      return buildRedeal(builder, whole, local, from, to, dims.front());
     const RankedTensorType type = grid.localType(whole, to);
     if (Value moved = buildNamed(local))
       return builder.castTo(type, moved);

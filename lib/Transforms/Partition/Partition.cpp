@@ -212,6 +212,9 @@ private:
           axes.push_back(static_cast<int64_t>(axis));
       return grid.replicatedAlong(axes, sharding, described.type);
     };
+    for (auto [number, dim] : llvm::enumerate(described.dims))
+      if (dim.slides && madeOf(described.source).getValue().hashes(static_cast<int64_t>(number)))
+        return false;
     return !isUniform(origin(described.source)) &&
            elsewhere(madeOf(described.source)) == elsewhere(need);
   }

@@ -13,6 +13,11 @@ Shape pendingOnlyIn(const Sharding &a, const Sharding &b) {
 }
 
 double bytesOfStep(Grid &grid, RankedTensorType whole, ShardingAttr from, ShardingAttr to) {
+  if (const Shape dims = redealtDims(from.getValue(), to.getValue()); !dims.empty()) {
+    const auto owners = static_cast<double>(
+        RankGroups(grid.sizes(), from.getValue().axesCutting(dims.front())).size());
+    return grid.mostBytes(whole, to) * (owners - 1) / owners;
+  }
   const Shape reduced = pendingOnlyIn(from.getValue(), to.getValue());
   const auto terms = static_cast<double>(RankGroups(grid.sizes(), reduced).size());
   // An all-reduce brings a rank all terms of its block, and then the other blocks' totals.
@@ -61,10 +66,9 @@ ShardingAttr whereToReduce(Grid &grid, RankedTensorType whole, const Sharding &f
   return grid.canonical(std::move(spread), whole);
 }
 
-} // namespace
-
-SmallVector<ShardingAttr, 3> stepsBetween(Grid &grid, RankedTensorType whole, ShardingAttr from,
-                                          ShardingAttr to) {
+/// For shardings that hash alike.
+SmallVector<ShardingAttr, 3> stepsInDealtOrder(Grid &grid, RankedTensorType whole,
+                                               ShardingAttr from, ShardingAttr to) {
   const Sharding &source = from.getValue(), &target = to.getValue();
   const Shape reduced = pendingOnlyIn(source, target);
   SmallVector<ShardingAttr, 3> steps = {from};
@@ -83,6 +87,50 @@ SmallVector<ShardingAttr, 3> stepsBetween(Grid &grid, RankedTensorType whole, Sh
       steps.push_back(whereToReduce(grid, whole, source, target));
   }
   steps.push_back(to);
+  steps.erase(llvm::unique(steps), steps.end());
+  steps.erase(steps.begin());
+  return steps;
+}
+
+ShardingAttr withoutRoots(Grid &grid, RankedTensorType whole, ShardingAttr sharding) {
+  return grid.replicatedAlong(sharding.getValue().axesOf(Placement::Kind::Root), sharding, whole);
+}
+
+/// The shardings from this one on, each with blocks in place of the hashes of one more dimension.
+SmallVector<ShardingAttr, 3> unhashing(Grid &grid, RankedTensorType whole, ShardingAttr start,
+                                       const Shape &dims) {
+  SmallVector<ShardingAttr, 3> steps = {start};
+  for (int64_t dim : dims) {
+    if (!start.getValue().hashes(dim))
+      continue;
+    // Where a tensor is absent, nothing can be gathered.
+    steps.push_back(withoutRoots(grid, whole, steps.back()));
+    Sharding blocks = steps.back().getValue();
+    for (Placement &cut : blocks.placements)
+      if (cut == Placement::hashed(dim))
+        cut = Placement::shard(dim);
+    steps.push_back(grid.canonical(std::move(blocks), whole));
+  }
+  return steps;
+}
+
+} // namespace
+
+SmallVector<ShardingAttr, 3> stepsBetween(Grid &grid, RankedTensorType whole, ShardingAttr from,
+                                          ShardingAttr to) {
+  const Shape dims = redealtDims(from.getValue(), to.getValue());
+  if (dims.empty())
+    return stepsInDealtOrder(grid, whole, from, to);
+  auto elsewhere = [&](ShardingAttr end) {
+    return grid.replicatedAlong(end.getValue().axesCutting(dims.front()), end, whole);
+  };
+  if (elsewhere(from) == withoutRoots(grid, whole, elsewhere(to)) &&
+      to == withoutRoots(grid, whole, to))
+    return {to};
+  SmallVector<ShardingAttr, 3> steps = unhashing(grid, whole, from, dims);
+  const SmallVector<ShardingAttr, 3> back = unhashing(grid, whole, to, dims);
+  steps.append(stepsInDealtOrder(grid, whole, steps.back(), back.back()));
+  steps.append(back.rbegin(), back.rend());
   steps.erase(llvm::unique(steps), steps.end());
   steps.erase(steps.begin());
   return steps;

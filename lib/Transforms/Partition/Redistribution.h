@@ -6,7 +6,8 @@
 namespace shardroute {
 
 /// The shardings after each step of the way, the last of which is `to`. Each step is at most one
-/// collective. Without a reduction there is one step.
+/// collective. Without a reduction or a hash there is one step. One that changes a hash changes
+/// only the cuts of its dimension.
 llvm::SmallVector<ShardingAttr, 3> stepsBetween(Grid &grid, mlir::RankedTensorType whole,
                                                 ShardingAttr from, ShardingAttr to);
 

@@ -1,43 +1,13 @@
 #include "Partition/Renumber.h"
 
+#include "shardroute/Core/Hashed.h"
+
 #include <mlir/IR/Matchers.h>
 
 using namespace mlir;
 
 namespace shardroute {
 namespace {
-
-/// An i64 in the code that is being built. Arithmetic on constants folds.
-class Number {
-public:
-  Number(ImplicitLocOpBuilder &builder, Value value) : builder(&builder), value_(value) {}
-
-  Value value() const { return value_; }
-  Number constant(int64_t number) const {
-    return {*builder, arith::ConstantIntOp::create(*builder, number, 64)};
-  }
-  Number operator+(Number other) const { return apply<arith::AddIOp>(other); }
-  Number operator-(Number other) const { return apply<arith::SubIOp>(other); }
-  Number operator*(Number other) const { return apply<arith::MulIOp>(other); }
-  Number operator/(Number other) const { return apply<arith::DivUIOp>(other); }
-  Number atMost(Number other) const { return apply<arith::MinSIOp>(other); }
-  Number atLeast(Number other) const { return apply<arith::MaxSIOp>(other); }
-  /// `yes` if this, taken as unsigned, is below `limit`, and else `no`.
-  Number ifBelow(Number limit, Number yes, Number no) const {
-    Value below =
-        builder->createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, value_, limit.value_);
-    return {*builder, builder->createOrFold<arith::SelectOp>(below, yes.value_, no.value_)};
-  }
-
-private:
-  template <typename Op>
-  Number apply(Number other) const {
-    return {*builder, builder->createOrFold<Op>(value_, other.value_)};
-  }
-
-  ImplicitLocOpBuilder *builder;
-  Value value_;
-};
 
 /// The part that holds a row after some cuts.
 struct Place {
@@ -60,6 +30,12 @@ Place cutEvenly(const Place &outer, int64_t ranks, const Placement &cut) {
     const Number within = row - bound(block);
     return {start + bound(first) + extent - bound(second + one), sizeOf(first) + sizeOf(second),
             block.ifBelow(second, within, within + sizeOf(first))};
+  }
+  case Placement::Kind::Hashed: {
+    const Number stripes = extent / blocks, stripe = row / blocks, rest = extent % blocks;
+    const Number owner = stripe.ifBelow(stripes, Dealer(ranks).ownerOf(row), row % blocks);
+    return {start + owner * stripes + owner.atMost(rest),
+            owner.ifBelow(rest, stripes + one, stripes), stripe};
   }
   case Placement::Kind::Replicate:
   case Placement::Kind::Partial:
@@ -92,6 +68,17 @@ public:
     matchPattern(renumber(position, position.constant(end[-1]), position.constant(*end)).value(),
                  m_Constant(&constant));
     return constant;
+  }
+
+  /// For a row that is known to be one.
+  Number ofRow(Number row) const {
+    Number start = row.constant(0), end = row.constant(rows);
+    for (int64_t inner : ArrayRef(bounds).drop_front().drop_back()) {
+      const Number bound = row.constant(inner);
+      start = row.ifBelow(bound, start, bound);
+      end = row.ifBelow(bound, end.atMost(bound), end);
+    }
+    return renumber(row, start, end);
   }
 
   Value ofIndex(PartBuilder &builder, const Layout &layout, Value index) const {
@@ -161,14 +148,24 @@ private:
   Shape bounds;
 };
 
+/// Cuts within the innermost one that permutes keep the order.
+Shape permutingAxes(const Sharding &sharding, int64_t dim) {
+  Shape axes = sharding.axesCutting(dim);
+  while (!axes.empty() && !sharding.placements[axes.back()].permutes())
+    axes.pop_back();
+  return axes;
+}
+
 } // namespace
+
+Number inOwnersOrder(const Layout &table, int64_t dim, Number row) {
+  Shape axes = permutingAxes(table.sharding(), dim);
+  return axes.empty() ? row : Renumbering(table, dim, std::move(axes), /*wrap=*/false).ofRow(row);
+}
 
 Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, const Layout &index,
                         const Positions &positions) {
-  // Cuts within the innermost one that permutes keep the order.
-  Shape axes = table.sharding().axesCutting(dim);
-  while (!axes.empty() && !table.sharding().placements[axes.back()].permutes())
-    axes.pop_back();
+  Shape axes = permutingAxes(table.sharding(), dim);
   if (axes.empty())
     return positions;
   const Renumbering renumbering(table, dim, std::move(axes), positions.wrap);

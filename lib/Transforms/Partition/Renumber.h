@@ -1,7 +1,8 @@
-// Routes expect each owner's rows to follow those of the one before. Under `zigzag` they do not, so
-// the positions are changed to fit, and the table stays where it is.
+// Routes expect each owner's rows to follow those of the one before. Under `zigzag` and `hashed`
+// they do not, so the positions are changed to fit, and the table stays where it is.
 #pragma once
 
+#include "Partition/Number.h"
 #include "Partition/PartBuilder.h"
 
 namespace shardroute {
@@ -16,5 +17,8 @@ struct Positions {
 /// as they are, so that messages name them.
 Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, const Layout &index,
                         const Positions &positions);
+
+/// The same for one row of the table.
+Number inOwnersOrder(const Layout &table, int64_t dim, Number row);
 
 } // namespace shardroute

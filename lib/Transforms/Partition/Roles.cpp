@@ -144,6 +144,10 @@ private:
     if (nested.empty())
       return success();
     const Window window{dim, tensor.type.getDimSize(number), rule.factors[*dim.factor].extent};
+    // Neighbours in the whole are none in a hashed part.
+    if ((dim.slides || !window.isFactor()) &&
+        llvm::any_of(nested, std::mem_fn(&Placement::isHashed)))
+      return failure();
     if (dim.slides)
       nested.front() = scaled(nested.front(), window.factorExtent, window.extent);
     else if (!window.isFactor() && failed(project(nested, ranks, window)))

@@ -58,7 +58,7 @@ void ShardingSearch::suggestCut(unsigned number, int64_t axis, const Sharding &s
     return llvm::any_of(operand.dims,
                         [&](const auto &own) { return own.slides && own.factor == dim.factor; });
   };
-  if (adopted != cut || (cut.permutes() && llvm::none_of(rule.operands, slides)))
+  if (adopted != cut || cut.isHashed() || (cut.permutes() && llvm::none_of(rule.operands, slides)))
     addCut(axis, {Placement::shard(0), *dim.factor, {}, number, depth});
 }
 

@@ -183,7 +183,7 @@ private:
     Value rows = build<RoutedGatherOp>(builder, access.table, bags.index, access.axis, 0,
                                        access.rows, builder.getDenseI64ArrayAttr(access.requests),
                                        /*wrap=*/false, bags.ignore);
-    return pool(op.getPooling(), withRowSize(rows), bags, /*subtotals=*/false);
+    return pool(op.getPooling(), withHints(rows), bags, /*subtotals=*/false);
   }
 
   Value emitPoolingAtOwners() {
@@ -222,7 +222,7 @@ private:
     if (addsInWideTable())
       table =
           arith::ExtFOp::create(builder, access.table.getType().clone(builder.getF32Type()), table);
-    Value sums = withRowSize(build<RoutedAddOp>(
+    Value sums = withHints(build<RoutedAddOp>(
         builder, cast<TypedValue<RankedTensorType>>(table), bags.index, addends, access.axis, 0,
         access.rows, builder.getDenseI64ArrayAttr(access.requests), /*wrap=*/false, bags.ignore));
     return addsInWideTable() ? narrowedIntoTable(sums) : sums;
@@ -239,9 +239,10 @@ private:
         .getResult(0);
   }
 
-  Value withRowSize(Value routed) {
-    if (Attribute elements = op->getAttr(attr::rowElements))
-      routed.getDefiningOp()->setAttr(attr::rowElements, elements);
+  Value withHints(Value routed) {
+    for (StringRef name : {attr::rowElements, attr::hashed})
+      if (Attribute hint = op->getAttr(name))
+        routed.getDefiningOp()->setAttr(name, hint);
     return routed;
   }
 

@@ -49,7 +49,10 @@ bool Invariance::wouldKeep(Operation *op) const {
   SmallVector<Value> used = inputsOf(op);
   llvm::erase_if(used, isTrivial);
   auto isInvariant = [&](Value operand) { return values.contains(operand); };
-  return !used.empty() && llvm::all_of(used, isInvariant) && isWorthKeeping(op, used);
+  // Positions that follow from a layout alone say so, since other such ops are better fused.
+  if (used.empty())
+    return op->hasAttr(attr::invariant);
+  return llvm::all_of(used, isInvariant) && isWorthKeeping(op, used);
 }
 
 } // namespace shardroute

@@ -23,9 +23,9 @@ bool needsExchange(const Access &access) {
 /// Equal for ops that can share a route.
 auto routeKeyOf(const Access &access) {
   Builder builder(access.index.getContext());
-  return std::tuple<Value, Attribute, Attribute, Attribute, Attribute>(
+  return std::tuple<Value, Attribute, Attribute, Attribute, Attribute, int>(
       access.index, access.axis, builder.getDenseI64ArrayAttr(access.rows),
-      builder.getDenseI64ArrayAttr(access.requests), access.ignore);
+      builder.getDenseI64ArrayAttr(access.requests), access.ignore, access.isHashed);
 }
 
 struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {

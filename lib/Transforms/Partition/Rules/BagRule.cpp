@@ -123,15 +123,15 @@ private:
     };
     const DenseI64ArrayAttr bags = ownersDiffer ? extentsOf(pooled) : nullptr;
     if (addends)
-      return withRowSize(RoutedBagAddOp::create(builder, type, op.getPooling(), rows,
-                                                positions.index, addends, lengths, offsets, weights,
-                                                positions.ignore, builder.axis(owners),
-                                                extentsOf(table), bags),
-                         table, 0);
-    return withRowSize(RoutedBagOp::create(builder, type, op.getPooling(), rows, positions.index,
-                                           lengths, offsets, weights, positions.ignore,
-                                           builder.axis(owners), extentsOf(table), bags),
-                       table, 0);
+      return describeRows(RoutedBagAddOp::create(builder, type, op.getPooling(), rows,
+                                                 positions.index, addends, lengths, offsets,
+                                                 weights, positions.ignore, builder.axis(owners),
+                                                 extentsOf(table), bags),
+                          table, 0);
+    return describeRows(RoutedBagOp::create(builder, type, op.getPooling(), rows, positions.index,
+                                            lengths, offsets, weights, positions.ignore,
+                                            builder.axis(owners), extentsOf(table), bags),
+                        table, 0);
   }
 
   const LocalOp &local;

@@ -1,5 +1,6 @@
 // The rules of elementwise ops, and of structured ops, whose factors are their loops.
 
+#include "Partition/Dealing.h"
 #include "Partition/Rules/Linearity.h"
 #include "Partition/Rules/Stencil.h"
 
@@ -116,6 +117,16 @@ void shiftIndex(PartBuilder &builder, linalg::IndexOp index, const Layout &layou
   index.erase();
 }
 
+void unhashIndex(PartBuilder &builder, linalg::IndexOp index, const Layout &layout, int64_t dim) {
+  ImplicitLocOpBuilder inside(index.getLoc(), index);
+  const Number local(inside, arith::IndexCastOp::create(inside, inside.getI64Type(),
+                                                        inside.clone(*index)->getResult(0)));
+  Value whole = wholePosition(builder, inside, layout, dim, local).value();
+  index.replaceAllUsesWith(
+      arith::IndexCastOp::create(inside, inside.getIndexType(), whole).getResult());
+  index.erase();
+}
+
 Operation *buildStructured(const LocalOp &local) {
   auto copy = cast<linalg::LinalgOp>(local.clone());
   shiftIndices(local, copy);
@@ -198,7 +209,9 @@ void shiftIndices(const LocalOp &local, linalg::LinalgOp copy, ArrayRef<unsigned
       if (!found)
         continue;
       const Layout &layout = local.operandLayout(use.getOperandNumber());
-      if (!layout.sharding().axesCutting(*found).empty())
+      if (layout.sharding().hashes(*found))
+        unhashIndex(local.builder, index, layout, *found);
+      else if (!layout.sharding().axesCutting(*found).empty())
         shiftIndex(local.builder, index, layout, *found);
       break;
     }

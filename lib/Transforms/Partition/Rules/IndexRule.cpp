@@ -54,19 +54,24 @@ Operation *buildIndexOp(const LocalOp &local) {
   const Positions positions = inOwnersOrder(builder, table, dim, index,
                                             {local.operands[1], op.getWrap(), op.getIgnoreAttr()});
   if (adds)
-    return withRowSize(RoutedAddOp::create(builder, local.resultTypes[0], local.operands[0],
-                                           positions.index, local.operands[2], builder.axis(owners),
-                                           dim, rows, requests, positions.wrap, positions.ignore),
-                       table, dim);
-  return withRowSize(RoutedGatherOp::create(builder, local.resultTypes[0], local.operands[0],
-                                            positions.index, builder.axis(owners), dim, rows,
-                                            requests, positions.wrap, positions.ignore),
-                     table, dim);
+    return describeRows(RoutedAddOp::create(builder, local.resultTypes[0], local.operands[0],
+                                            positions.index, local.operands[2],
+                                            builder.axis(owners), dim, rows, requests,
+                                            positions.wrap, positions.ignore),
+                        table, dim);
+  return describeRows(RoutedGatherOp::create(builder, local.resultTypes[0], local.operands[0],
+                                             positions.index, builder.axis(owners), dim, rows,
+                                             requests, positions.wrap, positions.ignore),
+                      table, dim);
 }
 
 } // namespace
 
-Operation *withRowSize(Operation *routed, const Layout &table, int64_t dim) {
+Operation *describeRows(Operation *routed, const Layout &table, int64_t dim,
+                        bool isIndexFromLayout) {
+  if (!isIndexFromLayout && table.sharding().hashes(dim) &&
+      table.sharding().axesCutting(dim).size() == 1)
+    routed->setAttr(attr::hashed, UnitAttr::get(routed->getContext()));
   Shape common = table.commonShape(ShapedType::kDynamic);
   common[dim] = 1;
   if (ShapedType::isStaticShape(common))

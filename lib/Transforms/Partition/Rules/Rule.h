@@ -115,8 +115,10 @@ std::optional<ShardingRule> bagRule(mlir::Operation *op);
 std::optional<ShardingRule> computeRule(mlir::Operation *op);
 std::optional<ShardingRule> shapeRule(mlir::Operation *op);
 
-/// Strategies are costed by the size of a row, which the type lacks where groups differ in it.
-mlir::Operation *withRowSize(mlir::Operation *routed, const Layout &table, int64_t dim);
+/// Strategies are costed by the size of a row, which the type lacks where groups differ in it. They
+/// count on a hash to spread any index that was not made from a layout.
+mlir::Operation *describeRows(mlir::Operation *routed, const Layout &table, int64_t dim,
+                              bool isIndexFromLayout = false);
 
 /// Rewrites ops that have no rule as ops that have one.
 void exposeRules(mlir::func::FuncOp function);

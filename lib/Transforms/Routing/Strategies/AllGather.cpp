@@ -12,11 +12,12 @@ using namespace mlir;
 namespace shardroute {
 namespace {
 
-/// Calls `body` with the same access, but for its capacity factor.
+/// Calls `body` with the same access, but for all that would shrink its buckets.
 template <typename Body>
 auto withSafeBuckets(const Access &access, Body body) {
   Access safe = access;
   safe.setting.capacityFactor = 0;
+  safe.isHashed = false;
   return body(safe);
 }
 

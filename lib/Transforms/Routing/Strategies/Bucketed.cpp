@@ -14,15 +14,7 @@ using namespace mlir;
 namespace shardroute {
 namespace {
 
-Shape capacitiesOf(const Access &access) {
-  const int64_t mostRows = *llvm::max_element(access.rows);
-  const double factor = access.setting.capacityFactor;
-  Shape capacities = access.positions();
-  for (int64_t &capacity : capacities)
-    capacity = std::min(
-        mostRows, factor > 0 ? runtime::capacityFor(factor, capacity, access.ranks()) : capacity);
-  return capacities;
-}
+Shape capacitiesOf(const Access &access) { return access.capacities(access.ranks()); }
 
 struct Route {
   Route(ImplicitLocOpBuilder &builder, const Access &access) {

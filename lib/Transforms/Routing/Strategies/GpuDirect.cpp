@@ -12,13 +12,8 @@ namespace {
 
 struct Levels {
   explicit Levels(const Access &access)
-      : perNode(access.perNode()), nodes(access.ranks() / perNode), capacities(access.positions()) {
-    const int64_t mostRows = std::ranges::max(nodeRowsOf(access.rows, perNode));
-    const double factor = access.setting.capacityFactor;
-    for (int64_t &capacity : capacities)
-      capacity =
-          std::min(mostRows, factor > 0 ? runtime::capacityFor(factor, capacity, nodes) : capacity);
-  }
+      : perNode(access.perNode()), nodes(access.ranks() / perNode),
+        capacities(access.capacities(nodes)) {}
 
   int64_t mostEntries(const Access &access, bool widens) const {
     return mostNodeEntries(access.rows, access.positions(), capacities, perNode, widens);

@@ -1,5 +1,6 @@
 #include "Routing/Strategies/Strategy.h"
 
+#include "shardroute/Core/Hashed.h"
 #include "shardroute/Core/Nodes.h"
 #include "shardroute/Dialect/Routes.h"
 
@@ -48,13 +49,14 @@ Access::Access(IndexOpInterface op, const Setting &setting)
     requests = routed.getRequests().value_or(ArrayRef<int64_t>()).vec();
   });
   rowElements = rowElementsOf(op, table.getType(), dim);
+  isHashed = op->hasAttr(attr::hashed);
 }
 
 Access::Access(PoolingOpInterface op, const Setting &setting)
     : setting(setting), table(op.getTable()), index(op.getIndex()), updates(op.getUpdates()),
       combiner(op.getCombiner()), sums(op.getPooling() != PoolingKind::Max), dim(0), wrap(false),
       ignore(op.getIgnoreAttr()), rows{table.getType().getDimSize(dim)},
-      rowElements(rowElementsOf(op, table.getType(), dim)) {
+      rowElements(rowElementsOf(op, table.getType(), dim)), isHashed(op->hasAttr(attr::hashed)) {
   llvm::TypeSwitch<Operation *>(op).Case<RoutedBagOp, RoutedBagAddOp>([&](auto routed) {
     axis = routed.getAxis();
     rows = routed.getRows().vec();
@@ -76,6 +78,22 @@ RankedTensorType Access::slotsType() const {
 
 Shape Access::positions() const {
   return requests.empty() ? Shape(ranks(), productOrDynamic(index.getType().getShape())) : requests;
+}
+
+Shape Access::capacities(int64_t parts) const {
+  const int64_t mostRows = std::ranges::max(nodeRowsOf(rows, ranks() / parts));
+  // Where only the filled part of a bucket travels, a smaller one would save too little.
+  const bool isSpread =
+      isHashed && !setting.backend->packs() && Dealer(ranks()).spreadsRunsOver(parts);
+  Shape all = positions();
+  for (int64_t &capacity : all) {
+    if (setting.capacityFactor > 0)
+      capacity = runtime::capacityFor(setting.capacityFactor, capacity, parts);
+    else if (isSpread)
+      capacity = hashedCapacity(capacity, ranks(), parts);
+    capacity = std::min(capacity, mostRows);
+  }
+  return all;
 }
 
 int64_t Access::perNode() const {

@@ -30,6 +30,9 @@ struct Access {
   int64_t ranks() const { return std::ssize(rows); }
   /// The positions that each rank asks for, also of a replicated index.
   Shape positions() const;
+  /// The requests in each of a rank's buckets, if it has one for each of so many equal parts of the
+  /// group.
+  Shape capacities(int64_t parts) const;
   /// Every so many members of the group lie on one node. On the CPU, all count as one.
   int64_t perNode() const;
 
@@ -55,6 +58,8 @@ struct Access {
   Shape requests;
   /// The elements of a row on the rank that has the widest, as far as that is known.
   double rowElements = 1;
+  /// Whether a hash has dealt the rows to their owners.
+  bool isHashed = false;
   /// Whether the index is known when the plan is prepared, and whether the rows that travel are.
   bool invariantIndex = false, invariantSource = false;
 };
