@@ -115,6 +115,7 @@ TEST(PeerFaults, ABarrierEndsByItsOwnClockWithoutAWatchdog) {
 }
 
 void expectFallback(const std::string &reason) {
+  const int64_t before = cudamodel::liveResources();
   testing::internal::CaptureStderr();
   onGpus(4, [&](World &world) {
     EXPECT_THAT(world.impl()->communicator().peerMemory().status().message(),
@@ -128,7 +129,7 @@ void expectFallback(const std::string &reason) {
   EXPECT_THAT(
       testing::internal::GetCapturedStderr(),
       testing::AllOf(testing::HasSubstr("all ranks use NCCL alone"), testing::HasSubstr(reason)));
-  EXPECT_EQ(cudamodel::liveResourcesAfterTeardown(), 0);
+  EXPECT_EQ(cudamodel::liveResourcesAfterTeardown(before), before);
 }
 
 TEST(PeerFaults, AllFallBackIfAnyCallFailsOnOneGpu) {

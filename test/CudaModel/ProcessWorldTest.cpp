@@ -28,6 +28,7 @@ void expectRefusal(const std::vector<int> &gpus, StatusCode code, const char *me
 }
 
 TEST(CudaProcesses, RunOnTheGpusThatTheyName) {
+  const cudamodel::WithSettings machine({.ranksAreProcesses = true});
   const std::vector gpus = {7, 2, 4};
   onOutcomes(gpus, [&](Result<World> &world) {
     ASSERT_THAT(world.status(), isOk());
