@@ -28,7 +28,9 @@ int64_t hashedCapacity(int64_t positions, int64_t ranks, int64_t nodes) {
   const double exponent = 64 * std::numbers::ln2 + std::log(static_cast<double>(ranks * nodes));
   const double bound = mean + std::sqrt(2 * exponent * mean) + 2 * exponent / 3;
   // The short last stripe is not hashed.
-  return std::min(positions, static_cast<int64_t>(std::ceil(bound)) + ranks / nodes);
+  const int64_t capacity = static_cast<int64_t>(std::ceil(bound)) + ranks / nodes;
+  // So that each bucket of 32-bit words starts at a multiple of 16 bytes, as NCCL likes it.
+  return std::min(positions, (capacity + 3) / 4 * 4);
 }
 
 } // namespace shardroute

@@ -31,4 +31,20 @@ int64_t RankGroups::rankAt(int64_t group, int64_t member) const {
   return offset(others_, group) + offset(axes_, member);
 }
 
+Shape radicesOf(int64_t ranks) {
+  constexpr int64_t mostInOneRound = 16, wanted = 8;
+  Shape radices;
+  for (int64_t left = ranks > mostInOneRound ? ranks : 1; left > 1; left /= radices.front()) {
+    int64_t radix = wanted;
+    while (left % radix != 0)
+      --radix;
+    // No small factor is left, so this takes the least one.
+    if (radix == 1)
+      for (radix = wanted; left % radix != 0;)
+        ++radix;
+    radices.insert(radices.begin(), radix);
+  }
+  return radices.size() > 1 ? radices : Shape();
+}
+
 } // namespace shardroute

@@ -102,7 +102,8 @@ LogicalResult ShardDialect::verifyOperationAttribute(Operation *op, NamedAttribu
     return verifyKind<ArrayAttr>(attribute, "an array", emitError);
   if ((isa<ModuleOp>(op) &&
        llvm::is_contained({attr::plannedBytes, attr::windowBytes, attr::clearedBytes}, name)) ||
-      (op->hasTrait<trait::Routed>() && name == attr::rowElements))
+      (op->hasTrait<trait::Routed>() && name == attr::rowElements) ||
+      (isa<JaggedAllToAllOp>(op) && name == attr::perNode))
     return verifyKind<IntegerAttr>(attribute, "an integer", emitError);
   if ((op->hasTrait<trait::Routed>() && name == attr::hashed) ||
       (op->getName().getStringRef() == "linalg.generic" && name == attr::invariant))

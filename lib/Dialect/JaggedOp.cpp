@@ -1,5 +1,6 @@
 #include "Support.h"
 #include "shardroute/Core/Errors.h"
+#include "shardroute/Dialect/Routes.h"
 
 using namespace mlir;
 
@@ -93,6 +94,9 @@ LogicalResult JaggedAllToAllOp::inferTypes(Types &types) {
       failed(verifyOperands(*this)) || (getRows() && failed(verifyRowCounts(*this))))
     return failure();
   const int64_t ranks = std::ssize(getFeatures());
+  if (auto perNode = (*this)->getAttrOfType<IntegerAttr>(attr::perNode);
+      perNode && failed(verifyPerNode(*this, perNode.getValue().getLimitedValue(INT64_MAX), ranks)))
+    return failure();
   FailureOr<int64_t> bags = checkedProduct(
       *this, {axis->entryOf(getFeatures()), ranks, getLengths().getType().getDimSize(1)});
   FailureOr<int64_t> ids = checkedProduct(*this, {ranks, getBucketCapacity()});

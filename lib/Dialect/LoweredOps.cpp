@@ -59,6 +59,14 @@ LogicalResult TakeOp::inferTypes(Types &types) {
   return verifySlotsCanCount(*this, getSlots().getType(), table.getDimSize(getDim()), "rows");
 }
 
+LogicalResult LookupOp::inferTypes(Types &types) {
+  RankedTensorType table = getTable().getType();
+  if (failed(verifyDim(*this, getDim(), table)))
+    return failure();
+  types.push_back(spliceDims(table, getDim(), 1, getIndex().getType().getShape()));
+  return success();
+}
+
 LogicalResult PickOp::inferTypes(Types &types) {
   RankedTensorType answers = getAnswers().getType();
   if (failed(verifyDim(*this, getDim(), answers)) ||

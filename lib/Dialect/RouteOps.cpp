@@ -130,10 +130,9 @@ LogicalResult verifyNodeRoute(Op op, bool widens) {
   FailureOr<AxisInfo> axis = verifyRoute(op, op.getCapacities());
   if (failed(axis))
     return failure();
-  const int64_t perNode = op.getPerNode(), ranks = std::ssize(op.getRows());
-  if (perNode < 2 || perNode > runtime::mostMates || ranks % perNode != 0)
-    return op.emitOpError() << "has " << perNode << " ranks per node, but needs from 2 to "
-                            << runtime::mostMates << ", and a divisor of " << ranks;
+  const int64_t perNode = op.getPerNode();
+  if (failed(verifyPerNode(op, perNode, std::ssize(op.getRows()))))
+    return failure();
   const int64_t most = std::max(
       *llvm::max_element(op.getRows()),
       mostNodeEntries(op.getRows(), op.getRequests(), op.getCapacities(), perNode, widens));
@@ -145,6 +144,13 @@ LogicalResult verifyNodeRoute(Op op, bool widens) {
 }
 
 } // namespace
+
+LogicalResult verifyPerNode(Operation *op, int64_t perNode, int64_t ranks) {
+  if (perNode >= 2 && perNode <= runtime::mostMates && ranks % perNode == 0)
+    return success();
+  return op->emitOpError() << "has " << perNode << " ranks per node, but needs from 2 to "
+                           << runtime::mostMates << ", and a divisor of " << ranks;
+}
 
 LogicalResult BucketOp::inferTypes(Types &types) {
   auto bytesOf = [](const runtime::BucketSizes &sizes, int64_t slotBytes) {

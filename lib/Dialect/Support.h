@@ -79,4 +79,7 @@ llvm::LogicalResult verifyFixedSharding(mlir::Operation *op, ShardingAttr shardi
 mlir::RankedTensorType localTypeOf(mlir::Operation *op, ShardingAttr sharding,
                                    llvm::ArrayRef<int64_t> shape);
 
+/// For an op on so many ranks, of which every `perNode` use each other's windows.
+llvm::LogicalResult verifyPerNode(mlir::Operation *op, int64_t perNode, int64_t ranks);
+
 } // namespace shardroute

@@ -58,6 +58,10 @@ class Kernel<string name, Params params, dag arguments> : Function<name, params,
   bit runsOnCuda = true;
 }
 
+class GpuKernel<string name, Params params, dag arguments> : Kernel<name, params, arguments> {
+  let runsOnCpu = false;
+}
+
 // What generated code calls, as `shardroute_rt_<name>(context, &params, buffers...)`. Tables of
 // bounds follow the parameters in memory. Plan/Calls/ defines these.
 class Call<string name, Params params, dag buffers> : Function<name, params, buffers>;

@@ -1,4 +1,4 @@
-add_executable(core-test LayoutPropertiesTest.cpp LayoutTest.cpp)
+add_executable(core-test HashedTest.cpp LayoutPropertiesTest.cpp LayoutTest.cpp NodesTest.cpp)
 target_include_directories(core-test PRIVATE ..)
 target_link_libraries(core-test PRIVATE ShardRouteCore GTest::gmock GTest::gtest_main)
 add_test(NAME core COMMAND core-test)

@@ -317,3 +317,15 @@ def test_the_first_tie_for_a_maximum_takes_its_gradient(runner):
         np.array([[6], [0], [0], [8]], np.float32),
     )
     runner.expect(program, [*program.inputs, cotangent], [*program.wanted, gradient], 2, "--vjp")
+
+
+def test_bags_of_thousands_of_ids(runner):
+    """A GPU pools them in chunks, which these start before, at and within."""
+    program, index = BagProgram(), positions(50, 5000)
+    table = program.argument(negative_table(50))
+    offsets = program.argument(np.array([0, 3, 3, 64, 2112, 2113, 4999]))
+    bags = Bags(program.argument(index), offsets=offsets, ignore=7)
+    for mode in ("sum", "max"):
+        program.result(program.bag(mode, table, bags))
+    program.result(program.bag("mean", table, Bags(program.argument(index[None, :2048]))))
+    runner.check(program, 1)

@@ -78,6 +78,17 @@ def readme(job):
     job.expect(made["table"].grad.to_local(), table.grad)
 
 
+def direct(job):
+    """Forced, so that a world which has fallen back to NCCL fails here, with its reason."""
+    table, options = job.cut(job.whole).requires_grad_(), shardroute.Options(strategy="direct")
+    for count in (IDS_PER_RANK, 5000, IDS_PER_RANK):
+        ids, table.grad = job.new_ids(count), None
+        rows = sr.getitem(table, job.cut(ids), options=options)
+        rows.backward(rows.detach())
+        sr.check()
+        job.expect_lookup(ids, rows.to_local(), table.grad.to_local())
+
+
 def ddp(job):
     """Its all-reduces run beside the lookup's backward, on another communicator and stream."""
     torch.manual_seed(0)
@@ -168,7 +179,9 @@ def death(job):
     assert time.monotonic() - start < 2 * timeout
 
 
-SCENES = {each.__name__: each for each in (readme, ddp, capture, compiled, bad_position, death)}
+SCENES = {
+    each.__name__: each for each in (readme, direct, ddp, capture, compiled, bad_position, death)
+}
 failed = []
 
 

@@ -107,9 +107,9 @@ def timings(machine):
 
 
 def shared_gpu(machine):
-    def job(name, size, *scenes):
+    def job(name, size, *scenes, per_node=0):
         """Not by torchrun, which would end the others when a rank dies."""
-        store = machine.scratch / f"store-{size}-{scenes[0]}"
+        store = machine.scratch / f"store-{size}-{per_node}-{scenes[0]}"
         commands = []
         for rank in range(size):
             place = [
@@ -119,6 +119,8 @@ def shared_gpu(machine):
             ]
             # NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
             place += [f"NCCL_HOSTID=rank-{rank}"] * (machine.gpus < size)
+            if per_node:
+                place.append(f"SHARDROUTE_NODE=node-{rank // per_node}")
             script = [sys.executable, KIT / "scenes.py", f"--store={store}", machine.device]
             commands.append(["env", *place, *script, *scenes])
         return Task(f"{size} processes: {name}", commands)
@@ -126,7 +128,9 @@ def shared_gpu(machine):
     scenes = ["readme", "ddp", "capture", "bad_position", "death"]
     return [
         job("torch.compile with reduce-overhead", 2, "compiled"),
-        *(job(", ".join(scenes), size, *scenes) for size in (2, 3)),
+        job(", ".join(scenes), 3, *scenes),
+        job(f"peer memory: direct, {', '.join(scenes)}", 2, "direct", *scenes, per_node=2),
+        job("peer memory on two nodes", 4, "direct", per_node=2),
     ]
 
 
@@ -150,7 +154,7 @@ def conformance(machine):
     kernels += [f"--backend={machine.backend}"]
     kernels += ["-n4"] * bool(importlib.util.find_spec("xdist")) if machine.gpus else ["-k=reduc"]
     folder = KIT / "test/Python/torch_ranks"
-    ops = ["lookups", "bags", "distribute", "jagged", "convolution", "streams"]
+    ops = ["lookups", "bags", "distribute", "jagged", "convolution", "hashed", "streams"]
     files = [folder / f"test_{op}.py" for op in (ops if machine.gpus else ["jagged"])]
     torch_ops = [*PYTEST[1:], f"--confcutdir={folder}", *files, f"--device={machine.device}"]
     return [

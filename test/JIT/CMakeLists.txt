@@ -26,7 +26,7 @@ if(SHARDROUTE_MPI)
 endif()
 
 if(SHARDROUTE_CUDA)
-  add_executable(api-cuda-model CudaCApiTest.cpp CudaKernelsTest.cpp)
+  add_executable(api-cuda-model CudaCApiTest.cpp CudaKernelsTest.cpp CudaLaunchesTest.cpp)
   target_link_libraries(api-cuda-model PRIVATE ApiSuite CudaThreadsBackend ShardRouteCUDAModel)
   add_test(NAME api-cuda-model COMMAND api-cuda-model)
 endif()

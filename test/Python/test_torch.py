@@ -41,7 +41,7 @@ def run_on_ranks(ranks, *files, flags=(), **environment):
     return output
 
 
-OPS = ["lookups", "bags", "distribute", "jagged", "convolution"]
+OPS = ["lookups", "bags", "distribute", "jagged", "convolution", "hashed"]
 
 
 def test_one_rank():

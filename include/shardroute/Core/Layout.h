@@ -28,6 +28,11 @@ private:
   int64_t size_ = 1;
 };
 
+/// Many ranks exchange in rounds. A rank's number is taken as digits, and in each round it meets
+/// only those that differ in one. These are the digits' radices, the most significant first. There
+/// are none if one flat exchange serves: for up to 16 ranks, or a prime number of them.
+Shape radicesOf(int64_t ranks);
+
 /// Adds a span that starts no earlier than the last one ends.
 void appendSpan(Spans &spans, Span span);
 int64_t extentOf(const Spans &spans);

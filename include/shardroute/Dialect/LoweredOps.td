@@ -116,6 +116,20 @@ def Shard_TakeOp : Shard_KernelOp<"take"> {
   }];
 }
 
+def Shard_LookupOp : Shard_Op<"lookup", [Shard_MayFault, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
+  let summary = "A `locate`, its `check` and a `take` in one kernel";
+  let description = [{
+    For a GPU that is alone in its world, where no fault has to be ordered against another rank's.
+  }];
+  let arguments = (ins Shard_Tensor:$table, Shard_IndexTensor:$index, Shard_IntAttr:$dim,
+    UnitAttr:$wrap, OptionalAttr<Shard_IntAttr>:$ignore);
+  let results = (outs Shard_Tensor:$result);
+  let assemblyFormat = [{
+    $table `[` $index `]` `dim` $dim (`wrap` $wrap^)? (`ignore` $ignore^)? attr-dict
+    `:` type($table) `,` type($index) `->` type($result)
+  }];
+}
+
 def Shard_PickOp : Shard_KernelOp<"pick"> {
   let summary = "Chooses each request's row from its owner's answers";
   let description = [{

@@ -56,7 +56,7 @@ struct MergeParams {
   int64_t outer; int64_t rows; int64_t room; int64_t count; int64_t rowBytes; int64_t slotBytes; int64_t wrap; ElementType type = ElementType::I8;
 };
 struct ReduceParams {
-  int64_t terms; int64_t count; ElementType type; Reduction reduction;
+  int64_t terms; int64_t count; ElementType type; Reduction reduction; int64_t wideTerms; int64_t wideResult;
 };
 struct ReshardCall {
   int64_t number;
@@ -95,11 +95,17 @@ struct CombineParams {
   int64_t scratchBytes() const { return input.scratchBytes() + (ranks + 1) * blockBytes(); }
   ElementType type; Reduction reduction; Slab input; int64_t blockExtent; int64_t ranks;
 };
+struct JaggedVisit {
+  JaggedParams jagged; int64_t firstMate;
+};
 struct MoveParams {
   enum class Target : int64_t { OtherDim, SameDim, Everywhere };
   int64_t packBytes() const { return target == Target::Everywhere ? 0 : input.scratchBytes(); }
   int64_t scratchBytes() const { return packBytes() + output.scratchBytes(); }
   CollectiveKind kind; Target target; Slab input; Slab output; ElementType type = ElementType::I8;
+};
+struct NodeJaggedParams {
+  JaggedParams jagged; int64_t perNode;
 };
 struct PeerAddParams {
   AccumulateParams sum; int64_t stagingBytes;
@@ -131,6 +137,9 @@ struct RouteCall {
 struct AddVisit {
   CheckedIndex index; AccumulateParams sum; int64_t room;
 };
+struct LookupParams {
+  CheckedIndex index; int64_t outer; int64_t rowBytes;
+};
 struct NodeRoute {
   CheckedIndex index; int64_t perNode; int64_t room;
 };
@@ -139,6 +148,9 @@ struct PeerPoolParams {
 };
 struct PoolCall {
   PoolParams params; int64_t owners;
+};
+struct RoundsParams {
+  CombineParams combine; int64_t gathers;
 };
 struct TakeVisit {
   CheckedIndex index; int64_t relayed; int64_t room; int64_t outer; int64_t rowBytes;
@@ -163,6 +175,7 @@ struct BagsKernels {
   virtual void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *positions, int64_t *counts) = 0;
   virtual void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch, Fault *status) = 0;
   virtual void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled) = 0;
+  virtual void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) = 0;
   virtual int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) = 0;
   virtual void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) = 0;
 };
@@ -179,13 +192,16 @@ struct NodesKernels {
   virtual void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) = 0;
   virtual void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) = 0;
   virtual void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) = 0;
+  virtual void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) = 0;
   virtual void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) = 0;
+  virtual void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally) = 0;
   virtual void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) = 0;
   virtual void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) = 0;
 };
 struct RoutingKernels {
   virtual void check(const CheckParams &params, const RouteFaults *faults, Fault *status) = 0;
   virtual void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) = 0;
+  virtual void lookup(const LookupParams &params, const void *table, const void *index, void *list, Fault *status) = 0;
   virtual void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index, void *requests, int32_t *owners, RouteFaults *faults) = 0;
 };
 struct RowsKernels {
@@ -239,6 +255,7 @@ void subtotal(const AccumulateParams &params, const void *list, const void *orde
 void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *positions, int64_t *counts) override { return SHARDROUTE_ISA::bagEntries(params, inputs, positions, counts); }
 void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch, Fault *status) override { return SHARDROUTE_ISA::checkBags(params, inputs, scratch, status); }
 void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled) override { return SHARDROUTE_ISA::pool(params, table, inputs, pooled); }
+void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) override { lacks(params, table, inputs, pooled, scratch); }
 int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) override { return SHARDROUTE_ISA::poolParts(params, table, inputs, pooled); }
 void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) override { return SHARDROUTE_ISA::unpool(params, list, inputs, table, scratch); }
 void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch) override { return SHARDROUTE_ISA::bucket(params, rowBounds, roomBounds, index, outputs, scratch); }
@@ -249,11 +266,14 @@ void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds,
 void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) override { lacks(params, mates, bounds, table, scratch, tally); }
 void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) override { lacks(params, mates, bounds, index, relayed, cleared, scratch); }
 void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) override { lacks(params, mates, bounds, forRelay, table, returned, scratch, list); }
+void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) override { lacks(params, mates, bounds, outgoing, notes); }
 void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) override { lacks(params, mates, bounds, index, addends, cleared, scratch, status); }
+void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally) override { lacks(params, mates, bounds, notes, incoming, tally); }
 void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) override { lacks(params, mates, bounds, index, table, cleared, scratch, tally, status); }
 void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) override { lacks(params, index, order, cleared, scratch); }
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override { return SHARDROUTE_ISA::check(params, faults, status); }
 void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) override { return SHARDROUTE_ISA::checkCapacity(params, needed, peak, status); }
+void lookup(const LookupParams &params, const void *table, const void *index, void *list, Fault *status) override { lacks(params, table, index, list, status); }
 void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index, void *requests, int32_t *owners, RouteFaults *faults) override { return SHARDROUTE_ISA::route(params, bounds, index, requests, owners, faults); }
 void merge(const MergeParams &params, const void *table, const void *fetched, const void *places, void *list) override { return SHARDROUTE_ISA::merge(params, table, fetched, places, list); }
 void put(const RowsParams &params, const void *list, const void *slots, void *table) override { return SHARDROUTE_ISA::put(params, list, slots, table); }
@@ -272,6 +292,7 @@ void subtotal(const AccumulateParams &params, const void *list, const void *orde
 cudaError_t bagEntries(cudaStream_t stream, const BagEntriesParams &params, BagInputs inputs, void *positions, int64_t *counts);
 cudaError_t checkBags(cudaStream_t stream, const CheckBagsParams &params, BagInputs inputs, int64_t *scratch, Fault *status);
 cudaError_t pool(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs, void *pooled);
+cudaError_t poolLong(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch);
 cudaError_t unpool(cudaStream_t stream, const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch);
 cudaError_t bucket(cudaStream_t stream, const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch);
 cudaError_t expand(cudaStream_t stream, const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch);
@@ -281,11 +302,14 @@ cudaError_t regroupBags(cudaStream_t stream, const JaggedParams &params, std::sp
 cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally);
 cudaError_t claimRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch);
 cudaError_t collectRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list);
+cudaError_t offerBags(cudaStream_t stream, const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes);
 cudaError_t offerTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status);
+cudaError_t pullBags(cudaStream_t stream, const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally);
 cudaError_t serveRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status);
 cudaError_t sortPositions(cudaStream_t stream, const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch);
 cudaError_t check(cudaStream_t stream, const CheckParams &params, const RouteFaults *faults, Fault *status);
 cudaError_t checkCapacity(cudaStream_t stream, const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status);
+cudaError_t lookup(cudaStream_t stream, const LookupParams &params, const void *table, const void *index, void *list, Fault *status);
 cudaError_t route(cudaStream_t stream, const RouteParams &params, std::span<const int64_t> bounds, const void *index, void *requests, int32_t *owners, RouteFaults *faults);
 cudaError_t merge(cudaStream_t stream, const MergeParams &params, const void *table, const void *fetched, const void *places, void *list);
 cudaError_t put(cudaStream_t stream, const RowsParams &params, const void *list, const void *slots, void *table);
@@ -302,6 +326,7 @@ cudaError_t subtotal(cudaStream_t stream, const AccumulateParams &params, const 
 void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *positions, int64_t *counts) override { enqueue("bagEntries", cuda::bagEntries, params, inputs, positions, counts); }
 void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch, Fault *status) override { enqueue("checkBags", cuda::checkBags, params, inputs, scratch, status); }
 void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled) override { enqueue("pool", cuda::pool, params, table, inputs, pooled); }
+void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) override { enqueue("poolLong", cuda::poolLong, params, table, inputs, pooled, scratch); }
 int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) override { return lacks<int64_t>("poolParts", params, table, inputs, pooled); }
 void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) override { enqueue("unpool", cuda::unpool, params, list, inputs, table, scratch); }
 void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch) override { enqueue("bucket", cuda::bucket, params, rowBounds, roomBounds, index, outputs, scratch); }
@@ -312,11 +337,14 @@ void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds,
 void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) override { enqueue("addTerms", cuda::addTerms, params, mates, bounds, table, scratch, tally); }
 void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) override { enqueue("claimRows", cuda::claimRows, params, mates, bounds, index, relayed, cleared, scratch); }
 void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) override { enqueue("collectRows", cuda::collectRows, params, mates, bounds, forRelay, table, returned, scratch, list); }
+void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) override { enqueue("offerBags", cuda::offerBags, params, mates, bounds, outgoing, notes); }
 void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) override { enqueue("offerTerms", cuda::offerTerms, params, mates, bounds, index, addends, cleared, scratch, status); }
+void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally) override { enqueue("pullBags", cuda::pullBags, params, mates, bounds, notes, incoming, tally); }
 void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) override { enqueue("serveRows", cuda::serveRows, params, mates, bounds, index, table, cleared, scratch, tally, status); }
 void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) override { enqueue("sortPositions", cuda::sortPositions, params, index, order, cleared, scratch); }
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override { enqueue("check", cuda::check, params, faults, status); }
 void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) override { enqueue("checkCapacity", cuda::checkCapacity, params, needed, peak, status); }
+void lookup(const LookupParams &params, const void *table, const void *index, void *list, Fault *status) override { enqueue("lookup", cuda::lookup, params, table, index, list, status); }
 void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index, void *requests, int32_t *owners, RouteFaults *faults) override { enqueue("route", cuda::route, params, bounds, index, requests, owners, faults); }
 void merge(const MergeParams &params, const void *table, const void *fetched, const void *places, void *list) override { enqueue("merge", cuda::merge, params, table, fetched, places, list); }
 void put(const RowsParams &params, const void *list, const void *slots, void *table) override { enqueue("put", cuda::put, params, list, slots, table); }
@@ -335,6 +363,7 @@ void subtotal(const AccumulateParams &params, const void *list, const void *orde
 void shardroute_rt_bag_entries(CallContext *context, const BagEntriesParams *params, const void *index, const void *bounds, void *positions, int64_t *counts);
 void shardroute_rt_check_bags(CallContext *context, const CheckBagsParams *params, const void *index, const void *bounds, int64_t *scratch);
 void shardroute_rt_pool(CallContext *context, const PoolCall *params, const void *table, const void *index, const void *bounds, const void *weights, void *pooled);
+void shardroute_rt_pool_long(CallContext *context, const PoolCall *params, const void *table, const void *index, const void *bounds, const void *weights, void *pooled, std::byte *scratch);
 void shardroute_rt_unpool(CallContext *context, const UnpoolCall *params, void *table, const void *index, const void *list, const void *bounds, const void *weights, std::byte *scratch);
 void shardroute_rt_copy(CallContext *context, const CopyParams *params, const void *from, void *to);
 void shardroute_rt_fill(CallContext *context, const FillParams *params, void *to);
@@ -353,6 +382,7 @@ void shardroute_rt_halo_end(CallContext *context, const ReshardCall *params, con
 void shardroute_rt_jagged(CallContext *context, const JaggedParams *params, const void *lengths, const void *values, void *offsets, void *ids, std::byte *scratch);
 void shardroute_rt_move(CallContext *context, const MoveParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_node_add(CallContext *context, const NodeAddParams *params, void *table, const void *index, const void *addends, std::byte *scratch);
+void shardroute_rt_node_jagged(CallContext *context, const NodeJaggedParams *params, const void *lengths, const void *values, void *offsets, void *ids, std::byte *scratch);
 void shardroute_rt_node_take(CallContext *context, const NodeTakeParams *params, const void *table, const void *index, void *list, std::byte *scratch);
 void shardroute_rt_peer_add(CallContext *context, const PeerAddParams *params, void *table, const std::byte *order, const std::byte *addends, std::byte *scratch);
 void shardroute_rt_peer_close(CallContext *context, const PeerTakeParams *params, const std::byte *table, std::byte *scratch);
@@ -366,6 +396,7 @@ void shardroute_rt_plan(CallContext *context, const PlanCall *params, const void
 void shardroute_rt_planned_fetch(CallContext *context, const PlannedFetchCall *params, const void *table, const void *places, void *list);
 void shardroute_rt_planned_push(CallContext *context, const PlannedPushCall *params, void *table, const void *places, const void *addends);
 void shardroute_rt_push(CallContext *context, const AccumulateParams *params, void *table, std::byte *buckets, std::byte *arranged, const void *addends, std::byte *scratch);
+void shardroute_rt_reduce_in_rounds(CallContext *context, const RoundsParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_reduce_scatter(CallContext *context, const CombineParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_reserve_fetch(CallContext *context, const PlannedFetchCall *params, const void *places);
 void shardroute_rt_reserve_push(CallContext *context, const PlannedPushCall *params, const void *places);
@@ -373,10 +404,12 @@ void shardroute_rt_reshard(CallContext *context, const ReshardCall *params, cons
 void shardroute_rt_serve(CallContext *context, const RowsParams *params, const void *table, const std::byte *slots, std::byte *output, std::byte *scratch);
 void shardroute_rt_slice(CallContext *context, const Slab *params, const std::byte *from, std::byte *to);
 void shardroute_rt_weighted_jagged(CallContext *context, const JaggedParams *params, const void *lengths, const void *values, const void *weights, void *offsets, void *ids, void *idWeights, std::byte *scratch);
+void shardroute_rt_weighted_node_jagged(CallContext *context, const NodeJaggedParams *params, const void *lengths, const void *values, const void *weights, void *offsets, void *ids, void *idWeights, std::byte *scratch);
 void shardroute_rt_multiply(CallContext *context, const ProductParams *params, const void *left, const void *right, void *result);
 void shardroute_rt_check(CallContext *context, const CheckParams *params, const RouteFaults *faults);
 void shardroute_rt_check_capacity(CallContext *context, const CapacityParams *params, const std::byte *buckets);
 void shardroute_rt_locate(CallContext *context, const RouteCall *params, const void *index, void *slots, RouteFaults *faults);
+void shardroute_rt_lookup(CallContext *context, const LookupParams *params, const void *table, const void *index, void *list);
 void shardroute_rt_route(CallContext *context, const RouteCall *params, const void *index, void *requests, int32_t *owners, RouteFaults *faults);
 void shardroute_rt_put(CallContext *context, const RowsParams *params, const void *list, const void *slots, void *table);
 void shardroute_rt_take(CallContext *context, const RowsParams *params, const void *table, const void *slots, void *list);
@@ -396,21 +429,23 @@ void shardroute_rt_sort(CallContext *context, const SortParams *params, const vo
 #ifdef GET_CALL_SYMBOLS
 #undef GET_CALL_SYMBOLS
 SYMBOL(shardroute_rt_bag_entries), SYMBOL(shardroute_rt_check_bags), SYMBOL(shardroute_rt_pool),
-SYMBOL(shardroute_rt_unpool), SYMBOL(shardroute_rt_copy), SYMBOL(shardroute_rt_fill),
-SYMBOL(shardroute_rt_launch), SYMBOL(shardroute_rt_load), SYMBOL(shardroute_rt_upload),
-SYMBOL(shardroute_rt_all_reduce), SYMBOL(shardroute_rt_arrange), SYMBOL(shardroute_rt_ask),
-SYMBOL(shardroute_rt_bucket), SYMBOL(shardroute_rt_deliver), SYMBOL(shardroute_rt_fetch),
-SYMBOL(shardroute_rt_halo), SYMBOL(shardroute_rt_halo_begin), SYMBOL(shardroute_rt_halo_end),
-SYMBOL(shardroute_rt_jagged), SYMBOL(shardroute_rt_move), SYMBOL(shardroute_rt_node_add),
-SYMBOL(shardroute_rt_node_take), SYMBOL(shardroute_rt_peer_add), SYMBOL(shardroute_rt_peer_close),
-SYMBOL(shardroute_rt_peer_first), SYMBOL(shardroute_rt_peer_open), SYMBOL(shardroute_rt_peer_pool),
-SYMBOL(shardroute_rt_peer_read), SYMBOL(shardroute_rt_peer_relay), SYMBOL(shardroute_rt_peer_take),
-SYMBOL(shardroute_rt_plan), SYMBOL(shardroute_rt_planned_fetch), SYMBOL(shardroute_rt_planned_push),
-SYMBOL(shardroute_rt_push), SYMBOL(shardroute_rt_reduce_scatter),
+SYMBOL(shardroute_rt_pool_long), SYMBOL(shardroute_rt_unpool), SYMBOL(shardroute_rt_copy),
+SYMBOL(shardroute_rt_fill), SYMBOL(shardroute_rt_launch), SYMBOL(shardroute_rt_load),
+SYMBOL(shardroute_rt_upload), SYMBOL(shardroute_rt_all_reduce), SYMBOL(shardroute_rt_arrange),
+SYMBOL(shardroute_rt_ask), SYMBOL(shardroute_rt_bucket), SYMBOL(shardroute_rt_deliver),
+SYMBOL(shardroute_rt_fetch), SYMBOL(shardroute_rt_halo), SYMBOL(shardroute_rt_halo_begin),
+SYMBOL(shardroute_rt_halo_end), SYMBOL(shardroute_rt_jagged), SYMBOL(shardroute_rt_move),
+SYMBOL(shardroute_rt_node_add), SYMBOL(shardroute_rt_node_jagged), SYMBOL(shardroute_rt_node_take),
+SYMBOL(shardroute_rt_peer_add), SYMBOL(shardroute_rt_peer_close), SYMBOL(shardroute_rt_peer_first),
+SYMBOL(shardroute_rt_peer_open), SYMBOL(shardroute_rt_peer_pool), SYMBOL(shardroute_rt_peer_read),
+SYMBOL(shardroute_rt_peer_relay), SYMBOL(shardroute_rt_peer_take), SYMBOL(shardroute_rt_plan),
+SYMBOL(shardroute_rt_planned_fetch), SYMBOL(shardroute_rt_planned_push), SYMBOL(shardroute_rt_push),
+SYMBOL(shardroute_rt_reduce_in_rounds), SYMBOL(shardroute_rt_reduce_scatter),
 SYMBOL(shardroute_rt_reserve_fetch), SYMBOL(shardroute_rt_reserve_push),
 SYMBOL(shardroute_rt_reshard), SYMBOL(shardroute_rt_serve), SYMBOL(shardroute_rt_slice),
-SYMBOL(shardroute_rt_weighted_jagged), SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check),
-SYMBOL(shardroute_rt_check_capacity), SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_route),
+SYMBOL(shardroute_rt_weighted_jagged), SYMBOL(shardroute_rt_weighted_node_jagged),
+SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check), SYMBOL(shardroute_rt_check_capacity),
+SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_lookup), SYMBOL(shardroute_rt_route),
 SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take), SYMBOL(shardroute_rt_cumsum),
 SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
 #endif

@@ -1,10 +1,12 @@
 #include "shardroute/Runtime/Exchanges/Collectives.h"
 
+#include "shardroute/Core/BucketSizes.h"
 #include "shardroute/Runtime/Device/Trace.h"
 #include "shardroute/Runtime/World/Rank.h"
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 namespace shardroute::runtime {
 namespace {
@@ -88,6 +90,30 @@ int64_t reduceOwnBlock(Rank &rank, const char *name, const CombineParams &params
   return bytes;
 }
 
+/// The packed input, the terms that arrive in a round, and their reduction.
+struct RoundsScratch : PartOffsets {
+  template <typename Radices>
+  RoundsScratch(const CombineParams &params, const int64_t *bounds, const Radices &radices)
+      : isWide(params.reduction == Reduction::Sum && widens(params.type, /*widenF32=*/false)),
+        lineBytes(params.input.outer * params.input.innerBytes) {
+    int64_t held = params.ranks, termsBytes = 0, keptBytes = 0;
+    for (int64_t radix : radices) {
+      held /= radix;
+      for (int64_t first = 0; first < params.ranks; first += held) {
+        const int64_t bytes = (bounds[first + held] - bounds[first]) * lineBytes * (isWide ? 2 : 1);
+        termsBytes = std::max(termsBytes, radix * bytes);
+        keptBytes = std::max(keptBytes, bytes);
+      }
+    }
+    packed = add(params.input.scratchBytes());
+    kept = add(keptBytes);
+    terms = addLast(termsBytes);
+  }
+
+  bool isWide;
+  int64_t lineBytes, packed = 0, kept = 0, terms = 0;
+};
+
 } // namespace
 
 const char *nameOf(CollectiveKind kind) {
@@ -115,7 +141,13 @@ void move(Rank &rank, const MoveParams &params, const int64_t *fromBounds, const
   Pieces incoming(params.output, fromBounds, sameDim ? toBounds[rank.rank()] : 0);
   incoming.describe(rank.receiveBlocks());
   std::byte *packed = params.output.scratchBytes() ? scratch + params.packBytes() : output;
-  exchangeBlocks(rank, nameOf(params.kind), params.type, input, packed);
+  if (params.target == MoveParams::Target::Everywhere && !rank.rounds().empty())
+    rank.gatherInRounds({.name = nameOf(params.kind), .type = params.type}, input, packed,
+                        [&](int64_t peer) {
+                          return params.output.outer * fromBounds[peer] * params.output.innerBytes;
+                        });
+  else
+    exchangeBlocks(rank, nameOf(params.kind), params.type, input, packed);
   if (params.output.scratchBytes())
     incoming.unpack(rank, packed, output);
 }
@@ -173,6 +205,44 @@ void allReduce(Rank &rank, const CombineParams &params, const int64_t *bounds,
   std::ranges::fill(rank.sendBlocks(), Block{0, bytes});
   Pieces(params.input, bounds).describe(rank.receiveBlocks());
   exchangeBlocks(rank, "all_reduce", params.type, block, output, /*continues=*/true);
+}
+
+int64_t roundsScratchBytes(const CombineParams &params, const int64_t *bounds) {
+  return RoundsScratch(params, bounds, radicesOf(params.ranks)).bytes();
+}
+
+void reduceInRounds(Rank &rank, const RoundsParams &params, const int64_t *bounds,
+                    const std::byte *input, std::byte *output, std::byte *scratch) {
+  const CombineParams &combine = params.combine;
+  const char *name = params.gathers ? "all_reduce" : "reduce_scatter";
+  const RoundsScratch layout(combine, bounds, rank.rounds() | std::views::transform(&Rank::size));
+  auto start = [&](int64_t peer) { return bounds[peer] * layout.lineBytes; };
+  const std::byte *from = Pieces(combine.input, bounds).pack(rank, input, scratch + layout.packed);
+  std::byte *result = output + (params.gathers ? start(rank.rank()) : 0);
+
+  // This rank has the terms for the blocks of `held` ranks, and keeps those of fewer in each round.
+  int64_t held = rank.size();
+  for (Rank *group : rank.rounds()) {
+    const bool isFirst = held == rank.size(), isWide = layout.isWide && !isFirst;
+    const int64_t first = rank.rank() - rank.rank() % held, scale = isWide ? 2 : 1;
+    held /= group->size();
+    for (int peer = 0; peer < group->size(); ++peer) {
+      const int64_t begin = start(first + peer * held), end = start(first + (peer + 1) * held);
+      group->sendBlocks()[peer] = {scale * (begin - start(first)), scale * (end - begin)};
+    }
+    const int64_t bytes = group->sendBlocks()[group->rank()].bytes;
+    describeEqualBlocks(group->receiveBlocks(), bytes);
+    exchangeBlocks(*group, name, isWide ? ElementType::F32 : combine.type, from,
+                   scratch + layout.terms, /*continues=*/!isFirst);
+    std::byte *to = held == 1 ? result : scratch + layout.kept;
+    rank.kernels().reduce({group->size(), bytes / scale / byteWidth(combine.type), combine.type,
+                           combine.reduction, isWide, layout.isWide && held > 1},
+                          scratch + layout.terms, to);
+    from = to;
+  }
+  if (params.gathers)
+    rank.gatherInRounds({.name = name, .continues = true, .type = combine.type}, nullptr, output,
+                        start);
 }
 
 void sliceOwnBlock(Rank &rank, const Slab &input, const int64_t *bounds, const std::byte *from,

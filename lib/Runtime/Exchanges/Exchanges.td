@@ -53,6 +53,9 @@ def CombineParams : Params<(ins Elements:$type, Combiner:$reduction,
 }
 def : Call<"reduce_scatter", CombineParams, Moved>;
 def : Call<"all_reduce", CombineParams, Moved>;
+// Either, for so many ranks that they exchange in rounds. With `gathers`, it is an all-reduce.
+def RoundsParams : Params<(ins CombineParams:$combine, Word:$gathers)>;
+def : Call<"reduce_in_rounds", RoundsParams, Moved>;
 
 // Redistributions and halos, each by its place in `Code::reshardings`. Kernels may run between
 // `halo_begin` and `halo_end`, which together are a `halo`.
@@ -105,6 +108,13 @@ def : Call<"jagged", JaggedParams,
   (ins In:$lengths, In:$values, Out:$offsets, Out:$ids, OutBytes:$scratch)>;
 def : Call<"weighted_jagged", JaggedParams, (ins In:$lengths, In:$values, In:$weights, Out:$offsets,
   Out:$ids, Out:$idWeights, OutBytes:$scratch)>;
+
+// The same on GPUs of which every `perNode` use each other's windows.
+def NodeJaggedParams : Params<(ins JaggedParams:$jagged, Word:$perNode)>;
+def : Call<"node_jagged", NodeJaggedParams,
+  (ins In:$lengths, In:$values, Out:$offsets, Out:$ids, OutBytes:$scratch)>;
+def : Call<"weighted_node_jagged", NodeJaggedParams, (ins In:$lengths, In:$values, In:$weights,
+  Out:$offsets, Out:$ids, Out:$idWeights, OutBytes:$scratch)>;
 
 // Reading other ranks' memory in place. `stagingBytes` is the room for a copy of what the rank lets
 // them read, in case they cannot read it where it lies. The bounds of all rows follow.

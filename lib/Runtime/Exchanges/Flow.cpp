@@ -7,19 +7,20 @@
 namespace shardroute::runtime {
 
 void describeBlocks(Rank &rank, Flow flow, int64_t itemBytes) {
-  auto blockOf = [&](std::span<const int64_t> bounds, int peer) {
-    return Block{bounds[peer] * itemBytes, (bounds[peer + 1] - bounds[peer]) * itemBytes};
+  auto blockOf = [&](std::span<const int64_t> bounds, std::span<const int64_t> counts, int peer) {
+    const int64_t count = counts.empty() ? bounds[peer + 1] - bounds[peer] : counts[peer];
+    return Block{bounds[peer] * itemBytes, count * itemBytes};
   };
   for (int peer = 0; peer < rank.size(); ++peer) {
-    rank.sendBlocks()[peer] = blockOf(flow.outgoing, peer);
-    rank.receiveBlocks()[peer] = blockOf(flow.incoming, peer);
+    rank.sendBlocks()[peer] = blockOf(flow.outgoing, flow.outgoingCounts, peer);
+    rank.receiveBlocks()[peer] = blockOf(flow.incoming, flow.incomingCounts, peer);
   }
 }
 
 void exchangeAlong(Rank &rank, const char *name, Flow flow, int64_t itemBytes, ElementType type,
                    const void *from, void *to, Slack slack) {
   auto *received = static_cast<std::byte *>(to);
-  describeBlocks(rank, {flow.outgoing, slack.room.empty() ? flow.incoming : slack.room}, itemBytes);
+  describeBlocks(rank, slack.room.empty() ? flow : Flow{flow.outgoing, slack.room}, itemBytes);
   rank.communicator().exchange({.name = name,
                                 .sendBuffer = static_cast<const std::byte *>(from),
                                 .sends = rank.sendBlocks(),

@@ -12,7 +12,10 @@ namespace shardroute::runtime {
 struct Flow {
   std::span<const int64_t> outgoing, incoming;
 
-  Flow reversed() const { return {incoming, outgoing}; }
+  /// Empty, or the items at the front of each bucket that travel. The rest is a gap.
+  std::span<const int64_t> outgoingCounts{}, incomingCounts{};
+
+  Flow reversed() const { return {incoming, outgoing, incomingCounts, outgoingCounts}; }
 };
 
 /// Ranks may give `backward` routes that do not belong together, which `wait` reports. Until then,

@@ -74,23 +74,6 @@ struct AddLayout : Levels {
   int64_t order = 0, ofVisit = 0, work = 0;
 };
 
-Mates matesIn(Rank &group, int64_t perNode) {
-  std::array<int, mostMates> ranks{};
-  const int first = group.rank() - group.rank() % static_cast<int>(perNode);
-  for (int mate = 0; mate < perNode; ++mate)
-    ranks[mate] = group.communicator().worldRankOf(first + mate);
-  return (*group.communicator().peerMemory())->matesOf(std::span(ranks).first(perNode));
-}
-
-uint64_t signatureOf(std::initializer_list<int64_t> words) {
-  uint64_t fnv = 0xcbf29ce484222325;
-  for (int64_t word : words)
-    fnv = (fnv ^ word) * 0x100000001b3;
-  return fnv;
-}
-
-Note *notesAt(std::byte *memory) { return reinterpret_cast<Note *>(memory); }
-
 /// Puts the positions of other nodes into buckets, reports what is wrong with them, and sends them.
 BucketedRoute askOtherNodes(const NodeExchange &exchange, const NodeRoute &params,
                             const Levels &levels, const void *index, std::byte *scratch,

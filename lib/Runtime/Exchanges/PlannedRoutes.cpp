@@ -9,13 +9,26 @@
 #include <utility>
 
 namespace shardroute::runtime {
+namespace {
+
+/// The most that gaps add to a bucket.
+constexpr int64_t mostGap = 15;
+
+Shape sizesOf(const Shape &bounds) {
+  Shape sizes(bounds.size() - 1);
+  std::ranges::transform(std::span(bounds).subspan(1), bounds, sizes.begin(), std::minus());
+  return sizes;
+}
+
+} // namespace
 
 Arrangement PlannedRoutes::Route::arrangementOf(const Arranged &memory) const {
-  return {{std::ssize(requests.outgoing) - 1, split.count, requests.outgoing.back(),
-           memory.units.incoming.back(), split.slotBytes},
-          memory.memory.get(),
-          requests.outgoing.back(),
-          memory.units.flow()};
+  const int64_t made = requests.outgoing.spaced().back();
+  return {
+      {group->size(), split.count, made, memory.units.incoming.spaced().back(), split.slotBytes},
+      memory.memory.get(),
+      made,
+      memory.units.flow()};
 }
 
 Result<Buffer> PlannedRoutes::hold(int64_t bytes) {
@@ -60,7 +73,8 @@ Status PlannedRoutes::route(Route &route, const RouteParams &params, const Bucke
   const int64_t placesBytes = params.count * params.slotBytes;
   PartOffsets parts;
   const int64_t indexAt = parts.add(params.count * params.indexBytes);
-  const int64_t placesAt = parts.add(placesBytes), askedAt = parts.add(placesBytes);
+  const int64_t placesAt = parts.add(placesBytes),
+                askedAt = parts.add(placesBytes + mostGap * group.size() * params.slotBytes);
   const int64_t scratchAt = parts.add(scratchBytes(kDLCPU, bucket));
   const std::unique_ptr<Device> cpu = makeCpuDevice();
   SHARDROUTE_TRY_VALUE(memory, cpu->allocate(parts.bytes()));
@@ -71,16 +85,30 @@ Status PlannedRoutes::route(Route &route, const RouteParams &params, const Bucke
   SHARDROUTE_TRY(rank_.communicator().drain());
   SHARDROUTE_TRY(device.download(host + indexAt, index, params.count * params.indexBytes));
   route.split = {sizes.ownRows(), sizes.outgoing(), params.count, params.slotBytes};
-  route.requests.outgoing.resize(group.size() + 1);
+  Shape packed(group.size() + 1);
   RouteFaults found{};
   int64_t needed = 0;
   cpu->kernels().bucket(
       bucket, sizes.rowBounds(), sizes.outgoingBounds(Measure::Requests, group.spareBounds(0)),
-      host + indexAt,
-      {host + placesAt, host + askedAt, route.requests.outgoing.data(), &needed, &found},
+      host + indexAt, {host + placesAt, host + askedAt, packed.data(), &needed, &found},
       host + scratchAt);
 
-  const int64_t askedBytes = route.requests.outgoing.back() * params.slotBytes;
+  // Slots must still count all things, and the units that may arrive.
+  const int64_t most = sizes.ownRows() + sizes.outgoing() + params.count + 2 * sizes.incoming() +
+                       mostGap * group.size();
+  route.aligns = device.hasStream() && (params.slotBytes == 8 || most < INT32_MAX);
+  const Spacing &requests = route.requests.outgoing = Spacing(sizesOf(packed), route.aligns);
+  if (route.aligns) {
+    const int64_t rows = route.split.rows, things = rows + route.split.room;
+    route.split.room = requests.spaced().back();
+    requests.spread(host + askedAt, params.slotBytes);
+    changeSlots(host + placesAt, params.slotBytes, params.count, [&](int64_t slot) {
+      const int64_t thing = slot < 0 ? slot + things : slot;
+      const int64_t moved = thing < rows ? thing : rows + requests.spacedPlace(thing - rows);
+      return slot < 0 ? moved - rows - route.split.room : moved;
+    });
+  }
+  const int64_t askedBytes = requests.spaced().back() * params.slotBytes;
   SHARDROUTE_TRY_VALUE(asked, hold(askedBytes));
   route.asked = std::move(asked);
   SHARDROUTE_TRY(device.upload(route.asked.get(), host + askedAt, askedBytes));
@@ -89,18 +117,17 @@ Status PlannedRoutes::route(Route &route, const RouteParams &params, const Bucke
 }
 
 Status PlannedRoutes::sendRequests(Route &route) {
-  const std::vector<int64_t> &outgoing = route.requests.outgoing;
   Rank &group = *route.group;
-  std::vector<int64_t> counts(group.size());
-  for (int peer = 0; peer < group.size(); ++peer)
-    counts[peer] = outgoing[peer + 1] - outgoing[peer];
-  SHARDROUTE_TRY_VALUE(theirs, group.tradeWords("plan", counts));
-  route.requests.incoming = boundsOf(theirs);
+  SHARDROUTE_TRY_VALUE(theirs, group.tradeWords("plan", route.requests.outgoing.counts()));
+  route.requests.incoming = Spacing(theirs, route.aligns);
 
+  const int64_t room = route.requests.incoming.spaced().back();
   const int64_t slotBytes = route.split.slotBytes;
-  SHARDROUTE_TRY_VALUE(wanted,
-                       rank_.agree("plan", hold(route.requests.incoming.back() * slotBytes)));
+  SHARDROUTE_TRY_VALUE(wanted, rank_.agree("plan", hold(room * slotBytes)));
   route.wanted = std::move(wanted);
+  if (route.aligns)
+    rank_.device().fill({room, slotBytes, slotBytes == 4 ? INT32_MIN : INT64_MIN},
+                        route.wanted.get());
   exchangeAlong(group, "plan", route.requests.flow(), slotBytes, indexType(slotBytes),
                 route.asked.get(), route.wanted.get());
   return rank_.communicator().drain();
@@ -109,7 +136,7 @@ Status PlannedRoutes::sendRequests(Route &route) {
 void PlannedRoutes::reserveFetch(int64_t number, const MergeParams &params) {
   if (!status_.ok())
     return;
-  const Bounds &requests = routes_.at(number).requests;
+  const Flow requests = routes_.at(number).requests.flow();
   status_ = rank_.agree(
       "plan",
       reserveScratch(
@@ -119,7 +146,8 @@ void PlannedRoutes::reserveFetch(int64_t number, const MergeParams &params) {
 Result<PlannedRoutes::Arranged>
 PlannedRoutes::arrange(const Route &route, const ArrangeParams &params, const void *places) {
   const Bounds &requests = route.requests;
-  const int64_t asked = requests.outgoing.back(), wanted = requests.incoming.back();
+  const int64_t asked = requests.outgoing.spaced().back(),
+                wanted = requests.incoming.spaced().back();
   const int64_t slotBytes = params.slotBytes;
   PartOffsets parts;
   const int64_t askedAt = parts.add(asked * slotBytes), unitsAt = parts.add(asked * slotBytes);
@@ -133,16 +161,27 @@ PlannedRoutes::arrange(const Route &route, const ArrangeParams &params, const vo
   SHARDROUTE_TRY(rank_.communicator().drain());
   SHARDROUTE_TRY(device.download(host + askedAt, route.asked.get(), asked * slotBytes));
   SHARDROUTE_TRY(device.download(host + wantedAt, route.wanted.get(), wanted * slotBytes));
-  Arranged arranged{.units = requests};
+  requests.outgoing.pack(host + askedAt, slotBytes);
+  requests.incoming.pack(host + wantedAt, slotBytes);
+  Shape outgoing(route.group->size() + 1), incoming = outgoing;
   const ExpandParams expand{slotBytes, params.widens};
-  cpu->kernels().expand(expand, requests.outgoing, {}, host + askedAt,
-                        {.units = host + unitsAt, .packedBounds = arranged.units.outgoing.data()},
-                        nullptr);
-  cpu->kernels().expand(expand, requests.incoming, {}, host + wantedAt,
-                        {.terms = host + termsAt, .packedBounds = arranged.units.incoming.data()},
-                        nullptr);
+  cpu->kernels().expand(expand, requests.outgoing.packed(), {}, host + askedAt,
+                        {.units = host + unitsAt, .packedBounds = outgoing.data()}, nullptr);
+  cpu->kernels().expand(expand, requests.incoming.packed(), {}, host + wantedAt,
+                        {.terms = host + termsAt, .packedBounds = incoming.data()}, nullptr);
 
-  const int64_t positions = route.split.count, terms = arranged.units.incoming.back();
+  Arranged arranged{
+      {Spacing(sizesOf(outgoing), route.aligns), Spacing(sizesOf(incoming), route.aligns)}};
+  const Bounds &units = arranged.units;
+  if (route.aligns) {
+    changeSlots(host + unitsAt, slotBytes, requests.outgoing.packed().back(), [&](int64_t unit) {
+      return unit < 0 ? ~units.outgoing.spacedPlace(~unit) : units.outgoing.spacedPlace(unit);
+    });
+    requests.outgoing.spread(host + unitsAt, slotBytes);
+    units.incoming.spread(host + termsAt, slotBytes);
+  }
+
+  const int64_t positions = route.split.count, terms = units.incoming.spaced().back();
   const ArrangementLayout layout = route.arrangementOf(arranged).layout;
   SHARDROUTE_TRY_VALUE(memory, hold(layout.bytes()));
   arranged.memory = std::move(memory);
@@ -174,8 +213,8 @@ void PlannedRoutes::reservePush(int64_t number, const AccumulateParams &params, 
       arranged = std::move(made);
     }
     return reserveScratch(PushScratch(rank_.device().location().device_type, params,
-                                      arranged->units.outgoing.back(),
-                                      arranged->units.incoming.back())
+                                      arranged->units.outgoing.spaced().back(),
+                                      arranged->units.incoming.spaced().back())
                               .bytes());
   };
   status_ = rank_.agree("plan", reserve());
@@ -186,7 +225,9 @@ void PlannedRoutes::fetch(int64_t number, const MergeParams &params, const void 
   if (!status_.ok())
     return;
   const Route &route = routes_.at(number);
-  runtime::fetch(*route.group, params, route.requests.flow(), table, places, route.wanted.get(),
+  MergeParams spaced = params;
+  spaced.room = route.split.room;
+  runtime::fetch(*route.group, spaced, route.requests.flow(), table, places, route.wanted.get(),
                  list, scratch_.get());
 }
 

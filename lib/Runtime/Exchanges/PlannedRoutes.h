@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Exchanges/Flow.h"
+#include "Exchanges/Spacing.h"
 
 #include <array>
 #include <map>
@@ -36,9 +37,11 @@ public:
 
 private:
   struct Bounds {
-    std::vector<int64_t> outgoing, incoming;
+    Spacing outgoing, incoming;
 
-    Flow flow() const { return {outgoing, incoming}; }
+    Flow flow() const {
+      return {outgoing.spaced(), incoming.spaced(), outgoing.counts(), incoming.counts()};
+    }
   };
   struct Arranged {
     Bounds units;
@@ -46,6 +49,8 @@ private:
   };
   struct Route {
     Rank *group;
+    /// Whether it leaves gaps between its buckets.
+    bool aligns;
     SplitParams split;
     Bounds requests;
     /// The slots of the requests.

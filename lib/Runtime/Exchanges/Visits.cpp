@@ -21,6 +21,23 @@ Status allocateZeros(Device &device, int64_t bytes, Buffer &buffer) {
 
 } // namespace
 
+Mates matesIn(Rank &group, int64_t perNode) {
+  std::array<int, mostMates> ranks{};
+  const int first = group.rank() - group.rank() % static_cast<int>(perNode);
+  for (int mate = 0; mate < perNode; ++mate)
+    ranks[mate] = group.communicator().worldRankOf(first + mate);
+  return (*group.communicator().peerMemory())->matesOf(std::span(ranks).first(perNode));
+}
+
+uint64_t signatureOf(std::initializer_list<int64_t> words) {
+  uint64_t fnv = 0xcbf29ce484222325;
+  for (int64_t word : words)
+    fnv = (fnv ^ word) * 0x100000001b3;
+  return fnv;
+}
+
+Note *notesAt(std::byte *memory) { return reinterpret_cast<Note *>(memory); }
+
 Status Visits::allocateCleared(Device &device, int64_t bytes) {
   return allocateZeros(device, bytes, cleared_);
 }

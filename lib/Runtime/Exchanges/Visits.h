@@ -5,6 +5,14 @@
 
 namespace shardroute::runtime {
 
+/// This rank and the others of its node, of which `group` has every `perNode` on one.
+Mates matesIn(Rank &group, int64_t perNode);
+
+/// For a `Rendezvous`, from a number for the kind of visit and all that its layout depends on.
+uint64_t signatureOf(std::initializer_list<int64_t> words);
+
+Note *notesAt(std::byte *memory);
+
 class Visits {
 public:
   Status allocateCleared(Device &device, int64_t bytes);

@@ -90,6 +90,10 @@ int64_t Rank::firstToDiffer(uint32_t Digests::*digest) const {
 }
 
 void Rank::relay(const char *name, const std::byte *mine, int64_t bytes, std::byte *all) {
+  // GPUs have a tree of their own, which needs fewer links.
+  if (!rounds_.empty() && !device_->hasStream())
+    return gatherInRounds({.name = name, .logged = false}, mine, all,
+                          [&](int64_t peer) { return peer * bytes; });
   for (int peer = 0; peer < size(); ++peer) {
     sends_[peer] = {0, bytes};
     receives_[peer] = {peer * bytes, bytes};

@@ -2,7 +2,26 @@
 #include "Kernels/Buckets/Scratch.h"
 #include "Kernels/Jagged/Scratch.h"
 
+#include <bit>
+
 namespace shardroute::runtime {
+
+LongBagsScratch::LongBagsScratch(const PoolParams &params) {
+  constexpr int64_t longestForOneThread = 1024;
+  const BagsParams &bags = params.bags;
+  const int64_t longest =
+      bags.bounds == BagsParams::Bounds::Offsets ? bags.entries : bags.rowEntries;
+  chunkEntries = longest > longestForOneThread
+                     ? int64_t{1} << (std::bit_width(static_cast<uint64_t>(longest)) / 2)
+                     : 0;
+  chunks = chunkEntries ? bags.entries / chunkEntries : 0;
+  rows = add(chunks * params.width * int64_t{sizeof(double)});
+  counts = addLast(chunks * int64_t{sizeof(int64_t)});
+}
+
+int64_t scratchBytes(DLDeviceType device, const PoolParams &params) {
+  return device == kDLCUDA ? LongBagsScratch(params).bytes() : 0;
+}
 
 UnpoolScratch::UnpoolScratch(DLDeviceType device, const UnpoolParams &params) {
   const PoolParams &pool = params.pool;

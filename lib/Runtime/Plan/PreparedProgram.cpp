@@ -54,6 +54,7 @@ PreparedProgram::PreparedProgram(std::shared_ptr<Rank> rank,
 }
 
 void PreparedProgram::addContext(Rank &group) {
+  group.makeRounds();
   std::vector<int64_t> &sites = sites_.emplace_back();
   for (const std::string &place : program_->code->sites)
     sites.push_back(group.positionSite(place));

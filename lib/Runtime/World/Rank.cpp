@@ -38,6 +38,7 @@ Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
   rank->ownDevice_ = std::move(device);
   rank->ownCommunicator_ = std::move(communicator);
   rank->reports_.resize(rank->size());
+  rank->makeRounds();
   rank->sites_.resize(judgedRefusal + 1);
   constexpr int64_t reportBytes = sizeof(Report), faultsBytes = sizeof(RouteFaults);
   SHARDROUTE_TRY_VALUE(words,
@@ -71,6 +72,20 @@ Rank &Rank::rail(int perNode) {
     found = &group(members);
   }
   return *found;
+}
+
+void Rank::makeRounds() {
+  if (!rounds_.empty())
+    return;
+  int stride = size();
+  for (int64_t radix : radicesOf(size())) {
+    const int first = rank() - rank() % stride;
+    stride /= static_cast<int>(radix);
+    Members members;
+    for (int digit = 0; digit < radix; ++digit)
+      members.push_back(communicator_->worldRankOf(first + digit * stride + rank() % stride));
+    rounds_.push_back(&group(members));
+  }
 }
 
 Status Rank::findNodes() {

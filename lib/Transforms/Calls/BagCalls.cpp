@@ -56,10 +56,12 @@ Call callFor(BagEntriesOp op, CallTarget &) {
       {bagsParams(op, op.getExtent()), elementBytes(op.getPositions().getType())})};
 }
 
-Call callFor(PoolOp op, CallTarget &) {
+Call callFor(PoolOp op, CallTarget &target) {
   PoolCall call{poolParams(op), std::ssize(op.getRows())};
   call.params.subtotals = op.getSubtotals();
   call.params.gathered = op.getGathered();
+  if (const int64_t bytes = scratchBytes(target.device, call.params); bytes > 0)
+    return {calls::PoolLong::with(call, tablesOf(op.getRows().vec())), bytes};
   return {calls::Pool::with(call, tablesOf(op.getRows().vec()))};
 }
 

@@ -23,8 +23,9 @@ public:
 
   std::optional<Call> select(Operation *op) {
     return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)
-        .Case<RouteOp, LocateOp, CheckOp, TakeOp, PickOp, SpreadOp, SortOp, AccumulateOp, CumsumOp,
-              ReshardOp, HaloOp, TransferOpInterface>([&](auto typed) { return callFor(typed); })
+        .Case<RouteOp, LocateOp, CheckOp, TakeOp, LookupOp, PickOp, SpreadOp, SortOp, AccumulateOp,
+              CumsumOp, ReshardOp, HaloOp, TransferOpInterface>(
+            [&](auto typed) { return callFor(typed); })
         .Default(std::nullopt);
   }
 
@@ -62,6 +63,16 @@ private:
   }
 
   static Call callFor(TakeOp op) { return {calls::Take::with(rowsParams(op))}; }
+
+  Call callFor(LookupOp op) {
+    const Slab table = slabOf(op.getTable().getType(), op.getDim());
+    const RankedTensorType index = op.getIndex().getType();
+    const RouteParams positions{
+        index.getNumElements(), elementBytes(index),        0,
+        table.extent,           op.getIgnore().has_value(), op.getIgnore().value_or(0)};
+    return {calls::Lookup::with(
+        {{positions, op.getWrap(), target.addSite(op)}, table.outer, table.innerBytes})};
+  }
 
   static Call callFor(PickOp op) {
     return {calls::Take::with(rowsParams(op.getAnswers().getType(), op.getOwners().getType(),
@@ -129,6 +140,9 @@ private:
     CombineParams params{elementsOf(input), *transfer.reduction,
                          to ? slabOf(input, to->dim) : flatSlabOf(input),
                          to ? transfer.resultShape[to->dim] : sizes.front(), ranks};
+    if (!radicesOf(ranks).empty())
+      return {calls::ReduceInRounds::with({params, !to}, tablesOf(sizes)),
+              roundsScratchBytes(params, boundsOf(sizes).data())};
     return {to ? calls::ReduceScatter::with(params, tablesOf(sizes))
                : calls::AllReduce::with(params, tablesOf(sizes)),
             params.scratchBytes()};

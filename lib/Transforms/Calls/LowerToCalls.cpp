@@ -110,7 +110,7 @@ LogicalResult verifyLowerable(Operation *op, DLDeviceType device) {
     return op->emitOpError(
         "reads other ranks' tensors, which ranks on CUDA cannot; lower the index "
         "ops with backend=cuda");
-  if (isa<NodeTakeOp, NodeAddOp>(op) && device != kDLCUDA)
+  if ((isa<LookupOp, NodeTakeOp, NodeAddOp>(op) || op->hasAttr(attr::perNode)) && device != kDLCUDA)
     return op->emitOpError("is for GPUs; lower the index ops with the backend that will run them");
   return verifyCopiesForAllRanks(op, function);
 }

@@ -90,7 +90,7 @@ Call callFor(PushOp op, CallTarget &target) {
               .bytes()};
 }
 
-// Planned routes are packed on every device, like buckets on the CPU.
+// Planned routes are packed on every device, like buckets on the CPU, but for short gaps on a GPU.
 
 Call callFor(PlanOp op, CallTarget &target) {
   const Route route(op);
@@ -228,9 +228,16 @@ Call callFor(JaggedAllToAllOp op, CallTarget &target) {
                             .stacksRows = op.getRows().has_value(),
                             .site = target.addSite(op)};
   const Shape tables = tablesOf({op.getFeatures().vec(), op.getRowCounts()});
+  if (auto stated = op->getAttrOfType<IntegerAttr>(attr::perNode)) {
+    const int64_t perNode = stated.getInt();
+    target.windowBytes = std::max(target.windowBytes, jaggedWindowBytes(params, perNode));
+    return {op.getWeights() ? calls::WeightedNodeJagged::with({params, perNode}, tables)
+                            : calls::NodeJagged::with({params, perNode}, tables),
+            jaggedScratchBytes(target.device, params, perNode)};
+  }
   return {op.getWeights() ? calls::WeightedJagged::with(params, tables)
                           : calls::Jagged::with(params, tables),
-          jaggedScratchBytes(target.device, params)};
+          jaggedScratchBytes(target.device, params, 1)};
 }
 
 } // namespace

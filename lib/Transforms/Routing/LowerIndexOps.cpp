@@ -1,7 +1,10 @@
 #include "Routing/Bags.h"
+#include "shardroute/Dialect/Routes.h"
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/StringExtras.h>
+
+#include <mlir/IR/Iterators.h>
 
 #include <cmath>
 
@@ -26,6 +29,17 @@ auto routeKeyOf(const Access &access) {
   return std::tuple<Value, Attribute, Attribute, Attribute, Attribute, int>(
       access.index, access.axis, builder.getDenseI64ArrayAttr(access.rows),
       builder.getDenseI64ArrayAttr(access.requests), access.ignore, access.isHashed);
+}
+
+/// The ops whose results nothing needs.
+DenseSet<Operation *> findDead(func::FuncOp function) {
+  DenseSet<Operation *> dead;
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if ((isa<IndexOpInterface>(op) || wouldOpBeTriviallyDead(op)) &&
+        llvm::all_of(op->getUsers(), [&](Operation *user) { return dead.contains(user); }))
+      dead.insert(op);
+  });
+  return dead;
 }
 
 struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
@@ -93,8 +107,16 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
   LogicalResult lowerFunction(func::FuncOp function, const Setting &setting) {
     if (failed(requirePerRank(function)))
       return failure();
+    function.walk([&](JaggedAllToAllOp op) {
+      if (const int64_t perNode =
+              setting.backend->hasWindows ? setting.membersPerNode(op, op.getAxis()) : 1;
+          perNode > 1)
+        op->setAttr(attr::perNode, Builder(op).getI64IntegerAttr(perNode));
+    });
+
     // All choices come first, since lowering an op replaces what may be another's index.
     const Invariance invariance(function);
+    dead = setting.backend->hasWindows ? findDead(function) : DenseSet<Operation *>();
     SmallVector<IndexOpInterface> ops;
     SmallVector<Access, 0> accesses;
     llvm::MapVector<decltype(routeKeyOf(accesses[0])), SmallVector<Access, 0>> groups;
@@ -143,6 +165,9 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
                                          : "needs no exchange: each rank uses its own rows");
 
     ImplicitLocOpBuilder builder(op.getLoc(), op);
+    // On GPUs, `direct` checks positions within its exchange, which will be dropped.
+    if (choice && &choice->strategy() == &directStrategy && dead.contains(op))
+      emitWholeSlots(builder, access);
     auto *emit = !choice          ? emitLocal
                  : access.updates ? choice->strategy().emitWrite
                                   : choice->strategy().emitRead;
@@ -151,6 +176,7 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
   }
 
   Wishes wishes;
+  DenseSet<Operation *> dead;
 };
 
 } // namespace

@@ -30,6 +30,7 @@ def embedding_bag(
     group: dist.ProcessGroup | None = None,
     sizes: Sequence[int] | None = None,
     index_sizes: Sequence[int] | None = None,
+    hashed: bool = False,
     options: Options | None = None,
 ) -> Tensor:
     """`torch.nn.functional.embedding_bag` on the whole table `weight`.
@@ -42,7 +43,7 @@ def embedding_bag(
         bounds = "lengths" if lengths is not None else ""
         bounds += "" if offsets is None else "offsets" if include_last_offset else "starts"
         rest = [each for each in (lengths, offsets, per_sample_weights) if each is not None]
-        attributes = mode, bounds, ignore, frozen(sizes), frozen(index_sizes)
+        attributes = mode, bounds, ignore, frozen(sizes), frozen(index_sizes), hashed
         return apply("embedding_bag", attributes, (weight, ids, *rest), group, options, token)[0]
 
     # No whole tensor holds each rank's own offsets, so a rank fetches its rows and pools alone.
@@ -69,9 +70,10 @@ def embedding_bag(
         group=group,
         sizes=sizes,
         index_sizes=index_sizes,
+        hashed=hashed,
         options=options,
     )
     if ignore is not None:
         slots = slots.where(ids.long() != ignore, -1)
-    attributes = mode, "offsets", -1, None, None
+    attributes = mode, "offsets", -1, None, None, False
     return apply("embedding_bag", attributes, (rows, slots, ends, *weights), ALONE, options)[0]

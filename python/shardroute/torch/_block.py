@@ -35,8 +35,8 @@ class Block(Tensor):
     """A local tensor in all other ways. Copies, gradients and optimizers' states stay blocks."""
 
     _address: Address
-    _cut: tuple[int, bool]
-    """The dimension, and whether it is in zigzag layout."""
+    _cut: tuple[int, str]
+    """The dimension, and the name of its placement."""
     global_shape: tuple[int, ...]
 
     @property
@@ -93,29 +93,33 @@ class Block(Tensor):
 
 
 def as_block(
-    tensor: Tensor, address: Address, whole: Sequence[int], dim: int, spans: list[range]
+    tensor: Tensor, address: Address, whole: Sequence[int], dim: int, spans: list[range] | None
 ) -> Tensor:
-    """In place. The tensor has these `spans` of the whole one's `dim`, one after the other."""
+    """In place. It has these `spans` of the whole one's `dim` in a row, or none if it is hashed."""
+    if type(tensor) is Tensor:
+        kind = "hashed" if spans is None else "zigzag" if len(spans) > 1 else "shard"
+        marks: dict[str, Any] = {"_address": address, "_cut": (dim, kind)}
+        if spans is not None:
+            marks |= _layout_of(whole, dim, spans)
+        tensor.__class__ = Block
+        vars(tensor).update(marks)
+        _marks_of_storage[tensor.untyped_storage()] = tensor.shape, marks
+    return tensor
+
+
+def _layout_of(whole: Sequence[int], dim: int, spans: list[range]) -> dict[str, Any]:
 
     def along(number: int, rest: Sequence[int] = (0,) * len(whole)) -> tuple[int, ...]:
         return (*rest[:dim], number, *rest[dim + 1 :])
 
-    is_zigzag = len(spans) > 1
     # A checkpoint keeps one of the chunks that start alike, which might be an empty one.
     spans = [span for span in spans if span or not whole[dim]]
-    if type(tensor) is Tensor:
-        tensor.__class__ = Block
-        vars(tensor).update(
-            _address=address,
-            _cut=(dim, is_zigzag),
-            global_shape=tuple(whole),
-            global_offsets=tuple(along(span.start) for span in spans),
-            local_offsets=tuple(along(sum(map(len, spans[:n]))) for n in range(len(spans))),
-            local_sizes=tuple(along(len(span), whole) for span in spans),
-        )
-        marks = {key: vars(tensor)[key] for key in _MARKS}
-        _marks_of_storage[tensor.untyped_storage()] = tensor.shape, marks
-    return tensor
+    return {
+        "global_shape": tuple(whole),
+        "global_offsets": tuple(along(span.start) for span in spans),
+        "local_offsets": tuple(along(sum(map(len, spans[:n]))) for n in range(len(spans))),
+        "local_sizes": tuple(along(len(span), whole) for span in spans),
+    }
 
 
 def adopt(table: Tensor) -> None:
@@ -127,22 +131,21 @@ def adopt(table: Tensor) -> None:
             vars(table).update(marks, _is_param=True)
 
 
-def require_cut(tensor: Tensor, role: str, dim: int, zigzag: bool) -> None:
-    def words(dim: int, zigzag: bool) -> str:
-        return f"{'in zigzag' if zigzag else 'in blocks'} along dimension {dim}"
+def require_cut(tensor: Tensor, role: str, dim: int, kind: str) -> None:
+    def words(dim: int, kind: str) -> str:
+        how = {"shard": "in blocks", "zigzag": "in zigzag", "hashed": "with hashed=True"}[kind]
+        return f"{how} along dimension {dim}"
 
     found = getattr(tensor, "_cut", None)
-    if found not in (None, (dim, zigzag)) and len(tensor.members) > 1:  # type: ignore[attr-defined]
-        raise ValueError(
-            f"{role} was distributed {words(*found)}, but must be {words(dim, zigzag)}"
-        )
+    if found not in (None, (dim, kind)) and len(tensor.members) > 1:  # type: ignore[attr-defined]
+        raise ValueError(f"{role} was distributed {words(*found)}, but must be {words(dim, kind)}")
 
 
 def like(model: Any, tensor: Any) -> Any:
     """Makes a plain tensor of its shape a block too, in place, if the model is one."""
     if type(model) is Block and type(tensor) is Tensor and tensor.shape == model.shape:
         tensor.__class__ = Block
-        vars(tensor).update((key, vars(model)[key]) for key in _MARKS)
+        vars(tensor).update((key, vars(model)[key]) for key in _MARKS if key in vars(model))
     return tensor
 
 

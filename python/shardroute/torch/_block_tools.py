@@ -75,7 +75,23 @@ def _detach(function: Function, block: Tensor) -> Any:
     return like(block, function(block))
 
 
+_CHECKPOINTS_KNOW_BLOCKS = bool(importlib.util.find_spec("torch.distributed.checkpoint.protocol"))
+
+
+def _size(function: Function, block: Block, *rest: Any, **named: Any) -> Any:
+    is_hashed = block._cut[1] == "hashed"
+    if (is_hashed or not _CHECKPOINTS_KNOW_BLOCKS) and _caller_in("torch.distributed.checkpoint"):
+        _refuse(
+            "a distributed checkpoint cannot describe a hashed one; save each with torch.save"
+            if is_hashed
+            else "this PyTorch's distributed checkpoint would keep only one of them; upgrade "
+            "PyTorch, or give `distribute` a mesh"
+        )
+    return function(block, *rest, **named)
+
+
 CORRECTIONS |= {
+    "size": _size,
     "linalg_vector_norm": _norm,
     "_foreach_norm": _norms,
     "_amp_foreach_non_finite_check_and_unscale_": _unscale,
@@ -90,10 +106,3 @@ CORRECTIONS |= {
         "torch.distributed.optim.zero", "ZeroRedundancyOptimizer would overwrite it with another's"
     ),
 }
-
-if not importlib.util.find_spec("torch.distributed.checkpoint.protocol"):
-    CORRECTIONS["size"] = _refusal(
-        "torch.distributed.checkpoint",
-        "this PyTorch's distributed checkpoint would keep only one of them; upgrade PyTorch, or "
-        "give `distribute` a mesh",
-    )

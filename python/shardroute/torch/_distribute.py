@@ -31,13 +31,14 @@ def distribute(
     dim: int | None = None,
     sizes: Sequence[int] | None = None,
     zigzag: bool = False,
+    hashed: bool = False,
 ) -> Tensor:
     """Cuts the tensor of rank `src` over all ranks. Its gradient is assembled there again.
 
     With a `mesh`, gives a DTensor on its device with those `placements`, or `Shard(dim)` on each
-    axis. Otherwise gives each rank of `group` its block of `dim`: even, of the given `sizes`, or
-    in `zigzag` layout. `dim` is by default 0. `src` counts the ranks of the mesh or the group.
-    Such a block tells checkpoints, clipping, DDP and FSDP what it is.
+    axis. Otherwise gives each rank of `group` its block of `dim`: even, of the given `sizes`, in
+    `zigzag` layout, or `hashed`. `dim` is by default 0. `src` counts the ranks of the mesh or the
+    group. Such a block tells checkpoints, clipping, DDP and FSDP what it is.
 
     The other ranks may give None, except under `torch.compile`: there they give any tensor with
     the same shape, type and `requires_grad`, of which one expanded from a scalar is the cheapest.
@@ -50,12 +51,15 @@ def distribute(
         raise ValueError("placements need a mesh, but got none")
     if mesh is not None and (group is not None or sizes is not None or zigzag):
         raise ValueError("a DTensor has no group, sizes or zigzag, so those go without a mesh")
+    if hashed and (mesh is not None or sizes is not None or zigzag):
+        raise ValueError("hashed goes without a mesh, sizes or zigzag, but got one of them")
+    kind = "hashed" if hashed else "zigzag" if zigzag else "shard"
     cuts = None if placements is None else tuple([_cut_by(each) for each in placements])
     if not torch.compiler.is_compiling():
         tensor = _like_the_source(tensor, mesh, group, src)
     elif tensor is None:
         raise TypeError("under torch.compile, every rank must give a tensor, but got None")
-    attributes = src, tuple(tensor.shape), cuts, dim or 0, frozen(sizes), zigzag
+    attributes = src, tuple(tensor.shape), cuts, dim or 0, frozen(sizes), kind
     if tensor.ndim > 0 and _own_rank(mesh, group) != src:
         tensor = tensor[:0]
     if mesh is not None and tensor.device.type != mesh.device_type:
@@ -65,7 +69,8 @@ def distribute(
         return part
     grid, whole = Grid.of_group(None if group is None else name_of(group)), attributes[1]
     dim = (dim or 0) % len(whole)
-    return as_block(part, grid.address, whole, dim, _spans(grid, whole[dim], frozen(sizes), zigzag))
+    spans = None if hashed else _spans(grid, whole[dim], frozen(sizes), zigzag)
+    return as_block(part, grid.address, whole, dim, spans)
 
 
 def _spans(grid: Grid, extent: int, sizes: Shape | None, zigzag: bool) -> list[range]:

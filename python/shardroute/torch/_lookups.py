@@ -28,15 +28,17 @@ def index_select(
     group: dist.ProcessGroup | None = None,
     sizes: Sequence[int] | None = None,
     index_sizes: Sequence[int] | None = None,
+    hashed: bool = False,
     options: Options | None = None,
 ) -> Tensor:
     """`torch.index_select` on the whole table. A position equal to `ignore` gathers zeros.
 
     For local tensors, `group` has the ranks, by default all. `sizes` may state each rank's extent
     of `dim`, and `index_sizes` the length of its index; otherwise the ranks tell each other.
+    With `hashed`, the local tables are parts as from `distribute(..., hashed=True)`.
     """
     positions, token = unwrap(index)
-    attributes = dim, ignore, frozen(sizes), frozen(index_sizes)
+    attributes = dim, ignore, frozen(sizes), frozen(index_sizes), hashed
     return apply("index_select", attributes, (input, positions), group, options, token)[0]
 
 
@@ -50,6 +52,7 @@ def getitem(
     group: dist.ProcessGroup | None = None,
     sizes: Sequence[int] | None = None,
     index_sizes: Sequence[int] | None = None,
+    hashed: bool = False,
     options: Options | None = None,
 ) -> Tensor:
     """`input[index]`, or with `dim=1`, `input[:, index]`. Otherwise as `index_select`.
@@ -58,7 +61,7 @@ def getitem(
     between ranks in their first extent.
     """
     positions, token = unwrap(index)
-    attributes = dim, ignore, frozen(sizes), frozen(index_sizes)
+    attributes = dim, ignore, frozen(sizes), frozen(index_sizes), hashed
     if isinstance(positions, Tensor) and positions.ndim == 0 and not isinstance(positions, DTensor):
         rows = apply("getitem", attributes, (input, positions[None]), group, options, token)[0]
         return rows.squeeze(dim)
@@ -76,6 +79,7 @@ def index_add(
     group: dist.ProcessGroup | None = None,
     sizes: Sequence[int] | None = None,
     index_sizes: Sequence[int] | None = None,
+    hashed: bool = False,
     options: Options | None = None,
 ) -> Tensor:
     """`torch.index_add`, for an index of any shape. The result lies as `input` does.
@@ -83,6 +87,6 @@ def index_add(
     `source` has the shape of `getitem(input, index, dim=dim)`. The order of the sums is fixed.
     """
     positions, token = unwrap(index)
-    attributes = dim, ignore, frozen(sizes), frozen(index_sizes)
+    attributes = dim, ignore, frozen(sizes), frozen(index_sizes), hashed
     sums = apply("index_add", attributes, (input, positions, source), group, options, token)[0]
     return sums if torch.compiler.is_compiling() else like(input, sums)

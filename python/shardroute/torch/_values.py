@@ -29,7 +29,7 @@ INDEX_TYPES = (torch.int32, torch.int64)
 
 @dataclass(frozen=True)
 class Cut:
-    """`shard` or `zigzag`. Any other placement is just its text."""
+    """`shard`, `zigzag` or `hashed`. Any other placement is just its text."""
 
     dim: int
     kind: str = "shard"
@@ -188,7 +188,9 @@ def local_extent(grid: Grid, extent: int, dim: int, placements: Sequence[Placed]
     for placement, ranks, own in zip(
         placements, grid.shape, grid.coordinates_of(grid.rank), strict=True
     ):
-        if isinstance(placement, Cut) and placement.dim == dim:
+        if placement == Cut(dim, "hashed"):
+            extent = (extent + ranks - 1 - own) // ranks
+        elif isinstance(placement, Cut) and placement.dim == dim:
             blocks = even_blocks(extent, ranks, own, placement.kind == "zigzag")
             extent = sum(size for _, size in blocks)
     return extent

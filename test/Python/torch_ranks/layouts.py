@@ -1,5 +1,6 @@
 """Ways to cut a tensor, and the comparison of an op on the parts with PyTorch on the whole."""
 
+import shardroute.torch as sr
 import torch
 import torch.distributed as dist
 from torch.distributed.tensor import DTensor, Partial, Replicate, distribute_tensor
@@ -48,6 +49,17 @@ class Zigzag(Blocks):
         positions = torch.arange(whole.shape[self.dim])
         own = (positions // size == rank()) | (positions // size == 2 * ranks() - 1 - rank())
         return whole.index_select(self.dim, positions[own])
+
+
+class Hashed(Blocks):
+    """Which positions those are is checked with the program's files."""
+
+    def __init__(self, dim=0):
+        self.dim = dim
+
+    def cut(self, whole):
+        own = sr.distribute(torch.arange(whole.shape[self.dim]), hashed=True)
+        return whole.index_select(self.dim, torch.tensor(own.tolist(), dtype=torch.int64))
 
 
 class Everywhere(Blocks):

@@ -227,3 +227,10 @@ def test_a_block_is_saved_as_a_plain_tensor():
     parameter, tensor = torch.load(file)
     assert (type(parameter), type(tensor)) == (nn.Parameter, torch.Tensor)
     assert_close(tensor, block.detach())
+
+
+@pytest.mark.parametrize("save", [dcp.save, lambda *a, **k: dcp.async_save(*a, **k).result()])
+def test_a_checkpoint_refuses_a_hashed_table(folder, save):
+    model = Model(sr.distribute(numbers(9, 2), hashed=True))
+    with pytest.raises(BaseException, match="cannot describe a hashed one"):
+        save(model.state_dict(), checkpoint_id=folder)

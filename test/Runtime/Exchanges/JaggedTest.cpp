@@ -45,7 +45,7 @@ Status exchange(Rank &rank, const Batch &batch) {
   DeviceArray<int32_t> lengths(device, brought.bounds), values(device, brought.ids);
   DeviceArray<int32_t> offsets(device, std::ssize(wanted.bounds), 99);
   DeviceArray<int32_t> ids(device, std::ssize(wanted.ids), 99);
-  DeviceArray<int8_t> scratch(device, jaggedScratchBytes(device.location().device_type, params),
+  DeviceArray<int8_t> scratch(device, jaggedScratchBytes(device.location().device_type, params, 1),
                               -1);
   jaggedAllToAll(rank, params, tables.data(), {lengths.data(), values.data()},
                  {offsets.data(), ids.data()}, scratch.raw());

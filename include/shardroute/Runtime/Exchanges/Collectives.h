@@ -36,6 +36,12 @@ void reduceScatter(Rank &rank, const CombineParams &params, const int64_t *bound
 void allReduce(Rank &rank, const CombineParams &params, const int64_t *bounds,
                const std::byte *input, std::byte *output, std::byte *scratch);
 
+/// Either of those two for a group that has `Rank::rounds`. Sums of f16 and bf16 stay in f32
+/// between the rounds.
+void reduceInRounds(Rank &rank, const RoundsParams &params, const int64_t *bounds,
+                    const std::byte *input, std::byte *output, std::byte *scratch);
+int64_t roundsScratchBytes(const CombineParams &params, const int64_t *bounds);
+
 /// Copies this rank's block out of a tensor that it holds whole. Not a collective.
 void sliceOwnBlock(Rank &rank, const Slab &input, const int64_t *bounds, const std::byte *from,
                    std::byte *to);

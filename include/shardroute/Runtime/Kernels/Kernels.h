@@ -44,6 +44,8 @@ int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params);
 int64_t scratchBytes(DLDeviceType device, const BucketParams &params);
 int64_t scratchBytes(DLDeviceType device, const JaggedParams &params);
 int64_t scratchBytes(DLDeviceType device, const UnpoolParams &params);
+/// Zero where `pool` serves as well as `poolLong`.
+int64_t scratchBytes(DLDeviceType device, const PoolParams &params);
 /// For a list with room for this many requests.
 int64_t scratchBytes(DLDeviceType device, const ExpandParams &params, int64_t requests);
 

@@ -8,12 +8,14 @@
 #include "shardroute/Runtime/Kernels/Kernels.h"
 #include "shardroute/World.h"
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace shardroute::runtime {
@@ -35,6 +37,37 @@ public:
   Rank &group(const Shape &mesh, const Shape &axes);
   /// Likewise among the members of this group that have the same place on their nodes.
   Rank &rail(int perNode);
+
+  /// Likewise for each digit of `radicesOf` this group's size. Empty until `makeRounds`.
+  std::span<Rank *const> rounds() const { return rounds_; }
+  void makeRounds();
+
+  /// Collective, for a group that has rounds. Rank p's block is the bytes from `start(p)` to
+  /// `start(p + 1)` of `all`. This rank's comes from `own`, or if that is null, lies there already.
+  /// `model` gives the name, the type, and how the first round counts.
+  template <typename Start>
+  void gatherInRounds(Exchange model, const std::byte *own, std::byte *all, Start start) {
+    int64_t held = 1;
+    for (auto round = rounds_.rbegin(); round != rounds_.rend(); ++round) {
+      Rank &group = **round;
+      const int64_t first = rank() - rank() % (held * group.size());
+      for (int peer = 0; peer < group.size(); ++peer) {
+        const int64_t begin = start(first + peer * held);
+        group.receives_[peer] = {begin, start(first + (peer + 1) * held) - begin};
+      }
+      const Block mine = group.receives_[group.rank()];
+      std::ranges::fill(group.sends_, Block{own ? 0 : mine.offset, mine.bytes});
+      if (!own)
+        group.sends_[group.rank()] = group.receives_[group.rank()] = {};
+      model.sendBuffer = own ? std::exchange(own, nullptr) : all;
+      model.sends = group.sends_;
+      model.receiveBuffer = all;
+      model.receives = group.receives_;
+      group.communicator().exchange(model);
+      model.continues = true;
+      held *= group.size();
+    }
+  }
 
   /// Collective, and for the world only. Tells the communicator, unless it knows them already.
   Status findNodes();
@@ -173,6 +206,7 @@ private:
   std::vector<Block> sends_, receives_;
   std::array<std::vector<int64_t>, 4> spareBounds_;
   std::map<int, Rank *> rails_;
+  std::vector<Rank *> rounds_;
 
   // Only the world has the rest, in this order, so that the device outlives all that uses it.
   std::unique_ptr<Device> ownDevice_;

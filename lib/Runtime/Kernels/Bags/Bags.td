@@ -42,6 +42,10 @@ def PoolParams : Params<(ins BagsParams:$bags, Field<"Pooling">:$pooling, Word:$
   Word:$gathered)>;
 def : Kernel<"pool", PoolParams, (ins In:$table, BagInputs:$inputs, Out:$pooled)>;
 
+// The same for bags that may be long. Other threads first pool each aligned chunk of entries that lies
+// within one bag, so the order of a sum follows from the bags alone.
+def : GpuKernel<"pool_long", PoolParams, (ins In:$table, BagInputs:$inputs, Out:$pooled, OutBytes:$scratch)>;
+
 // The same from the rows that the table's bounds name. Gives what `take_from_parts` does.
 def : Kernel<"pool_parts", PoolParams,
     (ins Argument<"const PartedTable &">:$table, BagInputs:$inputs, Out:$pooled)> {
@@ -57,6 +61,8 @@ def : Kernel<"unpool", UnpoolParams, (ins In:$list, BagInputs:$inputs, Out:$tabl
 // The bounds of the owners' rows follow, and give `firstRow`. There is one owner for a local table.
 def PoolCall : Params<(ins PoolParams:$params, Word:$owners)>;
 def : Call<"pool", PoolCall, (ins In:$table, In:$index, In:$bounds, In:$weights, Out:$pooled)>;
+def : Call<"pool_long", PoolCall,
+  (ins In:$table, In:$index, In:$bounds, In:$weights, Out:$pooled, OutBytes:$scratch)>;
 def UnpoolCall : Params<(ins UnpoolParams:$params, Word:$owners)>;
 def : Call<"unpool", UnpoolCall,
   (ins Out:$table, In:$index, In:$list, In:$bounds, In:$weights, OutBytes:$scratch)>;

@@ -24,35 +24,63 @@ __device__ typename Math::Wide largerLanes(typename Math::Wide a, typename Math:
   return a;
 }
 
-/// Has a thread for each packet of each bag.
+/// Has a thread for each packet of each bag or, without `pooled`, of each chunk. If `chunk` is
+/// zero, there are none.
 template <typename Math>
-__global__ void poolBags(PoolParams params, Space work,
+__global__ void poolBags(PoolParams params, Space work, int64_t chunk,
                          const typename Math::Stored *__restrict__ table,
                          const void *__restrict__ index, const void *__restrict__ bounds,
                          const typename Math::Scalar::Stored *__restrict__ weights,
+                         typename Math::Wide *chunkRows, int64_t *chunkCounts,
                          typename Math::Stored *__restrict__ pooled) {
   using Number = typename Math::Scalar::Wide;
   if (threadNumber() >= work.size)
     return;
   const Space::Point at = work.at(threadNumber());
   const Bags bags{params.bags, index, bounds};
-  const Bags::Entries entries = bags.entriesOf(at.line);
-  const int64_t asked = bags.askedOf(at.line);
   const bool isMax = params.pooling == Pooling::Max;
-
   typename Math::Wide total;
   for (int lane = 0; lane < Math::lanes; ++lane)
-    total.lanes[lane] = isMax && asked > 0 ? -INFINITY : 0;
-#pragma unroll 4
-  for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    const int64_t row = bags.rowOf(entry, params.firstRow, params.rows);
-    if (row < 0)
-      continue;
-    auto term = Math::widen(table[(params.gathered ? entry : row) * work.columns + at.column]);
-    if (params.weighted)
-      term = scaled<Math>(term, static_cast<Number>(weights[entry]));
+    total.lanes[lane] = isMax ? -INFINITY : 0;
+  int64_t asked = 0;
+  auto combine = [&](typename Math::Wide term) {
     total = isMax ? largerLanes<Math>(total, term) : Math::add(total, term);
+  };
+  auto poolEntries = [&](int64_t begin, int64_t end) {
+#pragma unroll 4
+    for (int64_t entry = begin; entry < end; ++entry) {
+      asked += bags.isAsked(bags.position(entry));
+      const int64_t row = bags.rowOf(entry, params.firstRow, params.rows);
+      if (row < 0)
+        continue;
+      const auto term =
+          Math::widen(table[(params.gathered ? entry : row) * work.columns + at.column]);
+      combine(params.weighted ? scaled<Math>(term, static_cast<Number>(weights[entry])) : term);
+    }
+  };
+
+  if (!pooled) {
+    const int64_t first = at.line * chunk, bag = bags.bagOf(first);
+    if (bag < 0 || bags.entriesOf(bag).end < first + chunk)
+      return;
+    poolEntries(first, first + chunk);
+    chunkRows[threadNumber()] = total;
+    if (at.column == 0)
+      chunkCounts[at.line] = asked;
+    return;
   }
+  auto [entry, end] = bags.entriesOf(at.line);
+  if (const int64_t first = chunk ? (entry + chunk - 1) & -chunk : end;
+      chunk && first + chunk <= end) {
+    poolEntries(entry, first);
+    for (entry = first; entry + chunk <= end; entry += chunk) {
+      combine(chunkRows[entry / chunk * work.columns + at.column]);
+      asked += chunkCounts[entry / chunk];
+    }
+  }
+  poolEntries(entry, end);
+  if (asked == 0)
+    total = {};
   if (params.pooling == Pooling::Mean && asked > 0)
     for (int lane = 0; lane < Math::lanes; ++lane)
       total.lanes[lane] /= static_cast<Number>(asked);
@@ -109,12 +137,25 @@ sumBagAddends(AccumulateParams params, int64_t nodes, Level below, Space work,
 
 cudaError_t pool(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs,
                  void *pooled) {
+  return poolLong(stream, params, table, inputs, pooled, nullptr);
+}
+
+cudaError_t poolLong(cudaStream_t stream, const PoolParams &params, const void *table,
+                     BagInputs inputs, void *pooled, std::byte *scratch) {
+  const LongBagsScratch layout(params);
+  void *rows = scratch ? scratch + layout.rows : nullptr;
+  void *counts = scratch ? scratch + layout.counts : nullptr;
   const int64_t alignment = commonAlignment(table, pooled, params.width * byteWidth(params.type));
   return withFloats(params, alignment, [&](auto math) {
     using Math = decltype(math);
-    const Space work(1, params.bags.count, params.width / Math::lanes);
-    return launch(stream, work.size, poolBags<Math>, params, work, table, inputs.index,
-                  inputs.bounds, inputs.weights, pooled);
+    auto poolInto = [&](int64_t lines, void *target) {
+      const Space work(1, lines, params.width / Math::lanes);
+      return launch(stream, work.size, poolBags<Math>, params, work,
+                    scratch ? layout.chunkEntries : 0, table, inputs.index, inputs.bounds,
+                    inputs.weights, rows, counts, target);
+    };
+    SHARDROUTE_TRY_CUDA(poolInto(scratch ? layout.chunks : 0, nullptr));
+    return poolInto(params.bags.count, pooled);
   });
 }
 

@@ -57,4 +57,13 @@ struct AddScratch : PartOffsets {
   int64_t outgoing, incoming, checked, ids, links;
 };
 
+/// The ends of all bags, and a bucket for each mate.
+struct JaggedWindow : PartOffsets {
+  JaggedWindow(const JaggedParams &params, int64_t mates)
+      : endBytes(params.endBytes()), weightsStart(params.weightsStart(params.capacity)),
+        pitch(params.bucketPitch()), header(add(windowHeaderBytes)),
+        ends(add(params.bags() * endBytes)), buckets(addLast(mates * pitch)) {}
+  int64_t endBytes, weightsStart, pitch, header, ends, buckets;
+};
+
 } // namespace shardroute::runtime::cuda

@@ -36,6 +36,14 @@ def CheckParams : Params<(ins Word:$wrap, Word:$extent, Word:$site)>;
 def : Kernel<"check", CheckParams, (ins Reads<"RouteFaults">:$faults, StatusWord:$status)>;
 def : Call<"check", CheckParams, (ins Reads<"RouteFaults">:$faults)>;
 
+// Positions, and the handle of the place at which a bad one is reported. With none, they are slots.
+def CheckedIndex : Params<(ins RouteParams:$route, Word:$wrap, Word:$site)>;
+
+// A `take` by positions, which records the first bad one. It does not count as a check that passed.
+def LookupParams : Params<(ins CheckedIndex:$index, Word:$outer, Word:$rowBytes)>;
+def : GpuKernel<"lookup", LookupParams, (ins In:$table, In:$index, Out:$list, StatusWord:$status)>;
+def : Call<"lookup", LookupParams, (ins In:$table, In:$index, Out:$list)>;
+
 // Raises `*peak` to `*needed`, and is then a check that no more than `capacity` was needed.
 def CapacityParams : Params<(ins Word:$capacity, Word:$positions, Word:$site)>;
 def : Kernel<"check_capacity", CapacityParams,

@@ -5,22 +5,39 @@
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 namespace {
 
-template <typename Math, typename Combine>
-void reduceWith(const ReduceParams &params, const void *terms, void *result, Combine combine) {
-  using Stored = typename Math::Stored;
+template <typename Math, typename Term, typename Combine>
+void reduceTerms(const ReduceParams &params, const Term *terms, void *result, Combine combine) {
+  using Wide = typename Math::Wide;
+  auto widened = [](Term term) -> Wide {
+    if constexpr (std::is_same_v<Term, Wide>)
+      return term;
+    else
+      return Math::widen(term);
+  };
   constexpr int64_t tile = 512;
-  typename Math::Wide totals[tile]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
+  Wide totals[tile]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
   for (int64_t begin = 0; begin < params.count; begin += tile) {
     const int64_t count = std::min(tile, params.count - begin);
-    const Stored *term = static_cast<const Stored *>(terms) + begin;
+    const Term *term = terms + begin;
     for (int64_t i = 0; i < count; ++i)
-      totals[i] = Math::widen(term[i]);
+      totals[i] = widened(term[i]);
     for (int64_t later = 1; later < params.terms; ++later)
       for (int64_t i = 0; i < count; ++i)
-        totals[i] = combine(totals[i], Math::widen(term[later * params.count + i]));
-    for (int64_t i = 0; i < count; ++i)
-      static_cast<Stored *>(result)[begin + i] = Math::narrow(totals[i]);
+        totals[i] = combine(totals[i], widened(term[later * params.count + i]));
+    if (params.wideResult)
+      std::memcpy(static_cast<Wide *>(result) + begin, totals, count * sizeof(Wide));
+    else
+      for (int64_t i = 0; i < count; ++i)
+        static_cast<typename Math::Stored *>(result)[begin + i] = Math::narrow(totals[i]);
   }
+}
+
+template <typename Math, typename Combine>
+void reduceWith(const ReduceParams &params, const void *terms, void *result, Combine combine) {
+  if (params.wideTerms)
+    reduceTerms<Math>(params, static_cast<const typename Math::Wide *>(terms), result, combine);
+  else
+    reduceTerms<Math>(params, static_cast<const typename Math::Stored *>(terms), result, combine);
 }
 
 } // namespace

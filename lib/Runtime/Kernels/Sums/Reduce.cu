@@ -18,14 +18,20 @@ __global__ void reduceTerms(ReduceParams params, const typename Math::Stored *__
   const int64_t packet = threadNumber(), packets = params.count / Math::lanes;
   if (packet >= packets)
     return;
-  typename Math::Wide total = Math::widen(terms[packet]);
+  auto load = [&](int64_t i) {
+    return params.wideTerms ? Math::loadWide(terms, i) : Math::widen(terms[i]);
+  };
+  typename Math::Wide total = load(packet);
   for (int64_t term = 1; term < params.terms; ++term) {
-    const typename Math::Wide next = Math::widen(terms[term * packets + packet]);
+    const typename Math::Wide next = load(term * packets + packet);
     for (int lane = 0; lane < Math::lanes; ++lane)
       total.lanes[lane] =
           combine<typename Math::Scalar>(params.reduction, total.lanes[lane], next.lanes[lane]);
   }
-  result[packet] = Math::narrow(total);
+  if (params.wideResult)
+    Math::storeWide(result, packet, total);
+  else
+    result[packet] = Math::narrow(total);
 }
 
 } // namespace

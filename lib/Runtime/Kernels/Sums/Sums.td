@@ -41,7 +41,9 @@ def : Kernel<"subtotal", AccumulateParams,
   (ins In:$list, In:$order, In:$units, Out:$output, Out:$scratch)>;
 
 // Reduces [terms, count] to [count], in order. f16 and bf16 are combined in f32.
-def ReduceParams : Params<(ins Word:$terms, Word:$count, Elements:$type, Combiner:$reduction)>;
+def ReduceParams : Params<(ins Word:$terms, Word:$count, Elements:$type, Combiner:$reduction,
+  // The terms, or the result, are in the type in which they are combined.
+  Word:$wideTerms, Word:$wideResult)>;
 def : Kernel<"reduce", ReduceParams, (ins In:$terms, Out:$result)>;
 
 #endif

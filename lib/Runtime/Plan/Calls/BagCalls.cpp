@@ -38,6 +38,16 @@ void shardroute_rt_pool(CallContext *context, const PoolCall *params, const void
   });
 }
 
+void shardroute_rt_pool_long(CallContext *context, const PoolCall *params, const void *table,
+                             const void *index, const void *bounds, const void *weights,
+                             void *pooled, std::byte *scratch) {
+  issue(context, "pool", [&](Rank &rank) {
+    PoolParams own = params->params;
+    own.firstRow = firstRowOf(params, rank);
+    rank.kernels().poolLong(own, table, {index, bounds, weights}, pooled, scratch);
+  });
+}
+
 void shardroute_rt_unpool(CallContext *context, const UnpoolCall *params, void *table,
                           const void *index, const void *list, const void *bounds,
                           const void *weights, std::byte *scratch) {

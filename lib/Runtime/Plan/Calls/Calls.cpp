@@ -85,6 +85,15 @@ void shardroute_rt_check(CallContext *context, const CheckParams *params,
   });
 }
 
+void shardroute_rt_lookup(CallContext *context, const LookupParams *params, const void *table,
+                          const void *index, void *list) {
+  issue(context, "lookup", [&](Rank &rank) {
+    LookupParams resolved = *params;
+    resolved.index.site = context->sites[params->index.site];
+    rank.kernels().lookup(resolved, table, index, list, rank.statusWord());
+  });
+}
+
 void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *params, void *table,
                               const void *order, const void *list, void *scratch) {
   issue(context, "accumulate",
@@ -123,6 +132,13 @@ void shardroute_rt_all_reduce(CallContext *context, const CombineParams *params,
                               const std::byte *input, std::byte *output, std::byte *scratch) {
   issue(context, "all_reduce",
         [&](Rank &rank) { allReduce(rank, *params, tablesOf(params), input, output, scratch); });
+}
+
+void shardroute_rt_reduce_in_rounds(CallContext *context, const RoundsParams *params,
+                                    const std::byte *input, std::byte *output, std::byte *scratch) {
+  issue(context, params->gathers ? "all_reduce" : "reduce_scatter", [&](Rank &rank) {
+    reduceInRounds(rank, *params, tablesOf(params), input, output, scratch);
+  });
 }
 
 void shardroute_rt_reshard(CallContext *context, const ReshardCall *params, const std::byte *input,

@@ -134,6 +134,25 @@ void shardroute_rt_weighted_jagged(CallContext *context, const JaggedParams *par
   });
 }
 
+void shardroute_rt_node_jagged(CallContext *context, const NodeJaggedParams *params,
+                               const void *lengths, const void *values, void *offsets, void *ids,
+                               std::byte *scratch) {
+  shardroute_rt_weighted_node_jagged(context, params, lengths, values, nullptr, offsets, ids,
+                                     nullptr, scratch);
+}
+
+void shardroute_rt_weighted_node_jagged(CallContext *context, const NodeJaggedParams *params,
+                                        const void *lengths, const void *values,
+                                        const void *weights, void *offsets, void *ids,
+                                        void *idWeights, std::byte *scratch) {
+  issue(context, "jagged_all_to_all", [&](Rank &rank) {
+    JaggedParams resolved = params->jagged;
+    resolved.site = context->sites[resolved.site];
+    jaggedAllToAll(rank, resolved, tablesOf(params), {lengths, values, weights},
+                   {offsets, ids, idWeights}, scratch, params->perNode, &context->state.visits);
+  });
+}
+
 void shardroute_rt_peer_take(CallContext *context, const PeerTakeParams *params,
                              const std::byte *table, const void *slots, void *list,
                              std::byte *scratch) {

@@ -5,6 +5,14 @@
 using namespace mlir;
 
 namespace shardroute {
+namespace {
+
+bool isAlone(OpBuilder &builder) {
+  auto function = builder.getBlock()->getParent()->getParentOfType<func::FuncOp>();
+  return productOrDynamic(lookupMesh(function, perRankMesh(function)).getSizes()) == 1;
+}
+
+} // namespace
 
 void emitCheck(ImplicitLocOpBuilder &builder, const Access &access, Value faults) {
   CheckOp::create(builder, faults, total(access.rows), access.wrap);
@@ -33,6 +41,9 @@ Cost wholeSlotsCost(const Access &access) {
 }
 
 Value emitLocal(ImplicitLocOpBuilder &builder, const Access &access) {
+  if (!access.updates && access.setting.backend->device == kDLCUDA && isAlone(builder))
+    return build<LookupOp>(builder, access.table, access.index, access.dim, access.wrap,
+                           access.ignore);
   Type slots = access.slotsType();
   auto located = withInferredTypes(LocateOp::create(builder, slots, slots, access.index,
                                                     access.axis, access.rows, access.ignore));

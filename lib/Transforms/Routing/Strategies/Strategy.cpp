@@ -39,6 +39,14 @@ SmallVector<std::string> fallbackOptions() {
                              [](const Strategy *one) { return std::string(one->name); });
 }
 
+int64_t Setting::membersPerNode(Operation *op, AxisAttr axis) const {
+  MeshOp mesh = lookupMesh(op, axis.getMesh());
+  if (ShapedType::isDynamicShape(mesh.getSizes()))
+    return 1;
+  return runtime::membersPerNode(RankGroups(mesh.getSizes().vec(), axisNumbers(mesh, axis)),
+                                 ranksPerNode);
+}
+
 Access::Access(IndexOpInterface op, const Setting &setting)
     : setting(setting), table(op.getTable()), index(op.getIndex()), updates(op.getUpdates()),
       combiner(op.getCombiner()), sums(combiner == Reduction::Sum), dim(op.getDim()),
@@ -99,11 +107,7 @@ Shape Access::capacities(int64_t parts) const {
 int64_t Access::perNode() const {
   if (!axis || setting.backend->device != kDLCUDA)
     return ranks();
-  MeshOp mesh = lookupMesh(Value(table).getParentRegion()->getParentOp(), axis.getMesh());
-  if (ShapedType::isDynamicShape(mesh.getSizes()))
-    return 1;
-  return runtime::membersPerNode(RankGroups(mesh.getSizes().vec(), axisNumbers(mesh, axis)),
-                                 setting.ranksPerNode);
+  return setting.membersPerNode(Value(table).getParentRegion()->getParentOp(), axis);
 }
 
 bool Access::widenF32() const {

@@ -14,6 +14,9 @@ struct Setting {
   double capacityFactor;
   /// Every so many ranks of the world are a node.
   int64_t ranksPerNode;
+
+  /// Likewise for the members of each group along the axes.
+  int64_t membersPerNode(mlir::Operation *op, AxisAttr axis) const;
 };
 
 /// A read or a write of rows, as one rank sees it.

@@ -23,11 +23,12 @@ def embedding_bag(
     ignore: int | None,
     sizes: Shape | None,
     index_sizes: Shape | None,
+    hashed: bool,
     weight: Tensor,
     input: Tensor,
     *rest: Tensor,
 ) -> Description:
-    _, table, ids = table_and_index(grid, 0, sizes, index_sizes, weight, input)
+    _, table, ids = table_and_index(grid, 0, sizes, index_sizes, hashed, weight, input)
     weights = rest[bool(bounds) :]
     _require_fit(mode, bounds, ids, weights)
     require_table(weight, weights)

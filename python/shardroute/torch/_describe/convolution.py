@@ -43,7 +43,7 @@ def causal_conv1d(
             raise TypeError("a local input needs zigzag=True or zigzag=False, but got neither")
         if len(grid.shape) != 1:
             raise ValueError(f"a local input needs a mesh of one axis, but got {len(grid.shape)}")
-        require_cut(tensors[0], "the input", 2, zigzag)
+        require_cut(tensors[0], "the input", 2, "zigzag" if zigzag else "shard")
         signal = _values.in_blocks(grid, signal, 2, None, 0, "the input")
         if zigzag or length is not None:
             stated = None if length is None else replaced(signal.local, 2, (length,))

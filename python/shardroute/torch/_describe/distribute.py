@@ -28,7 +28,7 @@ def distribute(
     cuts: tuple[int, ...] | None,
     dim: int,
     sizes: Shape | None,
-    zigzag: bool,
+    kind: str,
     tensor: Tensor,
 ) -> Description:
     given = _values.of_tensor(tensor, "the tensor")
@@ -39,12 +39,12 @@ def distribute(
     placements = [
         _values.REPLICATE
         if cut == NO_CUT
-        else Cut(_values.dimension(cut, given.ndim, "the tensor"), "zigzag" if zigzag else "shard")
+        else Cut(_values.dimension(cut, given.ndim, "the tensor"), kind)
         for cut in cuts
     ]
     part = _values.evenly_cut(grid, given.dtype, whole, placements, grid.mesh is not None)
     if sizes is not None:
-        part = _ragged(grid, given.dtype, whole, dim % given.ndim, sizes, zigzag)
+        part = _ragged(grid, given.dtype, whole, dim % given.ndim, sizes, kind)
     target = ", ".join(map(str, part.placements))
     build, sharding = Builder([given]), f"to #shard.sharding<@m, [{target}]>"
     moved = build.op(
@@ -57,10 +57,10 @@ def distribute(
 
 
 def _ragged(
-    grid: Grid, dtype: torch.dtype, whole: Shape, dim: int, sizes: Shape, zigzag: bool
+    grid: Grid, dtype: torch.dtype, whole: Shape, dim: int, sizes: Shape, kind: str
 ) -> Value:
-    if zigzag:
-        raise ValueError(f"zigzag has sizes of its own, but got {list(sizes)}")
+    if kind != "shard":
+        raise ValueError(f"{kind} has sizes of its own, but got {list(sizes)}")
     each = _values.checked_sizes(sizes, grid, "the parts")
     if sum(each) != whole[dim]:
         raise ValueError(f"the sizes {each} add up to {sum(each)}, but must to {whole[dim]}")

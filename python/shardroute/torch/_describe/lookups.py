@@ -19,6 +19,7 @@ def table_and_index(
     dim: int,
     sizes: Shape | None,
     index_sizes: Shape | None,
+    hashed: bool,
     table: Tensor,
     index: Tensor,
 ) -> tuple[int, Value, Value]:
@@ -29,12 +30,13 @@ def table_and_index(
     elif positions.ndim == 0:
         raise ValueError("a local index has 0 dimensions, but must have at least 1")
     dim = _values.dimension(dim, rows.ndim, "the table")
-    require_cut(table, "the table", dim, zigzag=False)
-    return (
-        dim,
-        _values.in_blocks(grid, rows, dim, sizes, 0, "the table"),
-        _values.in_blocks(grid, positions, 0, index_sizes, 1, "the index"),
-    )
+    require_cut(table, "the table", dim, "hashed" if hashed else "shard")
+    if hashed and rows.is_dtensor:
+        raise ValueError("the table is a DTensor, which has its own placements, but got hashed")
+    rows = _values.in_blocks(grid, rows, dim, sizes, 0, "the table")
+    if hashed:
+        rows = replace(rows, placements=(Cut(dim, "hashed"),))
+    return dim, rows, _values.in_blocks(grid, positions, 0, index_sizes, 1, "the index")
 
 
 def gathered(grid: Grid, table: Value, dim: int, index: Value) -> Value:
@@ -78,9 +80,10 @@ def gather(
     ignore: int | None,
     sizes: Shape | None,
     index_sizes: Shape | None,
+    hashed: bool,
     *tensors: Tensor,
 ) -> Description:
-    dim, table, index = table_and_index(grid, dim, sizes, index_sizes, *tensors)
+    dim, table, index = table_and_index(grid, dim, sizes, index_sizes, hashed, *tensors)
     if op == "index_select" and index.ndim != 1:
         raise ValueError(f"the index has {index.ndim} dimensions, but must have 1; see getitem")
     rows = gathered(grid, table, dim, index)
@@ -105,11 +108,12 @@ def index_add(
     ignore: int | None,
     sizes: Shape | None,
     index_sizes: Shape | None,
+    hashed: bool,
     input: Tensor,
     positions: Tensor,
     source: Tensor,
 ) -> Description:
-    dim, table, index = table_and_index(grid, dim, sizes, index_sizes, input, positions)
+    dim, table, index = table_and_index(grid, dim, sizes, index_sizes, hashed, input, positions)
     rows, wanted = _values.of_tensor(source, "the source"), gathered(grid, table, dim, index)
     _values.require_same_kind(index, "the index", rows, "the source")
     _values.require_like(rows, "the source", wanted)

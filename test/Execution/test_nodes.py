@@ -1,0 +1,61 @@
+"""Ranks on several nodes, and the default exchanges of GPUs."""
+
+import numpy as np
+import pytest
+from harness import ROWS, Program, positions, whole_numbers
+from jagged import Exchange
+from test_jagged import expect
+
+OWNED, ASKED, ROW_BYTES = 2048, 256, 256
+
+
+@pytest.fixture
+def gpus(runner):
+    if runner.backend != "cuda":
+        pytest.skip("only GPUs have windows and rails")
+    return runner
+
+
+def lookup(ranks, index=None):
+    program = Program()
+    table = program.argument(whole_numbers(OWNED * ranks, ROW_BYTES // 4), ROWS)
+    index = positions(OWNED * ranks, ASKED * ranks) if index is None else index
+    program.result(program.gather(table, program.argument(index, ROWS)))
+    return program
+
+
+def sent(runner, program, ranks, *flags, key="bytes_sent"):
+    return sum(rank[key] for rank in runner.stats(program, ranks, *flags)["ranks"])
+
+
+def test_the_bytes_that_leave_a_node_are_counted_apart(runner):
+    flags = ["--strategy=padded", "--ranks-per-node=2"]
+    for rank in runner.stats(lookup(4), 4, *flags)["ranks"]:
+        assert 3 * rank["network_bytes_sent"] == 2 * rank["bytes_sent"] > 0
+
+
+def test_only_distinct_remote_rows_travel_by_default(gpus):
+    index = positions(OWNED * 4, 4, ASKED // 4).repeat(4, 1)
+    needed = sum(np.unique(own[own // OWNED != rank]).size for rank, own in enumerate(index))
+    assert sent(gpus, lookup(4, index.ravel()), 4) == needed * (ROW_BYTES + 8)
+
+
+def test_no_index_overflows_a_rail(gpus):
+    everyone_asks_rank_0 = lookup(6, np.arange(6 * ASKED))
+    flags = ["--strategy=direct", "--ranks-per-node=2"]
+    found = sent(gpus, everyone_asks_rank_0, 6, *flags, key="network_bytes_sent")
+    assert found == 6 * 2 * ASKED * (ROW_BYTES + 4)
+
+
+@pytest.mark.parametrize("per_node", [2, 4])
+def test_halves_of_a_hot_row_are_rounded_once(gpus, per_node):
+    program = Program()
+    table = program.argument(np.zeros((8, 3), np.float16), ROWS)
+    index = program.argument(np.full(4 * 2049, 7), ROWS)
+    addends = program.argument(np.repeat(np.float16([1, 1, 1, -1]), 3 * 2049).reshape(-1, 3), ROWS)
+    program.result(program.add(table, index, addends))
+    gpus.check(program, 4, "--strategy=direct", f"--ranks-per-node={per_node}")
+
+
+def test_a_jagged_exchange_across_nodes(gpus):
+    expect(gpus, 4, Exchange.random([2, 0, 1, 3], 3, 60), flags=["--ranks-per-node=2"])
