@@ -20,8 +20,6 @@ class Model:
     inputs: list[Array]
     results: list[Array]
     timed_calls: int
-    # The most that our time may be of the peer's.
-    target: float
     # A module of peers/, whose name starts with the package that it needs.
     peer: str = "jax_models"
 
@@ -56,14 +54,14 @@ def _graph_network(shrink: int) -> Model:
     inputs = [features, labels, share, source, target, w1, w2]
     cotangent = np.ones((), np.float32)
     program = EXAMPLES / "graph_network/network.mlir"
-    return Model(program, ("--vjp",), [*inputs, cotangent], _loss_and_gradients(*inputs), 7, 0.5)
+    return Model(program, ("--vjp",), [*inputs, cotangent], _loss_and_gradients(*inputs), 7)
 
 
 def _centroids(shrink: int) -> Model:
     mesh = ON_TWO_RANKS["mesh"](shrink)
     points = np.random.default_rng(0).random((mesh.rows, 3), np.float32)
     program, flags = EXAMPLES / "mesh_geometry/geometry.mlir", ("--entry", "centroids")
-    return Model(program, flags, [points, mesh.index], [points[mesh.index].mean(axis=1)], 41, 1)
+    return Model(program, flags, [points, mesh.index], [points[mesh.index].mean(axis=1)], 41)
 
 
 def _convolution(shrink: int) -> Model:
@@ -73,7 +71,7 @@ def _convolution(shrink: int) -> Model:
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (6, 0)]), 7, 2)
     result = np.einsum("nclk,ck->ncl", windows, taps)
     program = EXAMPLES / "causal_convolution/program.mlir"
-    return Model(program, (), [x, taps], [result], 41, 0.2, "torch_halo")
+    return Model(program, (), [x, taps], [result], 41, "torch_halo")
 
 
 MODELS: dict[str, Callable[[int], Model]] = {

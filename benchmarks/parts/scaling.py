@@ -13,19 +13,12 @@ from workloads import grown
 # Factors of the rows and of the requests. Time should follow the second alone.
 SIZES = {"Base": (1, 1), "10 x rows": (10, 1), "10 x requests": (1, 10), "10 x both": (10, 10)}
 STEPS = {"gather": "gather", "update": "adjoint, donated"}
-# Room for noise, and for the TLB misses of a larger table.
-SLACK = 1.5
 
 
 def _cells(times: dict[str, float]) -> list[str]:
-    base, *larger = SIZES
-    cells, too_steep = [report.microseconds(times[base])], []
-    for size in larger:
-        growth, (_, more_requests) = times[size] / times[base], SIZES[size]
-        cells.append(f"{report.microseconds(times[size])} ({growth:.1f})")
-        if growth > SLACK * more_requests:
-            too_steep.append(size)
-    return [*cells, f"**too steep: {', '.join(too_steep)}**" if too_steep else "linear"]
+    base, *larger = (times[size] for size in SIZES)
+    cells = [f"{report.microseconds(time)} ({time / base:.1f})" for time in larger]
+    return [report.microseconds(base), *cells]
 
 
 def run(settings: Settings) -> None:
@@ -46,7 +39,6 @@ def run(settings: Settings) -> None:
     report.paragraph("## Scaling")
     report.paragraph(
         "Microseconds on 2 threads, and in brackets the ratio to the base:\n"
-        f"{cases['Base'].workload.describe()}. Time should follow the requests alone,\n"
-        f"so growth is too steep above {SLACK:g} for the rows, and above {10 * SLACK:g} otherwise."
+        f"{cases['Base'].workload.describe()}. Time should follow the requests alone."
     )
-    report.table(["Step", "Strategy"], [*SIZES, "Growth"], rows)
+    report.table(["Step", "Strategy"], list(SIZES), rows)

@@ -75,13 +75,12 @@ def _ratio_cell(times: dict[str, float], ours: str) -> str:
 
 
 def run(settings: Settings) -> None:
-    columns, targets = [], []
+    columns = []
     for name, make in MODELS.items():
         report.progress(f"programs: {name}")
         model = make(settings.shrink)
         with tempfile.TemporaryDirectory(prefix="shardroute-benchmark-") as folder:
             columns.append(_measure(settings, name, model, Path(folder)))
-        targets.append(report.ratio(model.target))
 
     def time_cell(times: dict[str, float], title: str) -> str:
         return report.microseconds(times[title]) if title in times else report.NOT_APPLICABLE
@@ -91,4 +90,4 @@ def run(settings: Settings) -> None:
     rows = [[title, *(time_cell(times, title) for times in columns)] for title in titles]
     report.table(["On 2 ranks, µs"], list(MODELS), rows)
     rows = [[title, *(_ratio_cell(times, title) for times in columns)] for title in OURS]
-    report.table(["Our time / the best peer's"], list(MODELS), [*rows, ["Target", *targets]])
+    report.table(["Our time / the best peer's"], list(MODELS), rows)

@@ -26,7 +26,8 @@ bool Dealer::spreadsRunsOver(int64_t nodes) const {
 int64_t hashedCapacity(int64_t positions, int64_t ranks, int64_t nodes) {
   const double mean = static_cast<double>(positions) / static_cast<double>(nodes);
   const double exponent = 64 * std::numbers::ln2 + std::log(static_cast<double>(ranks * nodes));
-  const double bound = mean + std::sqrt(2 * exponent * mean) + 2 * exponent / 3;
+  const double bound =
+      mean + exponent / 3 + std::sqrt(exponent * exponent / 9 + 2 * exponent * mean);
   // The short last stripe is not hashed.
   const int64_t capacity = static_cast<int64_t>(std::ceil(bound)) + ranks / nodes;
   // So that each bucket of 32-bit words starts at a multiple of 16 bytes, as NCCL likes it.

@@ -27,7 +27,7 @@ shard.mesh @m [x = 1024, y = 2048]
 // -----
 
 shard.mesh @m [x = 3]
-// expected-error @+1 {{unknown placement 'split'; choose replicate, shard, zigzag, partial or root}}
+// expected-error @+1 {{unknown placement 'split'; choose replicate, shard, zigzag, hashed, partial or root}}
 func.func private @f(tensor<12x2xf32> {shard.sharding = #shard.sharding<@m, [split(0)]>})
 
 // -----

@@ -7,12 +7,13 @@
 namespace shardroute::runtime {
 namespace {
 
-void expectLaunches(int ranks, bool withBackward, int64_t wanted) {
+void expectLaunches(int ranks, bool withBackward, int64_t wanted, int perNode = 8) {
   onWorlds(ranks, [=](World &world) {
     constexpr int64_t rows = 1 << 16, positions = 256;
     const std::array shapes = {ArgumentShape::whole({ranks * rows}),
                                ArgumentShape::local({positions})};
-    CompileOptions options;
+    CompileOptions options{.strategy = perNode < ranks ? "direct" : "auto"};
+    options.ranksPerNode = perNode;
     options.gradients = withBackward ? Gradients::Split : Gradients::None;
     Executable executable = valueOf(compile(world, gatherProgram(), shapes, options));
     Plan plan = valueOf(executable.prepare());
@@ -43,6 +44,8 @@ void expectLaunches(int ranks, bool withBackward, int64_t wanted) {
 TEST(Launches, OneOnOneGpu) { expectLaunches(1, /*withBackward=*/false, 1); }
 
 TEST(Launches, FiveWithinANode) { expectLaunches(8, /*withBackward=*/false, 5); }
+
+TEST(Launches, AcrossNodes) { expectLaunches(8, /*withBackward=*/false, 19, /*perNode=*/2); }
 
 TEST(Launches, WithTheBackward) { expectLaunches(8, /*withBackward=*/true, 13); }
 

@@ -130,7 +130,7 @@ TEST(Planned, RoutesOverTheLimitOnOneRankFailAllAndLeaveTheWorldUsable) {
 TEST(Direct, CopiesAPrivateTableUnlessPromisedThatThereIsNone) {
   onWorlds(3, [](World &world) {
     const Sharing sharing = world.impl()->communicator().sharing();
-    if (sharing == Sharing::None) {
+    if (!sharesMemory(world)) {
       EXPECT_THAT(compileGather(world, "", 9, 9, {.strategy = "direct"}).status(),
                   failsWith(invalid, "cannot map each other's memory"));
       return;
@@ -139,6 +139,8 @@ TEST(Direct, CopiesAPrivateTableUnlessPromisedThatThereIsNone) {
     Lookup staged(world, {.strategy = "direct"});
     Plan copying = valueOf(staged.executable.prepare());
     EXPECT_THAT(staged.call(copying, positions), isOk());
+    if (sharing == Sharing::None)
+      return;
 
     Lookup promised(world, {.strategy = "direct", .sharedTensors = true});
     Plan plan = valueOf(promised.executable.prepare());
@@ -174,7 +176,7 @@ TEST(Strategies, InvariantsMayLieInAnyMemory) {
 
 TEST(Direct, IsNotPickedWhereRanksDoNotShareMemory) {
   auto body = [](World &world) {
-    const bool shares = world.impl()->communicator().sharing() != Sharing::None;
+    const bool shares = sharesMemory(world);
     Lookup lookup(world, {});
     EXPECT_EQ(lookup.executable.explain().find("strategy direct") != std::string::npos, shares);
     Plan plan = valueOf(lookup.executable.prepare());

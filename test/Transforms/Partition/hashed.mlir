@@ -7,7 +7,7 @@ shard.mesh @m [x = ?]
 !r = tensor<67108864x64xf32>
 
 // A bucket for each of 128 nodes expects 512 of a rank's 65,536 positions.
-// NODES: shard.node_take {{.*}} capacities {{.*}}800{{.*}} per_node 8
+// NODES: shard.node_take {{.*}} capacities {{.*}}780{{.*}} per_node 8
 // ALONE: shard.lookup
 func.func @main(%t: !t {shard.sharding = #shard.sharding<@m, [hashed(0)]>},
                 %i: !i {shard.sharding = #shard.sharding<@m, [shard(0)]>}) -> !r {
