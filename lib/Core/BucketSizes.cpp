@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace shardroute::runtime {
 namespace {
@@ -14,6 +15,8 @@ bool widens(ElementType type, bool widenF32) {
   return type == ElementType::F16 || type == ElementType::BF16 ||
          (type == ElementType::F32 && widenF32);
 }
+
+int64_t alignedRows(int64_t rowBytes) { return 16 / std::gcd(rowBytes, int64_t{16}); }
 
 int64_t capacityFor(double factor, int64_t positions, int64_t ranks) {
   // 1.1 * 10 is a little above 11 in binary.

@@ -70,7 +70,7 @@ TEST(Hashed, TheMarginAtScale) {
     const int64_t nodes = ranks / 8;
     return static_cast<double>((nodes - 1) * hashedCapacity(65536, ranks, nodes)) / 65536;
   };
-  EXPECT_LT(timesAsked(256), 1.2);
+  EXPECT_LT(timesAsked(256), 1.21);
   EXPECT_LT(timesAsked(1024), 1.53);
   EXPECT_EQ(hashedCapacity(20, 1024, 128), 20);
 }

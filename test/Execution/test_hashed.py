@@ -78,3 +78,11 @@ def test_only_an_index_made_from_the_layout_overflows(runner):
 def test_a_picture_of_a_long_dimension_says_that_it_is_hashed(runner):
     draw(runner, on_mesh((3,), ((1000, 4), HASHED)), 3)
     assert "a hash deals out dim 0" in (runner.folder / "p.svg").read_text()
+
+
+def test_an_index_that_the_compiler_hashes_too_does_not_overflow(runner):
+    program = Program()
+    table = program.argument(whole_numbers(20000, 4), HASHED)
+    index = program.argument(np.arange(8000), HASHED)
+    program.result(program.gather(table, index), HASHED)
+    runner.check(program, 4, "--strategy=bucketed")

@@ -99,15 +99,16 @@ def test_traffic(runner, capacity):
     exchange = Exchange.random(features, samples, extent, capacity=capacity)
     expect(runner, 3, exchange, flags=["--stats", "stats.json"])
     for rank, found in enumerate(json.loads((runner.folder / "stats.json").read_text())["ranks"]):
-        remote = np.repeat(range(3), features) != rank
-        owners = len(set(np.repeat(range(3), features)) - {rank})
-        filled = exchange.lengths[rank][remote].sum()
-        ids = owners * (capacity or extent) if runner.backend == "cuda" else filled
-        assert found["collectives"] == 2
-        assert [(each["name"], each["bytes_sent"]) for each in found["exchanges"]] == [
-            ("jagged_lengths", 4 * samples * remote.sum()),
-            ("jagged_ids", 8 * ids),
-        ]
+        owners = np.repeat(range(3), features)
+        exchanges = [(each["name"], each["bytes_sent"]) for each in found["exchanges"]]
+        assert found["collectives"] == len(exchanges)
+        if runner.backend == "cuda":
+            # A visit to the mates' windows counts what reaches the rank.
+            own = np.delete(exchange.lengths, rank, 0)[:, owners == rank]
+            assert exchanges == [("jagged_all_to_all", 4 * own.size + 8 * own.sum())]
+        else:
+            sent = exchange.lengths[rank][owners != rank]
+            assert exchanges == [("jagged_lengths", 4 * sent.size), ("jagged_ids", 8 * sent.sum())]
 
 
 def ones(**options):

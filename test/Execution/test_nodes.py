@@ -59,3 +59,33 @@ def test_halves_of_a_hot_row_are_rounded_once(gpus, per_node):
 
 def test_a_jagged_exchange_across_nodes(gpus):
     expect(gpus, 4, Exchange.random([2, 0, 1, 3], 3, 60), flags=["--ranks-per-node=2"])
+
+
+def test_a_lookup_in_a_loop_whose_result_is_unused_is_still_checked(gpus):
+    text = """
+    shard.mesh @m [x = ?]
+    #rows = #shard.sharding<@m, [shard(0)]>
+    !t = tensor<6xf32>
+    func.func @main(%t: !t {shard.sharding = #rows},
+                    %i: tensor<6xi64> {shard.sharding = #rows}) -> !t {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %unused = scf.for %k = %c0 to %c3 step %c1 iter_args(%s = %t) -> !t {
+        %rows = shard.getitem %s[%i] : !t, tensor<6xi64> -> !t
+        scf.yield %rows : !t
+      }
+      return %t : !t
+    }"""
+    inputs = [whole_numbers(6), np.array([0, 1, 2, 3, 99, 5])]
+    assert "position 99 is out of range" in gpus.refuse(text, inputs, 2, "--strategy=direct")
+
+
+@pytest.mark.parametrize(("width", "gap"), [(20000, 0), (20001, 3)])
+def test_planned_buckets_have_gaps_only_if_their_rows_need_them(gpus, width, gap):
+    program = Program()
+    table = program.argument(whole_numbers(8, width), ROWS)
+    index = program.argument(np.tile([0, 2, 4, 6], 4), ROWS, "shard.invariant")
+    program.result(program.gather(table, index))
+    for rank in gpus.stats(program, 4, "--strategy=planned")["ranks"]:
+        assert rank["workspace_bytes"] // (4 * width) == 6 * (1 + gap)

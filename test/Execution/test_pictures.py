@@ -265,7 +265,8 @@ def test_many_ranks_are_binned(runner, mesh):
     ranks = ranks_of(mesh)
     tensors = [((2 * ranks, 2), "shard(0), shard(0)"), ((32, 28), "zigzag(0), shard(1)")]
     program = on_mesh(mesh, *tensors)
-    program.result("%v0", "replicate, replicate")
+    square = program.argument(whole_numbers(ranks, 4 * ranks), "shard(0), shard(0)")
+    program.result(square, "shard(1), shard(1)")
     picture = draw(runner, program, ranks)
     assert_blocks(picture["argument 0"], *tensors[0], mesh, exact=False)
     assert_blocks(picture["argument 1"], *tensors[1], mesh, exact=ranks < 256)
@@ -273,8 +274,8 @@ def test_many_ranks_are_binned(runner, mesh):
     width = math.ceil(ranks / 16)
     assert f"A row or a column stands for {width} ranks" in picture.legend
     sizes = np.bincount(np.arange(ranks) // width)
-    wanted = (np.outer(sizes, sizes) - np.diag(sizes)) * 2 * 2 * 4
-    assert (picture["all_gather"].matrix(len(sizes), width) == wanted).all()
+    wanted = (np.outer(sizes, sizes) - np.diag(sizes)) * 4 * 4
+    assert (picture["all_to_all"].matrix(len(sizes), width) == wanted).all()
     assert (runner.folder / "p.svg").stat().st_size < 150_000
 
 

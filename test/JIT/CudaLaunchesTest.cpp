@@ -45,9 +45,9 @@ TEST(Launches, OneOnOneGpu) { expectLaunches(1, /*withBackward=*/false, 1); }
 
 TEST(Launches, FiveWithinANode) { expectLaunches(8, /*withBackward=*/false, 5); }
 
-TEST(Launches, AcrossNodes) { expectLaunches(8, /*withBackward=*/false, 19, /*perNode=*/2); }
+TEST(Launches, AcrossNodes) { expectLaunches(8, /*withBackward=*/false, 25, /*perNode=*/2); }
 
-TEST(Launches, WithTheBackward) { expectLaunches(8, /*withBackward=*/true, 13); }
+TEST(Launches, WithTheBackward) { expectLaunches(8, /*withBackward=*/true, 17); }
 
 } // namespace
 } // namespace shardroute::runtime

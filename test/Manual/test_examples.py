@@ -35,6 +35,7 @@ EXCUSES = [
     ("docs/design.md", r"bind ->", "is a drawing"),
     ("docs/dialect.md", r"operation ::=", "is generated from the same text as the parser"),
     ("docs/getting-started.md", r"vim\.lsp", "needs Neovim"),
+    ("docs/placements.md", r"owner = 0|m \+ L", "is a formula, which test/Core checks"),
     ("docs/gpu-check.md", r"scripts/gpu-check|build-gpu-kit/check", "test/GpuKit does so"),
     ("docs/halos.md", r"rank 0's block", "is a drawing"),
     ("docs/install.md", r"apt install", "changes the machine; its packages are compared"),

@@ -19,6 +19,9 @@ constexpr Measure unitsMeasure(bool widens) {
 /// Whether sums of this type are kept in a wider one.
 bool widens(ElementType type, bool widenF32);
 
+/// The fewest rows that fill a multiple of 16 bytes. NCCL is slow on blocks that start elsewhere.
+int64_t alignedRows(int64_t rowBytes);
+
 /// The capacity that a factor gives the buckets of a rank that asks for `positions`.
 int64_t capacityFor(double factor, int64_t positions, int64_t ranks);
 /// The factor that gives this capacity, rounded up to thousandths.

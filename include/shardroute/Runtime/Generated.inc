@@ -117,7 +117,7 @@ struct PeerTakeParams {
   RowsParams rows; int64_t stagingBytes;
 };
 struct PlanCall {
-  RouteParams params; int64_t route;
+  RouteParams params; int64_t route; int64_t grain;
 };
 struct PlannedFetchCall {
   MergeParams params; int64_t route;

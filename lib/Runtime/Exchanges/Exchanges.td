@@ -84,7 +84,8 @@ def : Call<"push", AccumulateParams,
 // Planned routes, each by its number within the program. The function that prepares calls `plan`,
 // and reserves each fetch and push with the parameters that it will have.
 
-def PlanCall : Params<(ins RouteParams:$params, Word:$route)>;
+// Each bucket is to start at a multiple of `grain` items.
+def PlanCall : Params<(ins RouteParams:$params, Word:$route, Word:$grain)>;
 def : Call<"plan", PlanCall, (ins In:$index, Out:$places, Faults:$faults)>;
 def PlannedFetchCall : Params<(ins MergeParams:$params, Word:$route)>;
 def : Call<"reserve_fetch", PlannedFetchCall, (ins In:$places)>;

@@ -11,9 +11,6 @@
 namespace shardroute::runtime {
 namespace {
 
-/// The most that gaps add to a bucket.
-constexpr int64_t mostGap = 15;
-
 Shape sizesOf(const Shape &bounds) {
   Shape sizes(bounds.size() - 1);
   std::ranges::transform(std::span(bounds).subspan(1), bounds, sizes.begin(), std::minus());
@@ -53,15 +50,15 @@ Status PlannedRoutes::reserveScratch(int64_t bytes) {
   return {};
 }
 
-void PlannedRoutes::plan(Rank &group, int64_t number, const RouteParams &params,
-                         const int64_t *tables, const void *index, void *places,
-                         RouteFaults *faults) {
+void PlannedRoutes::plan(Rank &group, const PlanCall &call, const int64_t *tables,
+                         const void *index, void *places, RouteFaults *faults) {
   if (!status_.ok())
     return;
-  Route &made = routes_[number];
+  Route &made = routes_[call.route];
+  made.grain = call.grain;
   made.group = &group;
-  status_ = rank_.agree(
-      "plan", route(made, params, {group.rank(), group.size(), tables}, index, places, faults));
+  status_ = rank_.agree("plan", route(made, call.params, {group.rank(), group.size(), tables},
+                                      index, places, faults));
   if (status_.ok())
     status_ = sendRequests(made);
 }
@@ -74,7 +71,7 @@ Status PlannedRoutes::route(Route &route, const RouteParams &params, const Bucke
   PartOffsets parts;
   const int64_t indexAt = parts.add(params.count * params.indexBytes);
   const int64_t placesAt = parts.add(placesBytes),
-                askedAt = parts.add(placesBytes + mostGap * group.size() * params.slotBytes);
+                askedAt = parts.add(placesBytes + route.grain * group.size() * params.slotBytes);
   const int64_t scratchAt = parts.add(scratchBytes(kDLCPU, bucket));
   const std::unique_ptr<Device> cpu = makeCpuDevice();
   SHARDROUTE_TRY_VALUE(memory, cpu->allocate(parts.bytes()));
@@ -95,10 +92,11 @@ Status PlannedRoutes::route(Route &route, const RouteParams &params, const Bucke
 
   // Slots must still count all things, and the units that may arrive.
   const int64_t most = sizes.ownRows() + sizes.outgoing() + params.count + 2 * sizes.incoming() +
-                       mostGap * group.size();
-  route.aligns = device.hasStream() && (params.slotBytes == 8 || most < INT32_MAX);
-  const Spacing &requests = route.requests.outgoing = Spacing(sizesOf(packed), route.aligns);
-  if (route.aligns) {
+                       route.grain * group.size();
+  if (params.slotBytes == 4 && most >= INT32_MAX)
+    route.grain = 1;
+  const Spacing &requests = route.requests.outgoing = Spacing(sizesOf(packed), route.grain);
+  if (route.grain > 1) {
     const int64_t rows = route.split.rows, things = rows + route.split.room;
     route.split.room = requests.spaced().back();
     requests.spread(host + askedAt, params.slotBytes);
@@ -119,13 +117,13 @@ Status PlannedRoutes::route(Route &route, const RouteParams &params, const Bucke
 Status PlannedRoutes::sendRequests(Route &route) {
   Rank &group = *route.group;
   SHARDROUTE_TRY_VALUE(theirs, group.tradeWords("plan", route.requests.outgoing.counts()));
-  route.requests.incoming = Spacing(theirs, route.aligns);
+  route.requests.incoming = Spacing(theirs, route.grain);
 
   const int64_t room = route.requests.incoming.spaced().back();
   const int64_t slotBytes = route.split.slotBytes;
   SHARDROUTE_TRY_VALUE(wanted, rank_.agree("plan", hold(room * slotBytes)));
   route.wanted = std::move(wanted);
-  if (route.aligns)
+  if (route.grain > 1)
     rank_.device().fill({room, slotBytes, slotBytes == 4 ? INT32_MIN : INT64_MIN},
                         route.wanted.get());
   exchangeAlong(group, "plan", route.requests.flow(), slotBytes, indexType(slotBytes),
@@ -171,9 +169,9 @@ PlannedRoutes::arrange(const Route &route, const ArrangeParams &params, const vo
                         {.terms = host + termsAt, .packedBounds = incoming.data()}, nullptr);
 
   Arranged arranged{
-      {Spacing(sizesOf(outgoing), route.aligns), Spacing(sizesOf(incoming), route.aligns)}};
+      {Spacing(sizesOf(outgoing), route.grain), Spacing(sizesOf(incoming), route.grain)}};
   const Bounds &units = arranged.units;
-  if (route.aligns) {
+  if (route.grain > 1) {
     changeSlots(host + unitsAt, slotBytes, requests.outgoing.packed().back(), [&](int64_t unit) {
       return unit < 0 ? ~units.outgoing.spacedPlace(~unit) : units.outgoing.spacedPlace(unit);
     });

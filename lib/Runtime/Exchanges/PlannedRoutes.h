@@ -23,8 +23,8 @@ public:
 
   // Preparing. `tables` are as for `BucketSizes`.
 
-  void plan(Rank &group, int64_t number, const RouteParams &params, const int64_t *tables,
-            const void *index, void *places, RouteFaults *faults);
+  void plan(Rank &group, const PlanCall &call, const int64_t *tables, const void *index,
+            void *places, RouteFaults *faults);
   void reserveFetch(int64_t number, const MergeParams &params);
   void reservePush(int64_t number, const AccumulateParams &params, bool wrap, const void *places);
 
@@ -49,8 +49,8 @@ private:
   };
   struct Route {
     Rank *group;
-    /// Whether it leaves gaps between its buckets.
-    bool aligns;
+    /// As for `Spacing`.
+    int64_t grain;
     SplitParams split;
     Bounds requests;
     /// The slots of the requests.

@@ -6,10 +6,10 @@
 
 namespace shardroute::runtime {
 
-Spacing::Spacing(Shape counts, bool aligns)
+Spacing::Spacing(Shape counts, int64_t grain)
     : counts_(std::move(counts)), packed_(boundsOf(counts_)), spaced_{0} {
   for (int64_t count : counts_)
-    spaced_.push_back(spaced_.back() + roundUp(count, aligns ? 16 : 1));
+    spaced_.push_back(spaced_.back() + roundUp(count, grain));
 }
 
 int64_t Spacing::spacedPlace(int64_t place) const {

@@ -13,8 +13,8 @@ namespace shardroute::runtime {
 class Spacing {
 public:
   Spacing() = default;
-  /// If it `aligns`, each bucket starts at a multiple of 16 items, whatever their size will be.
-  Spacing(Shape counts, bool aligns);
+  /// Each bucket starts at a multiple of `grain` items.
+  Spacing(Shape counts, int64_t grain);
 
   const Shape &counts() const { return counts_; }
   const Shape &packed() const { return packed_; }

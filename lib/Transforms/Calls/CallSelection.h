@@ -38,6 +38,8 @@ struct CallTarget {
   DLDeviceType device;
   std::vector<std::string> sites;
   llvm::DenseMap<mlir::Operation *, int64_t> plans{};
+  /// For each plan on a GPU, the `alignedRows` that suit all of its ops.
+  llvm::DenseMap<mlir::Operation *, int64_t> grains{};
   /// The most that planned routes can keep, and the most scratch memory that they can share.
   int64_t plannedBytes = 0, plannedScratchBytes = 0;
   /// As in `runtime::Code`.
@@ -65,6 +67,9 @@ std::optional<int64_t> freshBitsOf(mlir::Value tensor);
 
 runtime::AccumulateParams sumParamsOf(mlir::Value table, int64_t dim, int64_t count,
                                       int64_t slotBytes, bool widenF32);
+
+/// Must see each op before any call is selected.
+void noteGrain(mlir::Operation *op, CallTarget &target);
 
 /// For the ops of RouteOps.td, and `jagged_all_to_all`.
 std::optional<Call> selectRouteCall(mlir::Operation *op, CallTarget &target);

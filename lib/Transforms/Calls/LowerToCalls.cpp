@@ -132,6 +132,7 @@ struct LowerToCallsPass : impl::LowerToCallsPassBase<LowerToCallsPass> {
       if (!isa_and_nonnull<ShardDialect>(op->getDialect()) || isa<CallOp>(op))
         return WalkResult::advance();
       ops.push_back(op);
+      noteGrain(op, target);
       return verifyLowerable(op, target.device);
     };
     if (failed(forEachFunction(getOperation(), [&](func::FuncOp function) {

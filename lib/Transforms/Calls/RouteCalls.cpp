@@ -92,21 +92,30 @@ Call callFor(PushOp op, CallTarget &target) {
 
 // Planned routes are packed on every device, like buckets on the CPU, but for short gaps on a GPU.
 
+/// The most items that those gaps add, on the way out and again on the way in.
+int64_t mostGaps(PlanOp plan, const CallTarget &target) {
+  return (target.grains.lookup_or(plan, 1) - 1) * std::ssize(plan.getRows());
+}
+
 Call callFor(PlanOp op, CallTarget &target) {
   const Route route(op);
   target.plannedBytes +=
-      (route.sizes().outgoingOn(kDLCPU) + route.sizes().incoming()) * route.slotBytes;
-  return {calls::Plan::with({routeParamsOf(op, op.getPlaces()), target.numberOf(op)},
-                            route.tables.words())};
+      (route.sizes().outgoingOn(kDLCPU) + route.sizes().incoming() + 2 * mostGaps(op, target)) *
+      route.slotBytes;
+  return {calls::Plan::with(
+      {routeParamsOf(op, op.getPlaces()), target.numberOf(op), target.grains.lookup_or(op, 1)},
+      route.tables.words())};
 }
 
 Call callFor(PlannedFetchOp op, CallTarget &target) {
   PlanOp plan = planOf(op.getPlaces());
   const Route route(plan);
   const MergeParams params = route.mergeParams(op);
+  const int64_t gaps = mostGaps(plan, target);
   target.plannedScratchBytes = std::max(
       target.plannedScratchBytes,
-      FetchScratch(params, route.sizes().outgoingOn(kDLCPU), route.sizes().incoming()).bytes());
+      FetchScratch(params, route.sizes().outgoingOn(kDLCPU) + gaps, route.sizes().incoming() + gaps)
+          .bytes());
   const PlannedFetchCall call{params, target.numberOf(plan)};
   return {.function = calls::PlannedFetch::with(call), .reserver = calls::ReserveFetch::with(call)};
 }
@@ -117,12 +126,14 @@ Call callFor(PlannedPushOp op, CallTarget &target) {
   const BucketSizes sizes = route.sizes();
   const AccumulateParams params = route.sumParams(op);
   const bool wide = widens(params.type, params.widenF32);
-  target.plannedBytes += ArrangementLayout(sizes, wide, route.slotBytes).bytes();
-  target.plannedScratchBytes =
-      std::max(target.plannedScratchBytes,
-               PushScratch(target.device, params, sizes.outgoingOn(kDLCPU, unitsMeasure(wide)),
-                           sizes.incoming(unitsMeasure(wide)))
-                   .bytes());
+  const int64_t gaps = mostGaps(plan, target);
+  target.plannedBytes +=
+      ArrangementLayout(sizes, wide, route.slotBytes).bytes() + 4 * gaps * route.slotBytes;
+  target.plannedScratchBytes = std::max(
+      target.plannedScratchBytes,
+      PushScratch(target.device, params, sizes.outgoingOn(kDLCPU, unitsMeasure(wide)) + gaps,
+                  sizes.incoming(unitsMeasure(wide)) + gaps)
+          .bytes());
   const PlannedPushCall call{params, op.getWrap(), target.numberOf(plan)};
   return {.function = calls::PlannedPush::with(call), .reserver = calls::ReservePush::with(call)};
 }
@@ -241,6 +252,16 @@ Call callFor(JaggedAllToAllOp op, CallTarget &target) {
 }
 
 } // namespace
+
+void noteGrain(Operation *op, CallTarget &target) {
+  auto note = [&](auto planned) {
+    const Slab table = slabOf(planned.getTable().getType(), planned.getDim());
+    int64_t &grain = target.grains[planOf(planned.getPlaces())];
+    grain = std::max(grain, alignedRows(table.outer * table.innerBytes));
+  };
+  if (target.device == kDLCUDA)
+    llvm::TypeSwitch<Operation *>(op).Case<PlannedFetchOp, PlannedPushOp>(note);
+}
 
 std::optional<Call> selectRouteCall(Operation *op, CallTarget &target) {
   return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)

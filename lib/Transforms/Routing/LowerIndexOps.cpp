@@ -4,6 +4,7 @@
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/Iterators.h>
 
 #include <cmath>
@@ -31,12 +32,24 @@ auto routeKeyOf(const Access &access) {
       builder.getDenseI64ArrayAttr(access.requests), access.ignore, access.isHashed);
 }
 
-/// The ops whose results nothing needs.
+/// The ops whose results nothing needs. When in doubt, an op is among them.
 DenseSet<Operation *> findDead(func::FuncOp function) {
   DenseSet<Operation *> dead;
+  auto isLive = [&](const auto &self, OpOperand &use) -> bool {
+    Operation *user = use.getOwner();
+    // What a loop or a branch carries is dropped with its result.
+    Value carried;
+    if (auto loop = dyn_cast<scf::ForOp>(user))
+      carried = loop.getTiedLoopResult(&use);
+    else if (isa<scf::YieldOp>(user) && isa<scf::ForOp, scf::IfOp>(user->getParentOp()))
+      carried = user->getParentOp()->getResult(use.getOperandNumber());
+    if (!carried)
+      return !dead.contains(user);
+    return llvm::any_of(carried.getUses(), [&](OpOperand &later) { return self(self, later); });
+  };
   function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     if ((isa<IndexOpInterface>(op) || wouldOpBeTriviallyDead(op)) &&
-        llvm::all_of(op->getUsers(), [&](Operation *user) { return dead.contains(user); }))
+        llvm::none_of(op->getUses(), [&](OpOperand &use) { return isLive(isLive, use); }))
       dead.insert(op);
   });
   return dead;

@@ -34,14 +34,15 @@ def apply(
     where = ranks if ranks is None or isinstance(ranks, (str, DeviceMesh)) else name_of(ranks)
     if torch.compiler.is_compiling():
         chosen = None if options is None else [getattr(options, name) for name in _OPTIONS]
+        cut = getattr(tensors[0], "_cut", None)
         if isinstance(where, DeviceMesh):
             # A graph can hold no mesh, but for that of a DTensor.
             carrier = DTensor.from_local(tensors[0].new_empty(0), where)
-            return _apply_traced(op, attributes, tensors, carrier, chosen, token)
+            return _apply_traced(op, attributes, tensors, carrier, chosen, token, cut)
         if where is None and not any(isinstance(each, DTensor) for each in tensors):
             # Dynamo then guards on the group, and traces again after `init_process_group`.
             where = name_of(default_group())
-        return _apply_traced(op, attributes, tensors, where, chosen, token)
+        return _apply_traced(op, attributes, tensors, where, chosen, token, cut)
 
     calls = current_job().calls
     try:
@@ -86,7 +87,11 @@ def _apply_traced(
     where: DTensor | str | None,
     options: list[Any] | None,
     token: Tensor | None,
+    cut: tuple[int, str] | None,
 ) -> Sequence[Tensor]:
+    if cut is not None:
+        # The tracer's stand-in for a block has lost its mark.
+        vars(tensors[0])["_cut"] = tuple(cut)
     chosen = None if options is None else Options(**dict(zip(_OPTIONS, options, strict=True)))
     grid = _grid_of(tensors, where.device_mesh if isinstance(where, DTensor) else where)
     try:

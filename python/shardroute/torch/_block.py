@@ -35,8 +35,8 @@ class Block(Tensor):
     """A local tensor in all other ways. Copies, gradients and optimizers' states stay blocks."""
 
     _address: Address
-    _cut: tuple[int, str]
-    """The dimension, and the name of its placement."""
+    _cut: tuple[int, str] | None
+    """The dimension, and the name of its placement. None if there is only one rank."""
     global_shape: tuple[int, ...]
 
     @property
@@ -98,7 +98,8 @@ def as_block(
     """In place. It has these `spans` of the whole one's `dim` in a row, or none if it is hashed."""
     if type(tensor) is Tensor:
         kind = "hashed" if spans is None else "zigzag" if len(spans) > 1 else "shard"
-        marks: dict[str, Any] = {"_address": address, "_cut": (dim, kind)}
+        cut = (dim, kind) if len(address.members) > 1 else None
+        marks: dict[str, Any] = {"_address": address, "_cut": cut}
         if spans is not None:
             marks |= _layout_of(whole, dim, spans)
         tensor.__class__ = Block
@@ -137,7 +138,7 @@ def require_cut(tensor: Tensor, role: str, dim: int, kind: str) -> None:
         return f"{how} along dimension {dim}"
 
     found = getattr(tensor, "_cut", None)
-    if found not in (None, (dim, kind)) and len(tensor.members) > 1:  # type: ignore[attr-defined]
+    if found is not None and found != (dim, kind):
         raise ValueError(f"{role} was distributed {words(*found)}, but must be {words(dim, kind)}")
 
 

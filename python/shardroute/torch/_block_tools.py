@@ -79,7 +79,7 @@ _CHECKPOINTS_KNOW_BLOCKS = bool(importlib.util.find_spec("torch.distributed.chec
 
 
 def _size(function: Function, block: Block, *rest: Any, **named: Any) -> Any:
-    is_hashed = block._cut[1] == "hashed"
+    is_hashed = block._cut is not None and block._cut[1] == "hashed"
     if (is_hashed or not _CHECKPOINTS_KNOW_BLOCKS) and _caller_in("torch.distributed.checkpoint"):
         _refuse(
             "a distributed checkpoint cannot describe a hashed one; save each with torch.save"

@@ -69,7 +69,7 @@ def distribute(
         return part
     grid, whole = Grid.of_group(None if group is None else name_of(group)), attributes[1]
     dim = (dim or 0) % len(whole)
-    spans = None if hashed else _spans(grid, whole[dim], frozen(sizes), zigzag)
+    spans = None if hashed and grid.size > 1 else _spans(grid, whole[dim], frozen(sizes), zigzag)
     return as_block(part, grid.address, whole, dim, spans)
 
 

@@ -229,3 +229,18 @@ def test_a_graph_refuses_a_block_that_ddp_has_overwritten():
     wrapped = torch.nn.parallel.DistributedDataParallel(model)
     with pytest.raises(ValueError, match="DDP takes it"):
         torch.compile(sr.getitem, backend="aot_eager")(wrapped.module.weight, torch.tensor([0]))
+
+
+def test_a_hashed_table_is_traced_and_keeps_its_mark():
+    whole, index = numbers(9, 2), torch.tensor([4, 7, 0])
+    table = sr.distribute(whole, hashed=True)
+
+    def look_up(table, hashed):
+        return sr.getitem(table, index, hashed=hashed)
+
+    compiled = torch.compile(look_up, backend="aot_eager", fullgraph=True)
+    assert torch.equal(compiled(table, True), whole[index])
+    for wrong in ((table, False), (sr.distribute(whole), True)):
+        with pytest.raises(Exception, match=r"was distributed .* but must be"):
+            compiled(*wrong)
+        sr.configure()

@@ -51,7 +51,7 @@ def test_all_ranks_learn_that_there_is_no_gpu():
         pytest.skip("there is one")
     transport = GroupTransport(Grid.of_group(None).address)
     with pytest.raises(shardroute.UnavailableError, match="CUDA"):
-        _libraries.load("_cuda").world(transport, 0, 60, object())
+        _libraries.load("_cuda").world(transport, 0, 60, True, object())
 
 
 def test_hosts_meet_through_a_group_that_carries_no_messages(configure, monkeypatch):

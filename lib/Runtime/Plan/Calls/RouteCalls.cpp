@@ -72,8 +72,7 @@ void shardroute_rt_push(CallContext *context, const AccumulateParams *params, vo
 void shardroute_rt_plan(CallContext *context, const PlanCall *params, const void *index,
                         void *places, RouteFaults *faults) {
   issue(context, "plan", [&](Rank &group) {
-    context->state.routes.plan(group, params->route, params->params, tablesOf(params), index,
-                               places, faults);
+    context->state.routes.plan(group, *params, tablesOf(params), index, places, faults);
   });
 }
 

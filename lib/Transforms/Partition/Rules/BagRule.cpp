@@ -127,11 +127,11 @@ private:
                                                  positions.index, addends, lengths, offsets,
                                                  weights, positions.ignore, builder.axis(owners),
                                                  extentsOf(table), bags),
-                          table, 0);
+                          table, 0, isHashed(local.operandLayout(1)));
     return describeRows(RoutedBagOp::create(builder, type, op.getPooling(), rows, positions.index,
                                             lengths, offsets, weights, positions.ignore,
                                             builder.axis(owners), extentsOf(table), bags),
-                        table, 0);
+                        table, 0, isHashed(local.operandLayout(1)));
   }
 
   const LocalOp &local;

@@ -58,14 +58,18 @@ Operation *buildIndexOp(const LocalOp &local) {
                                             positions.index, local.operands[2],
                                             builder.axis(owners), dim, rows, requests,
                                             positions.wrap, positions.ignore),
-                        table, dim);
+                        table, dim, isHashed(index));
   return describeRows(RoutedGatherOp::create(builder, local.resultTypes[0], local.operands[0],
                                              positions.index, builder.axis(owners), dim, rows,
                                              requests, positions.wrap, positions.ignore),
-                      table, dim);
+                      table, dim, isHashed(index));
 }
 
 } // namespace
+
+bool isHashed(const Layout &layout) {
+  return llvm::any_of(layout.sharding().placements, std::mem_fn(&Placement::isHashed));
+}
 
 Operation *describeRows(Operation *routed, const Layout &table, int64_t dim,
                         bool isIndexFromLayout) {

@@ -118,7 +118,9 @@ std::optional<ShardingRule> shapeRule(mlir::Operation *op);
 /// Strategies are costed by the size of a row, which the type lacks where groups differ in it. They
 /// count on a hash to spread any index that was not made from a layout.
 mlir::Operation *describeRows(mlir::Operation *routed, const Layout &table, int64_t dim,
-                              bool isIndexFromLayout = false);
+                              bool isIndexFromLayout);
+/// A hashed index counts as such, since one hash then picks both the askers and the owners.
+bool isHashed(const Layout &layout);
 
 /// Rewrites ops that have no rule as ops that have one.
 void exposeRules(mlir::func::FuncOp function);

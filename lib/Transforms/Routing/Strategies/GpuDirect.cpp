@@ -57,7 +57,7 @@ Value emitWrite(ImplicitLocOpBuilder &builder, const Access &access) {
 Cost routeCost(const Access & /*access*/) { return {}; }
 
 Cost opCost(const Access &access) {
-  constexpr double idBytes = 8;
+  constexpr double idBytes = 8, headerAndNotesBytes = 8 << 10;
   const Load load(access);
   const Levels levels(access);
   const bool adds = access.updates != nullptr, isWide = adds && access.widens();
@@ -68,8 +68,9 @@ Cost opCost(const Access &access) {
   Cost cost{.bytesReceived = distinct * (mates - 1) / mates * (load.rowBytes + idBytes),
             .bytesCopied = 2 * load.positions * load.rowBytes,
             .steps = (adds ? 2 : 1) * entries,
-            .workspace = entries * ((isWide ? 2 : 1) * load.rowBytes +
-                                    (adds ? 2 * mates + 4 : mates + 3) * idBytes),
+            .workspace =
+                headerAndNotesBytes + entries * ((isWide ? 2 : 1) * load.rowBytes +
+                                                 (adds ? 2 * mates + 4 : mates + 3) * idBytes),
             .launches = adds ? 9.0 : 3.0,
             .visits = 1};
   if (levels.nodes == 1)

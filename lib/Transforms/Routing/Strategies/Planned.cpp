@@ -53,7 +53,11 @@ Cost routeCost(const Access &access) {
 
 Cost opCost(const Access &access) {
   const Load load(access);
-  const double rows = mostRows(load, access.updates && access.widens() ? 2 : 1);
+  const int64_t grain = access.setting.backend->packs()
+                            ? 1
+                            : runtime::alignedRows(static_cast<int64_t>(load.rowBytes));
+  const double rows = mostRows(load, access.updates && access.widens() ? 2 : 1) +
+                      2 * load.peers * static_cast<double>(grain - 1);
   Cost cost = exactFlowCost(access);
   cost.plannedWorkspace = rows * load.rowBytes;
   if (access.updates)

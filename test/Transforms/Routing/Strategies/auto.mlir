@@ -16,8 +16,6 @@
 
 // REDEFINE: %{options} = backend=mpi
 // RUN: %{says} APART
-// REDEFINE: %{options} = backend=cuda-nccl
-// RUN: %{says} APART
 // APART: gather by the strategy bucketed, because none costs less
 // APART-NEXT: direct: does not apply: {{.*}}cannot map each other's memory
 // APART-NEXT: planned: does not apply: the index is not invariant
@@ -29,12 +27,17 @@
 // APART: add by the strategy planned,
 // APART: gather by the strategy all_gather,
 
+// So few rows do not pay for the launches that fill buckets.
+// REDEFINE: %{options} = backend=cuda-nccl
+// RUN: %{says} NCCL
+// NCCL: gather by the strategy padded, because none costs less
+
 // REDEFINE: %{options} = backend=cuda
 // RUN: %{says} WINDOWS
 // WINDOWS: gather by the strategy direct, because none costs less
 // REDEFINE: %{options} = backend=cuda ranks-per-node=2
 // RUN: %{says} RAILS
-// RAILS: direct: {{.*}}; 2113536 bytes come from other nodes, in 2 messages
+// RAILS: direct: {{.*}}; 528384 bytes come from other nodes, in 2 messages
 
 // NCCL moves three whole buckets of 320 requests and rows.
 // REDEFINE: %{options} = backend=cuda capacity-factor=1.25
