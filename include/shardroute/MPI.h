@@ -11,7 +11,7 @@ namespace shardroute {
 /// The caller initializes and finalizes MPI. After `StatusCode::Aborted`, end the job with
 /// `MPI_Abort`: `MPI_Finalize` would wait for the missing rank.
 ///
-/// If all ranks are on one node, each reserves address space for the others' memory, so that what
+/// Each rank reserves address space for the memory of the others on its node, so that what
 /// `World::allocate` gives can be read in place. See `WorldOptions::shareMemory`.
 Result<World> makeMpiWorld(MPI_Comm comm, const WorldOptions &options = {});
 

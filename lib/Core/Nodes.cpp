@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <fstream>
@@ -39,6 +40,10 @@ Nodes::Nodes(std::span<const std::string> names) {
   std::map<std::string_view, int> byName;
   for (const std::string &name : names)
     numbers_.push_back(byName.try_emplace(name, byName.size()).first->second);
+}
+
+bool Nodes::areOne() const {
+  return std::ranges::all_of(numbers_, [](int number) { return number == 0; });
 }
 
 Span Nodes::runOf(int rank, int ranks) const {

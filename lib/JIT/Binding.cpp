@@ -162,8 +162,10 @@ Target targetOf(runtime::Rank &rank) {
     const Status mapped = world.peerMemory().status();
     target.hasWindows = mapped.ok();
     target.lackOfWindows = rank.size() > 1 ? mapped.message() : "";
-    target.ranksPerNode = world.nodes().ranksPerNode(rank.size());
   }
+  if (target.device == kDLCUDA ||
+      (target.sharing != runtime::Sharing::None && !world.nodes().areOne()))
+    target.ranksPerNode = world.nodes().ranksPerNode(rank.size());
   return target;
 }
 
@@ -222,8 +224,12 @@ Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
     if (request.digest != requests[0].digest)
       return explainDifferentPrograms(rank, source, static_cast<int>(other));
   SHARDROUTE_TRY_VALUE(binding, bind(std::move(requests), target, source, options));
-  if (target.device == kDLCUDA && options.ranksPerNode)
-    SHARDROUTE_TRY(runtime::verifyMates(rank.communicator(), *options.ranksPerNode));
+  if (options.ranksPerNode) {
+    SHARDROUTE_TRY(rank.findNodes());
+    SHARDROUTE_TRY(target.device == kDLCUDA
+                       ? runtime::verifyMates(rank.communicator(), *options.ranksPerNode)
+                       : runtime::verifyNodes(rank.communicator(), *options.ranksPerNode));
+  }
   return std::move(binding);
 }
 

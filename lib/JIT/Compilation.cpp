@@ -43,7 +43,9 @@ void describeSignature(func::FuncOp function, int rank, runtime::RankProgram &pr
 }
 
 int64_t ranksPerNodeOf(const Binding &binding) {
-  return binding.options.ranksPerNode.value_or(binding.target.ranksPerNode);
+  const Target &target = binding.target;
+  return binding.options.ranksPerNode.value_or(
+      target.ranksPerNode ? target.ranksPerNode : defaultRanksPerNode(target.device));
 }
 
 std::string textWithoutRank(ModuleOp module) {
@@ -152,7 +154,9 @@ Compilation::codeFor(ModuleOp specialized, const Source &source, const Binding &
   std::vector<runtime::ScheduleEntry> schedule = describeSchedule(specialized);
   schedule.insert(schedule.begin(), {binding.key});
   bool readsPeers = false;
-  specialized.walk([&](Operation *op) { readsPeers |= op->hasTrait<trait::ReadsPeers>(); });
+  specialized.walk([&](Operation *op) {
+    readsPeers |= op->hasTrait<trait::ReadsPeers>() || isa<NodeTakeOp, NodeAddOp>(op);
+  });
   SHARDROUTE_TRY(session->run(specialized, [&](OpPassManager &manager) {
     manager.addPass(createLowerToCallsPass({deviceOption(binding.target.device)}));
   }));

@@ -108,9 +108,9 @@ struct SpmdOptions : SharedOptions<SpmdOptions> {
   Option<double> capacityFactor{*this, "capacity-factor", llvm::cl::desc("Shrinks each bucket")};
   Option<int64_t> workspaceLimit{*this, "workspace-limit",
                                  llvm::cl::desc("The bytes that auto may use"), llvm::cl::init(-1)};
-  Option<int64_t> ranksPerNode{*this, "ranks-per-node",
-                               llvm::cl::desc("On GPUs, every so many ranks are a node"),
-                               llvm::cl::init(8)};
+  Option<int64_t> ranksPerNode{
+      *this, "ranks-per-node",
+      llvm::cl::desc("Every so many ranks are a node; 0 is 8 GPUs, or all CPUs")};
 };
 
 struct RankOptions : SharedOptions<RankOptions> {

@@ -12,7 +12,7 @@ OWNED, ASKED, ROW_BYTES = 2048, 256, 256
 @pytest.fixture
 def gpus(runner):
     if runner.backend != "cuda":
-        pytest.skip("only GPUs have windows and rails")
+        pytest.skip("only GPUs have windows and buckets of a fixed size")
     return runner
 
 
@@ -48,20 +48,53 @@ def test_no_index_overflows_a_rail(gpus):
 
 
 @pytest.mark.parametrize("per_node", [2, 4])
-def test_halves_of_a_hot_row_are_rounded_once(gpus, per_node):
+def test_halves_of_a_hot_row_are_rounded_once(runner, per_node):
     program = Program()
     table = program.argument(np.zeros((8, 3), np.float16), ROWS)
     index = program.argument(np.full(4 * 2049, 7), ROWS)
     addends = program.argument(np.repeat(np.float16([1, 1, 1, -1]), 3 * 2049).reshape(-1, 3), ROWS)
     program.result(program.add(table, index, addends))
-    gpus.check(program, 4, "--strategy=direct", f"--ranks-per-node={per_node}")
+    runner.check(program, 4, "--strategy=direct", f"--ranks-per-node={per_node}")
+
+
+@pytest.mark.parametrize(("nodes", "per_node"), [(2, 2), (2, 3), (3, 2)])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_gather_and_an_add_in_two_levels(runner, nodes, per_node, dim):
+    program = Program()
+    table = program.argument(whole_numbers(23, 23, 3), f"shard({dim})")
+    index = program.argument(positions(46, 101) - 23, ROWS)
+    rows = program.gather(table, index, dim=dim)
+    program.result(rows)
+    program.result(program.add(table, index, rows, dim=dim, wrap=True))
+    runner.check(program, nodes * per_node, "--strategy=direct", f"--ranks-per-node={per_node}")
+
+
+def test_cpus_send_other_nodes_only_the_distinct_rows(runner):
+    if runner.backend == "cuda":
+        pytest.skip("NCCL sends whole buckets")
+    index = positions(OWNED * 6, 6, ASKED // 4).repeat(4, 1)
+    needed = sum(
+        np.unique(own[own // (2 * OWNED) != rank // 2]).size for rank, own in enumerate(index)
+    )
+    flags = ["--strategy=direct", "--ranks-per-node=2"]
+    found = sent(runner, lookup(6, index.ravel()), 6, *flags, key="network_bytes_sent")
+    assert found == needed * (ROW_BYTES + 4)
+
+
+def test_the_workspace_grows_with_the_nodes_and_not_with_their_ranks(runner):
+    def workspace(per_node):
+        flags = ["--strategy=direct", f"--ranks-per-node={per_node}"]
+        stats = runner.stats(lookup(2 * per_node), 2 * per_node, *flags)
+        return stats["ranks"][0]["workspace_bytes"]
+
+    assert workspace(4) < 1.1 * workspace(2)
 
 
 def test_a_jagged_exchange_across_nodes(gpus):
     expect(gpus, 4, Exchange.random([2, 0, 1, 3], 3, 60), flags=["--ranks-per-node=2"])
 
 
-def test_a_lookup_in_a_loop_whose_result_is_unused_is_still_checked(gpus):
+def test_a_lookup_in_a_loop_whose_result_is_unused_is_still_checked(runner):
     text = """
     shard.mesh @m [x = ?]
     #rows = #shard.sharding<@m, [shard(0)]>
@@ -78,7 +111,9 @@ def test_a_lookup_in_a_loop_whose_result_is_unused_is_still_checked(gpus):
       return %t : !t
     }"""
     inputs = [whole_numbers(6), np.array([0, 1, 2, 3, 99, 5])]
-    assert "position 99 is out of range" in gpus.refuse(text, inputs, 2, "--strategy=direct")
+    assert "position 99 is out of range" in runner.refuse(
+        text, inputs, 4, "--strategy=direct", "--ranks-per-node=2"
+    )
 
 
 @pytest.mark.parametrize(("width", "gap"), [(20000, 0), (20001, 3)])

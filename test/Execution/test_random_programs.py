@@ -6,7 +6,7 @@ from random_programs.shrink import shrink
 
 
 def test_placements_do_not_change_the_meaning(runner, seed):
-    case = case_of(Choices(seed), runner.backend)
+    case = case_of(Choices(seed))
     print(case)
     case.check(runner)
 
@@ -15,7 +15,7 @@ def test_forward_and_backward_give_the_gradients(runner):
     if runner.backend != "threads":
         pytest.skip("runs on threads of its own")
     pytest.importorskip("shardroute")
-    cases = (case_of(Choices(seed), "threads") for seed in range(1000, 1050))
+    cases = (case_of(Choices(seed)) for seed in range(1000, 1050))
     for case in filter(split_gradients.applies_to, cases):
         print(case)
         split_gradients.check_split(case)
@@ -24,11 +24,11 @@ def test_forward_and_backward_give_the_gradients(runner):
 def test_a_failure_is_shrunk_to_the_op_at_fault():
     def fails(script):
         choices = Choices(script=script)
-        return choices.made if "tensor.concat" in case_of(choices, "threads").text else None
+        return choices.made if "tensor.concat" in case_of(choices).text else None
 
     for choices in map(Choices, range(100)):
-        if "tensor.concat" in case_of(choices, "threads").text and len(choices.made) > 6:
+        if "tensor.concat" in case_of(choices).text and len(choices.made) > 6:
             break
     small = shrink(choices.made, fails)
     assert len(small) <= 3
-    assert case_of(Choices(script=small), "threads").mesh == (1,)
+    assert case_of(Choices(script=small)).mesh == (1,)

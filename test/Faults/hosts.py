@@ -57,8 +57,8 @@ class Hosts:
     def run(self, name, script):
         subprocess.run([*self.on(name), "sh", "-ec", script], check=True, timeout=HANG_SECONDS)
 
-    def mpirun(self, program, folder):
-        """Ranks 0 and 1 are on a, and rank 2 is on b."""
+    def mpirun(self, program, folder, on_b=1):
+        """Ranks 0 and 1 are on a, and the others on b."""
         settings = {
             "plm_rsh_agent": self.remote_shell,
             "pml": "ob1",
@@ -68,7 +68,8 @@ class Hosts:
             "mpi_yield_when_idle": 1,
         }
         words = [word for name, value in settings.items() for word in ("--mca", name, value)]
-        places = ["--host", "{a}:2,{b}:1".format(**ADDRESSES), "--bind-to", "none", "-n", 3]
+        slots = f"{ADDRESSES['a']}:2,{ADDRESSES['b']}:{on_b}"
+        places = ["--host", slots, "--bind-to", "none", "-n", 2 + on_b]
         return [*self.on("a", folder), program, "--allow-run-as-root", *words, *places]
 
     def close(self):

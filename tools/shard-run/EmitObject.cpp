@@ -51,12 +51,12 @@ Result<std::vector<ArgumentShape>> shapesFor(const Options &options, const jit::
 /// Unless told otherwise, an object serves any world, so it reads no peer's memory.
 jit::Target targetOf(const Options &options) {
   using runtime::Sharing;
+  const bool mapsPeers = options.compile.ranksPerNode || options.compile.strategy == "direct";
   if (options.backend == "cuda")
-    return {kDLCUDA, Sharing::None,
-            options.compile.ranksPerNode || options.compile.strategy == "direct"};
+    return {kDLCUDA, Sharing::None, mapsPeers};
   if (options.backend == "threads")
     return {kDLCPU, Sharing::Everything};
-  return {kDLCPU, options.compile.strategy == "direct" ? Sharing::Allocated : Sharing::None};
+  return {kDLCPU, mapsPeers ? Sharing::Allocated : Sharing::None};
 }
 
 std::string headerFor(const std::string &name, const runtime::Archive &archive) {

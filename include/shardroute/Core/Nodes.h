@@ -7,8 +7,11 @@
 
 namespace shardroute::runtime {
 
-/// The most GPUs that map each other's memory.
+/// The most ranks that count as one node in an exchange of two levels.
 inline constexpr int mostMates = 64;
+
+/// The ranks per node of a world that lies on one, however many it has.
+inline constexpr int64_t oneNode = INT64_MAX;
 
 /// What tells machines apart, as NCCL does. Containers on several may well have the same name.
 std::string machineName();
@@ -23,6 +26,7 @@ public:
   /// From each rank's `nodeName`.
   explicit Nodes(std::span<const std::string> names);
 
+  bool areOne() const;
   bool areTogether(int a, int b) const { return numbers_.empty() || numbers_[a] == numbers_[b]; }
 
   /// The neighbours in rank order that share the node of `rank`, itself included. A longer run than

@@ -204,26 +204,28 @@ def Shard_PeerRelayOp : Shard_PeerOp<"peer_relay", (ins Shard_Tensor:$table,
 class Shard_NodeOp<string mnemonic, dag operands> : Shard_ExchangeOp<mnemonic, !con(operands, (ins
     Shard_AxisAttr:$axis, Shard_IntAttr:$dim, Shard_RankTable:$rows, Shard_RankTable:$requests,
     Shard_RankTable:$capacities, Shard_IntAttr:$perNode, UnitAttr:$wrap,
-    OptionalAttr<Shard_IntAttr>:$ignore))> {
+    OptionalAttr<Shard_IntAttr>:$ignore, UnitAttr:$staged))> {
   string route = [{
     `on` custom<Axis>($axis) `dim` $dim `rows` $rows `requests` $requests `capacities` $capacities
-    `per_node` $perNode (`wrap` $wrap^)? (`ignore` $ignore^)?
+    `per_node` $perNode (`wrap` $wrap^)? (`ignore` $ignore^)? (`staged` $staged^)?
   }];
 }
 
 def Shard_NodeTakeOp : Shard_NodeOp<"node_take", (ins Shard_Tensor:$table, Shard_IndexTensor:$index)> {
-  let summary = "Gathers through the memory of a node's GPUs, and along rails between nodes";
+  let summary = "Gathers through the memory of a node, and along rails between nodes";
   let description = [{
-    A `routed_gather` for GPUs, of which every `per_node` map each other's memory. Within a node, only
-    distinct rows travel. Rank p sends each other node one bucket of `capacities[p]` requests. A bad
-    position or a full bucket fails the call at this op's location.
+    A `routed_gather` for ranks of which every `per_node` map each other's memory. Within a node, GPUs
+    move only distinct rows, and CPUs read in place, with `staged` as in `peer_take`. Rank p sends each
+    other node one bucket of `capacities[p]` requests. A bad position or a full bucket fails the call
+    at this op's location.
 
     ```mlir
     %r = shard.node_take %t[%i] on @m[x] dim 0 rows [5, 4] requests [3, 3] capacities [3, 3]
         per_node 2 : tensor<?x8xf32>, tensor<3xi64> -> tensor<3x8xf32>
     ```
 
-    Constraints: `per_node` is from 2 to 64, and divides the number of ranks. A rank has fewer than
+    Constraints: `per_node` is from 2 to 64, and divides the number of ranks. On CPUs it is less than
+    that number. A rank has fewer than
     2^31 rows, and serves fewer than 2^31 entries.
   }];
   let assemblyFormat = "$table `[` $index `]`" # route # signature;

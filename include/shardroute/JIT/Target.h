@@ -14,8 +14,8 @@ struct Target {
   /// not.
   bool hasWindows = false;
   std::string lackOfWindows{};
-  /// Unless the options state it.
-  int64_t ranksPerNode = 8;
+  /// Unless the options state it. Zero is the default of the device.
+  int64_t ranksPerNode = 0;
 };
 
 } // namespace shardroute::jit

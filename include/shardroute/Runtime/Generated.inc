@@ -141,7 +141,7 @@ struct LookupParams {
   CheckedIndex index; int64_t outer; int64_t rowBytes;
 };
 struct NodeRoute {
-  CheckedIndex index; int64_t perNode; int64_t room;
+  CheckedIndex index; int64_t perNode; int64_t room; int64_t stagingBytes;
 };
 struct PeerPoolParams {
   PoolParams pool; int64_t stagingBytes;
@@ -215,7 +215,7 @@ struct ScansKernels {
 };
 struct SumsKernels {
   virtual void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) = 0;
-  virtual void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow, void *table) = 0;
+  virtual void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) = 0;
   virtual void reduce(const ReduceParams &params, const void *terms, void *result) = 0;
   virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
   virtual void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) = 0;
@@ -244,7 +244,7 @@ void take(const RowsParams &params, const void *table, const void *slots, void *
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list);
 void cumsum(const CumsumParams &params, const void *input, void *sums);
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch);
-void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow, void *table);
+void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table);
 void reduce(const ReduceParams &params, const void *terms, void *result);
 void sort(const SortParams &params, const void *slots, void *order, void *scratch);
 void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch);
@@ -281,7 +281,7 @@ void take(const RowsParams &params, const void *table, const void *slots, void *
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) override { return SHARDROUTE_ISA::takeFromParts(params, table, slots, list); }
 void cumsum(const CumsumParams &params, const void *input, void *sums) override { return SHARDROUTE_ISA::cumsum(params, input, sums); }
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) override { return SHARDROUTE_ISA::accumulate(params, list, received, order, table, scratch); }
-void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow, void *table) override { return SHARDROUTE_ISA::accumulateParts(params, all, count, firstRow, table); }
+void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) override { return SHARDROUTE_ISA::accumulateParts(params, all, received, count, firstRow, table); }
 void reduce(const ReduceParams &params, const void *terms, void *result) override { return SHARDROUTE_ISA::reduce(params, terms, result); }
 void sort(const SortParams &params, const void *slots, void *order, void *scratch) override { return SHARDROUTE_ISA::sort(params, slots, order, scratch); }
 void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) override { return SHARDROUTE_ISA::subtotal(params, list, order, units, output, scratch); }
@@ -352,7 +352,7 @@ void take(const RowsParams &params, const void *table, const void *slots, void *
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) override { return lacks<int64_t>("takeFromParts", params, table, slots, list); }
 void cumsum(const CumsumParams &params, const void *input, void *sums) override { enqueue("cumsum", cuda::cumsum, params, input, sums); }
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) override { enqueue("accumulate", cuda::accumulate, params, list, received, order, table, scratch); }
-void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow, void *table) override { return lacks<void>("accumulateParts", params, all, count, firstRow, table); }
+void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) override { return lacks<void>("accumulateParts", params, all, received, count, firstRow, table); }
 void reduce(const ReduceParams &params, const void *terms, void *result) override { enqueue("reduce", cuda::reduce, params, terms, result); }
 void sort(const SortParams &params, const void *slots, void *order, void *scratch) override { enqueue("sort", cuda::sort, params, slots, order, scratch); }
 void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) override { enqueue("subtotal", cuda::subtotal, params, list, order, units, output, scratch); }

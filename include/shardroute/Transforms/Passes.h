@@ -44,6 +44,9 @@ const char *deviceOption(DLDeviceType device);
 /// A world as the `backend` option spells it. `sharedTensors` is that of `CompileOptions`.
 const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors,
                           bool hasWindows);
+
+/// What zero stands for in the option `ranks-per-node`.
+int64_t defaultRanksPerNode(DLDeviceType device);
 /// Every strategy, in the order in which to try them as the `fallback` option.
 llvm::SmallVector<std::string> fallbackOptions();
 

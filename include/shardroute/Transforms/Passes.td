@@ -101,8 +101,8 @@ def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
     among those that apply and fit the workspace limit. A forced one that does not apply is an error.
 
     The backends are `threads`; `cuda`, or `cuda-nccl` for GPUs that cannot map each other's memory;
-    and three of MPI: `mpi` on several nodes, `mpi-node` on one, and `mpi-shared` on one with all
-    tensors in shared memory.
+    and three for processes: `mpi` if they share no memory, `mpi-node` if those of a node do, and
+    `mpi-shared` if all tensors lie in that memory.
 
     Leaves no index op, but for local ones whose indexed extent is still `?`; run it again after
     `shard-specialize` for those.
@@ -119,7 +119,8 @@ def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
       "The bytes that auto may use for one route; -1 is no limit">,
     Option<"fallback", "fallback", "std::string", [{""}],
       "For a program that did not fit: auto takes this strategy, or else the smallest">,
-    Option<"ranksPerNode", "ranks-per-node", "int64_t", "8", "On GPUs, every so many ranks are a node">
+    Option<"ranksPerNode", "ranks-per-node", "int64_t", "0",
+      "Every so many ranks are a node; 0 is 8 GPUs, or all CPUs">
   ];
 }
 

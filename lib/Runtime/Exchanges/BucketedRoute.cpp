@@ -70,10 +70,8 @@ void BucketedRoute::ask(std::byte *buckets, std::byte *asks) {
 
 void BucketedRoute::fetch(const MergeParams &params, const void *table, const void *places,
                           std::byte *buckets, std::byte *asks, void *list, std::byte *scratch) {
-  runtime::fetch(rank_, params,
-                 filled(Measure::Requests, buckets + layout_.bounds, asks + layout_.bounds), table,
-                 places, asks + layout_.slots, list, scratch,
-                 slack(Measure::Requests, &Flow::outgoing));
+  runtime::fetch(rank_, params, requests(buckets, asks), table, places, asks + layout_.slots, list,
+                 scratch, slack(Measure::Requests, &Flow::outgoing));
 }
 
 Arrangement BucketedRoute::arrangementIn(std::byte *arranged, std::byte *buckets, bool widens) {
@@ -87,15 +85,15 @@ void BucketedRoute::arrange(const ArrangeParams &params, const void *places, std
                             std::byte *asks, std::byte *arranged, std::byte *scratch) {
   const Arrangement arrangement = arrangementIn(arranged, buckets, params.widens);
   const ArrangementLayout &layout = arrangement.layout;
-  const Flow requests = filled(Measure::Requests, buckets + layout_.bounds, asks + layout_.bounds);
+  const Flow asked = requests(buckets, asks);
   const Flow units = room(unitsMeasure(params.widens));
   const ExpandParams expand{slotBytes_, params.widens};
   Device &device = rank_.device();
-  device.kernels().expand(expand, requests.outgoing, units.outgoing, buckets + layout_.slots,
+  device.kernels().expand(expand, asked.outgoing, units.outgoing, buckets + layout_.slots,
                           {.units = arranged + layout.units,
                            .packedBounds = boundsAt(arranged + layout.outgoingBounds).data()},
                           scratch);
-  device.kernels().expand(expand, requests.incoming, units.incoming, asks + layout_.slots,
+  device.kernels().expand(expand, asked.incoming, units.incoming, asks + layout_.slots,
                           {.terms = arranged + layout.terms + sizes_.positions() * slotBytes_,
                            .packedBounds = boundsAt(arranged + layout.incomingBounds).data()},
                           scratch);
@@ -111,9 +109,13 @@ void BucketedRoute::push(const AccumulateParams &params, void *table, std::byte 
                 slack(unitsMeasure(widened), &Flow::incoming));
 }
 
-void BucketedRoute::answer(int64_t itemBytes, ElementType type, const void *answers,
-                           void *returned) {
-  exchangeAlong(rank_, "fetch", room(Measure::Requests).reversed(), itemBytes, type, answers,
+Flow BucketedRoute::requests(std::byte *buckets, std::byte *asks) {
+  return filled(Measure::Requests, buckets + layout_.bounds, asks + layout_.bounds);
+}
+
+void BucketedRoute::answer(int64_t itemBytes, ElementType type, std::byte *buckets, std::byte *asks,
+                           const void *answers, void *returned) {
+  exchangeAlong(rank_, "fetch", requests(buckets, asks).reversed(), itemBytes, type, answers,
                 returned);
 }
 

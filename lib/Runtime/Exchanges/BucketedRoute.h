@@ -25,13 +25,16 @@ public:
   void push(const AccumulateParams &params, void *table, std::byte *buckets, std::byte *arranged,
             const void *addends, std::byte *scratch);
 
-  // Halves of those two, for a rank that passes requests and terms on. Both are collective, and for
-  // a device that does not pack.
+  // Halves of those two, for a rank that passes requests and terms on. Both are collective.
 
   /// Sends back an item for each request that came.
-  void answer(int64_t itemBytes, ElementType type, const void *answers, void *returned);
+  void answer(int64_t itemBytes, ElementType type, std::byte *buckets, std::byte *asks,
+              const void *answers, void *returned);
   OrderedAddends sendTerms(const AccumulateParams &params, std::byte *buckets, std::byte *arranged,
                            const void *addends, std::byte *scratch);
+
+  /// The requests that went and came. Valid until another step.
+  Flow requests(std::byte *buckets, std::byte *asks);
 
 private:
   /// Valid until it is asked again for the same measure.

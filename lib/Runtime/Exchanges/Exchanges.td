@@ -94,10 +94,11 @@ def PlannedPushCall : Params<(ins AccumulateParams:$params, Word:$wrap, Word:$ro
 def : Call<"reserve_push", PlannedPushCall, (ins In:$places)>;
 def : Call<"planned_push", PlannedPushCall, (ins Out:$table, In:$places, In:$addends)>;
 
-// Through the windows of a node, and along rails between nodes. Every `perNode` ranks of the group are
+// Through the memory of a node, and along rails between nodes. Every `perNode` ranks of the group are
 // mates. The bounds of their rows follow and then, if there are other nodes, the tables of
-// `BucketSizes` for the rank's rail. `room` is as in a visit.
-def NodeRoute : Params<(ins CheckedIndex:$index, Word:$perNode, Word:$room)>;
+// `BucketSizes` for the rank's rail. `room` is as in a visit of GPUs, and `stagingBytes` as for
+// CPUs below.
+def NodeRoute : Params<(ins CheckedIndex:$index, Word:$perNode, Word:$room, Word:$stagingBytes)>;
 def NodeTakeParams : Params<(ins NodeRoute:$route, Word:$outer, Word:$rowBytes, LoggedElements:$type)>;
 def : Call<"node_take", NodeTakeParams, (ins In:$table, In:$index, Out:$list, OutBytes:$scratch)>;
 def NodeAddParams : Params<(ins NodeRoute:$route, AccumulateParams:$sum)>;

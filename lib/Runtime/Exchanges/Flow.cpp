@@ -93,7 +93,7 @@ OrderedAddends sendTerms(Rank &rank, const AccumulateParams &params, const Arran
   exchangeAlong(rank, "push", arrangement.units, parts.unitBytes, params.type, sent, received,
                 slack);
   return {addends,
-          {received, memory + layout.terms + params.count * params.slotBytes},
+          {received, memory + layout.terms + params.count * params.slotBytes, incoming},
           memory + layout.ownerOrder,
           scratch};
 }

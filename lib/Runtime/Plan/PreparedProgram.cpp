@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 #include <utility>
 
 namespace shardroute::runtime {
@@ -22,11 +23,26 @@ Status verifyWorldSuits(Rank &rank, const Code &code, int64_t memoryBytes) {
   SHARDROUTE_TRY(verifyWithinLimit(code, memoryBytes));
   if (code.windowBytes > 0)
     SHARDROUTE_TRY(verifyMates(rank.communicator(), code.ranksPerNode));
-  if (rank.communicator().sharing() >= code.sharing)
+  const Communicator &world = rank.communicator();
+  if (code.sharing == Sharing::None)
     return {};
+  if (world.sharing() >= code.sharing && (code.ranksPerNode != oneNode || world.nodes().areOne()))
+    return verifyNodes(world, code.ranksPerNode);
   return invalidArgument("the program reads other ranks' memory, and was compiled for ",
-                         code.sharing == Sharing::Everything ? "threads" : "ranks on one node",
+                         code.sharing == Sharing::Everything ? "threads"
+                         : code.ranksPerNode == oneNode      ? "ranks on one node"
+                                                             : "ranks that share memory",
                          ", but this world's ranks are not; compile it with another strategy");
+}
+
+/// Makes the groups of an exchange in two levels, which would otherwise allocate in the first call.
+void makeLevels(Rank &group, const Code &code, const Shape &axes) {
+  if (code.sharing == Sharing::None || code.ranksPerNode == oneNode)
+    return;
+  const auto perNode =
+      static_cast<int>(membersPerNode(RankGroups(code.mesh, axes), code.ranksPerNode));
+  group.rail(perNode);
+  group.mates(perNode);
 }
 
 } // namespace
@@ -46,9 +62,15 @@ PreparedProgram::PreparedProgram(std::shared_ptr<Rank> rank,
     if (program_->arguments[number].invariant)
       invariants_.push_back(number);
   const Code &code = *program_->code;
+  Shape allAxes(code.mesh.size());
+  std::iota(allAxes.begin(), allAxes.end(), 0);
   addContext(*rank_);
-  for (const Shape &axes : code.groups)
-    addContext(rank_->group(code.mesh, axes));
+  makeLevels(*rank_, code, allAxes);
+  for (const Shape &axes : code.groups) {
+    Rank &group = rank_->group(code.mesh, axes);
+    addContext(group);
+    makeLevels(group, code, axes);
+  }
   for (const Resharding &resharding : code.reshardings)
     kept_.reshards.emplace_back(*rank_, resharding);
 }

@@ -32,4 +32,13 @@ Status verifyMates(Communicator &world, int64_t ranksPerNode) {
   return {};
 }
 
+Status verifyNodes(const Communicator &world, int64_t ranksPerNode) {
+  for (int rank = 1; rank < world.size(); ++rank)
+    if (rank % ranksPerNode != 0 && !world.nodes().areTogether(rank - 1, rank))
+      return invalidArgument(
+          ranksPerNode, " ranks per node put ranks ", rank - 1, " and ", rank,
+          " together, but those cannot map each other's memory: they are on different nodes");
+  return {};
+}
+
 } // namespace shardroute::runtime

@@ -74,6 +74,17 @@ Rank &Rank::rail(int perNode) {
   return *found;
 }
 
+Rank &Rank::mates(int perNode) {
+  Rank *&found = mates_[perNode];
+  if (!found) {
+    Members members;
+    for (int place = 0; place < perNode; ++place)
+      members.push_back(communicator_->worldRankOf(rank() - rank() % perNode + place));
+    found = &group(members);
+  }
+  return *found;
+}
+
 void Rank::makeRounds() {
   if (!rounds_.empty())
     return;
@@ -89,11 +100,11 @@ void Rank::makeRounds() {
 }
 
 Status Rank::findNodes() {
-  if (knowsNodes_)
+  if (communicator_->knowsNodes())
     return {};
   SHARDROUTE_TRY_VALUE(names, allGather("finding nodes", nodeName()));
   communicator_->setNodes(Nodes(names));
-  knowsNodes_ = true;
+
   return {};
 }
 

@@ -2,6 +2,8 @@
 
 #include "shardroute/Dialect/Routes.h"
 
+#include <llvm/ADT/TypeSwitch.h>
+
 using namespace mlir;
 
 namespace shardroute {
@@ -110,7 +112,12 @@ LogicalResult verifyLowerable(Operation *op, DLDeviceType device) {
     return op->emitOpError(
         "reads other ranks' tensors, which ranks on CUDA cannot; lower the index "
         "ops with backend=cuda");
-  if ((isa<LookupOp, NodeTakeOp, NodeAddOp>(op) || op->hasAttr(attr::perNode)) && device != kDLCUDA)
+  const bool staysOnOneNode =
+      llvm::TypeSwitch<Operation *, bool>(op)
+          .Case<NodeTakeOp, NodeAddOp>(
+              [](auto typed) { return std::cmp_equal(typed.getPerNode(), typed.getRows().size()); })
+          .Default(op->hasAttr(attr::perNode));
+  if ((isa<LookupOp>(op) || staysOnOneNode) && device != kDLCUDA)
     return op->emitOpError("is for GPUs; lower the index ops with the backend that will run them");
   return verifyCopiesForAllRanks(op, function);
 }

@@ -171,7 +171,7 @@ Call callFor(PeerRelayOp op, CallTarget &) {
 /// A `node_take` or a `node_add`, on the rank that it is specialized for.
 struct NodeCall {
   template <typename Op>
-  NodeCall(Op op, CallTarget &target, bool widens)
+  NodeCall(Op op, CallTarget &target, bool widens, RankedTensorType shared)
       : target(target), rank(*resolveAxis(op, op.getAxis())->coordinate),
         ranks(std::ssize(op.getRows())) {
     const int64_t perNode = op.getPerNode(), place = rank % perNode;
@@ -186,15 +186,22 @@ struct NodeCall {
     if (nodeRows.size() > 1)
       llvm::append_range(tables, rail.words());
     RouteParams positions = routeParamsOf(op, op.getIndex());
-    positions.slotBytes = rail.mostSlots() <= INT32_MAX ? 4 : 8;
+    auto mostEntries = [&](bool widened) {
+      return mostNodeEntries(op.getRows(), op.getRequests(), op.getCapacities(), perNode, widened);
+    };
+    // The same on every rail, since mates read each other's slots.
+    positions.slotBytes = std::ranges::max(nodeRows) + mostEntries(true) < INT32_MAX ? 4 : 8;
     route = {{positions, op.getWrap(), target.addSite(op)},
              perNode,
-             mostNodeEntries(op.getRows(), op.getRequests(), op.getCapacities(), perNode, widens)};
+             mostEntries(widens),
+             op.getStaged() ? byteSize(shared) : 0};
   }
 
   template <typename Callee>
   Call with(const typename Callee::Params &params) {
-    const NodeMemory memory = nodeMemory(params, rank, ranks, tables.data());
+    const NodeMemory memory = target.device == kDLCUDA
+                                  ? gpuNodeMemory(params, rank, ranks, tables.data())
+                                  : cpuNodeMemory(params, rank, ranks, tables.data());
     target.windowBytes = std::max(target.windowBytes, memory.windowBytes);
     target.clearedBytes = std::max(target.clearedBytes, memory.clearedBytes);
     return {Callee::with(params, tables), memory.scratchBytes};
@@ -209,14 +216,15 @@ struct NodeCall {
 Call callFor(NodeTakeOp op, CallTarget &target) {
   RankedTensorType type = op.getTable().getType();
   const Slab table = slabOf(type, op.getDim());
-  NodeCall call(op, target, /*widens=*/false);
+  NodeCall call(op, target, /*widens=*/false, type);
   return call.with<calls::NodeTake>(
       {call.route, table.outer, table.innerBytes, *toElementType(type.getElementType())});
 }
 
 Call callFor(NodeAddOp op, CallTarget &target) {
   NodeCall call(op, target,
-                widens(*toElementType(op.getTable().getType().getElementType()), op.getWiden()));
+                widens(*toElementType(op.getTable().getType().getElementType()), op.getWiden()),
+                op.getAddends().getType());
   const RouteParams &positions = call.route.index.route;
   return call.with<calls::NodeAdd>(
       {call.route, sumParamsOf(op.getTable(), op.getDim(), positions.count, positions.slotBytes,

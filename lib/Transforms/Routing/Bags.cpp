@@ -94,8 +94,7 @@ private:
     }
     const Choice choice(access, wishes);
     const bool inPlace = !access.updates && !choice.obstacle() &&
-                         &choice.strategy() == &directStrategy &&
-                         access.setting.backend->device == kDLCPU;
+                         &choice.strategy() == &directStrategy && readsInPlace(access);
     const Load load(access);
     const double listBytes = inPlace ? 0 : load.positions * load.rowBytes;
     const Cost owners = costAtOwners();

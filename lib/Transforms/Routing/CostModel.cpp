@@ -21,11 +21,13 @@ Cost Cost::operator+(const Cost &other) const {
 }
 
 double CostModel::microseconds(const Cost &cost) const {
-  // For GPUs, each with a link of 200 Gb/s to other nodes.
-  constexpr double launchUs = 3, visitUs = 24, networkBytesPerUs = 25e3, messageUs = 2;
-  const double onGpus = cost.launches * launchUs + cost.visits * visitUs +
-                        cost.networkBytes / networkBytesPerUs + cost.networkMessages * messageUs;
-  return (device == kDLCUDA ? onGpus : 0) + cost.collectives * collectiveUs +
+  // Each GPU has a link of 200 Gb/s to other nodes, and a few CPU ranks share half of that.
+  const bool isGpu = device == kDLCUDA;
+  const double networkBytesPerUs = isGpu ? 25e3 : 3e3;
+  constexpr double launchUs = 3, visitUs = 24, messageUs = 2;
+  return (isGpu ? cost.launches * launchUs + cost.visits * visitUs : 0) +
+         cost.networkBytes / networkBytesPerUs + cost.networkMessages * messageUs +
+         cost.collectives * collectiveUs +
          (cost.bytesReceived - cost.networkBytes) / exchangeBytesPerUs +
          (cost.bytesRead + cost.bytesCopied) / memoryBytesPerUs + cost.steps / stepsPerUs;
 }
@@ -43,6 +45,10 @@ llvm::ArrayRef<CostModel> costModels() {
       {"cuda-nccl", kDLCUDA, Sharing::None, false, 25, 100e3, 750e3, 10e3},
   });
   return all;
+}
+
+int64_t defaultRanksPerNode(DLDeviceType device) {
+  return device == kDLCUDA ? 8 : runtime::oneNode;
 }
 
 const char *backendOption(DLDeviceType device, runtime::Sharing sharing, bool sharedTensors,

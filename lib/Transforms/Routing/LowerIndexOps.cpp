@@ -111,10 +111,11 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
       return emitError(UnknownLoc::get(&getContext()))
              << "the capacity factor is " << capacityFactor.getValue()
              << ", but must be a positive number";
-    if (ranksPerNode < 1)
+    if (ranksPerNode < 0)
       return emitError(UnknownLoc::get(&getContext()))
              << "got " << ranksPerNode.getValue() << " ranks per node, but needs at least 1";
-    return Setting{target, *widenF32, capacityFactor, ranksPerNode};
+    return Setting{target, *widenF32, capacityFactor,
+                   ranksPerNode ? ranksPerNode : defaultRanksPerNode(target->device)};
   }
 
   LogicalResult lowerFunction(func::FuncOp function, const Setting &setting) {
@@ -129,7 +130,7 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
 
     // All choices come first, since lowering an op replaces what may be another's index.
     const Invariance invariance(function);
-    dead = setting.backend->hasWindows ? findDead(function) : DenseSet<Operation *>();
+    dead = findDead(function);
     SmallVector<IndexOpInterface> ops;
     SmallVector<Access, 0> accesses;
     llvm::MapVector<decltype(routeKeyOf(accesses[0])), SmallVector<Access, 0>> groups;
@@ -178,8 +179,9 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
                                          : "needs no exchange: each rank uses its own rows");
 
     ImplicitLocOpBuilder builder(op.getLoc(), op);
-    // On GPUs, `direct` checks positions within its exchange, which will be dropped.
-    if (choice && &choice->strategy() == &directStrategy && dead.contains(op))
+    // A node's op checks positions within its exchange, which will be dropped.
+    if (choice && &choice->strategy() == &directStrategy && !readsInPlace(access) &&
+        dead.contains(op))
       emitWholeSlots(builder, access);
     auto *emit = !choice          ? emitLocal
                  : access.updates ? choice->strategy().emitWrite

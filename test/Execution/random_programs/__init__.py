@@ -7,5 +7,5 @@ from random_programs.whole import whole_case
 __all__ = ["Choices", "case_of"]
 
 
-def case_of(choices, backend):
-    return (per_rank_case if choices.chance(0.08) else whole_case)(choices, backend)
+def case_of(choices):
+    return (per_rank_case if choices.chance(0.08) else whole_case)(choices)

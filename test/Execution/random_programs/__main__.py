@@ -37,19 +37,19 @@ def try_seed(options, runner, seed):
     """The report of a failure, or None."""
     with tempfile.TemporaryDirectory() as folder:
         runner, choices = replace(runner, folder=Path(folder)), Choices(seed)
-        failure = failure_of(case_of(choices, runner.backend), runner, options.split)
+        failure = failure_of(case_of(choices), runner, options.split)
         if not failure or options.no_shrink:
             return failure and f"seed {seed}: {failure[:300]}"
         outcomes = {}
 
         def fails(script):
-            case = case_of(again := Choices(script=script), runner.backend)
+            case = case_of(again := Choices(script=script))
             if (key := (str(case), repr(case.inputs))) not in outcomes:
                 outcomes[key] = failure_of(case, runner, options.split)
             same = outcomes[key] and kind_of(outcomes[key]) == kind_of(failure)
             return again.made if same else None
 
-        case = case_of(Choices(script=shrink(choices.made, fails)), runner.backend)
+        case = case_of(Choices(script=shrink(choices.made, fails)))
     runner = replace(runner, folder=Path(tempfile.mkdtemp(prefix=f"seed-{seed}-")))
     words = runner.write(case.program(), case.stored_inputs()) + case.flags()
     failure = failure_of(case, runner, options.split)
@@ -79,9 +79,7 @@ def main():
     ends = [list(map(int, word.split(":"))) for word in options.seeds]
     seeds = [seed for pair in ends for seed in (range(*pair) if pair[1:] else pair)]
     if options.most_ranks or options.specials:
-        seeds = [
-            seed for seed in seeds if is_wanted(case_of(Choices(seed), options.backend), options)
-        ]
+        seeds = [seed for seed in seeds if is_wanted(case_of(Choices(seed)), options)]
     launcher = shlex.split(options.mpirun)
     runner = Runner(options.tool.resolve(), options.backend, launcher, None, "auto")
     failed = 0

@@ -131,7 +131,7 @@ class Collectives:
         return self.emit(exchange.text(operands), operands, exchange.wanted())
 
 
-def per_rank_case(choices, _backend):
+def per_rank_case(choices):
     function = Collectives(choices)
     shape = [choices.among(3, 1, 2, 5, 8, 0) for _ in range(choices.among(2, 1, 3))]
     dtype, ranks = choices.among(*FLOATS, *INTEGERS, np.bool_), math.prod(function.mesh)

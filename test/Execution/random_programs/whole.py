@@ -13,16 +13,16 @@ from random_programs.pool import Unfit, largest_finite
 from random_programs.steps import Steps
 
 
-def _options(choices, backend, mesh):
+def _options(choices, mesh):
     options = {}
     if choices.chance(0.7):
         options["strategy"] = choices.among(*STRATEGIES)
     if options.get("strategy") == "bucketed" and choices.chance(0.3):
         # As many as there are ranks, so that no bucket overflows.
         options["capacity_factor"] = 8
-    # A forced `direct` on GPUs needs mates in every group, which only one axis is sure to have.
+    # A forced `direct` needs mates in every group, which only one axis is sure to have.
     ranks = math.prod(mesh)
-    if choices.chance(0.5) and (options.get("strategy") != "direct" or backend != "cuda"):
+    if choices.chance(0.5) and options.get("strategy") != "direct":
         options["ranks_per_node"] = 1 + choices.below(ranks)
     elif len(mesh) == 1 and ranks in (4, 6):
         options["ranks_per_node"] = choices.among(2, ranks // 2)
@@ -92,9 +92,9 @@ def _add_gradients(steps, case):
             case.tolerances.append(tolerance)
 
 
-def whole_case(choices, backend):
+def whole_case(choices):
     steps = Steps(choices)
-    options = _options(choices, backend, steps.mesh)
+    options = _options(choices, steps.mesh)
     p, wanted, tolerances = steps.program, [], []
     for name, stated, by_rank in _build(steps):
         p.result(name, stated)

@@ -110,7 +110,8 @@ Bytes accumulated(Device &device, const AccumulateParams &params, int64_t firstR
     all.push_back({orders.back().data(), lists.back().data(), std::ssize(slots), rank});
   }
   const DeviceBytes table(device, before);
-  device.kernels().accumulateParts(params, all.data(), std::ssize(all), firstRow, table.data());
+  device.kernels().accumulateParts(params, all.data(), nullptr, std::ssize(all), firstRow,
+                                   table.data());
   return table.read();
 }
 

@@ -160,8 +160,8 @@ Executable Lookup::compileForNodes(World &world, int perNode, bool isRoomy) {
   const std::array entries = {entryFor<2>, entryFor<3>, entryFor<4>, entryFor<5>};
   const NodeCalls calls(world.size(), perNode, isRoomy ? roomyExtra : 0);
   const int64_t *tables = calls.take.tables.data();
-  const NodeMemory take = nodeMemory(calls.take.params, world.rank(), world.size(), tables);
-  const NodeMemory add = nodeMemory(calls.add.params, world.rank(), world.size(), tables);
+  const NodeMemory take = gpuNodeMemory(calls.take.params, world.rank(), world.size(), tables);
+  const NodeMemory add = gpuNodeMemory(calls.add.params, world.rank(), world.size(), tables);
   return withSignature(world, {.run = entries.at(perNode - 2)(isRoomy),
                                .workspaceBytes = std::max(take.scratchBytes, add.scratchBytes),
                                .windowBytes = std::max(take.windowBytes, add.windowBytes),

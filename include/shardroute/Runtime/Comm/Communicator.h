@@ -58,7 +58,7 @@ struct Exchange {
   }
 };
 
-/// Which of a rank's memory all of its peers can read in place.
+/// Which of a rank's memory all of the peers on its node can read in place.
 enum class Sharing : uint8_t { None, Allocated, Everything };
 
 /// The buffers that a rank lets its peers read.
@@ -99,7 +99,7 @@ public:
   /// process, for reading only. Null stays null, and a pointer that is not shared arrives as null
   /// on peers. Counts as one collective, and allocates nothing. A failure is kept in `status`, and
   /// leaves the peers' entries null. The addresses hold until `conceal`, or until `status` fails.
-  /// Backends that never share fail.
+  /// Backends that never share fail, and so do groups that span nodes.
   void expose(const char *name, const Exposure &mine, std::span<Exposure> all);
   /// A collective barrier that must follow each successful `expose`. Afterwards the rank may change
   /// or free its buffers, even if this fails. Threads therefore wait for a peer that still reads,
@@ -115,7 +115,11 @@ public:
   int64_t countVisit(const char *name, int firstMate, int mates, bool continues);
 
   const Nodes &nodes() const { return world_->nodes_; }
-  void setNodes(Nodes nodes) { world_->nodes_ = std::move(nodes); }
+  bool knowsNodes() const { return world_->knowsNodes_; }
+  void setNodes(Nodes nodes) {
+    world_->nodes_ = std::move(nodes);
+    world_->knowsNodes_ = true;
+  }
   /// Counts later traffic as if every so many ranks were a node. Zero goes back to `nodes`.
   void assumeRanksPerNode(int64_t ranks) { world_->assumedRanksPerNode_ = ranks; }
 
@@ -206,7 +210,7 @@ private:
   Nodes nodes_;
   int64_t assumedRanksPerNode_ = 0;
   int64_t steps_ = 0;
-  bool isDryRun_ = false;
+  bool isDryRun_ = false, knowsNodes_ = false;
   ExchangeLog *log_ = nullptr;
   /// Last, so that the groups can read the status while they are destroyed.
   std::map<Members, std::unique_ptr<Communicator>> groups_;

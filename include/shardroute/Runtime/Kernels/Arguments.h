@@ -64,6 +64,7 @@ struct ExpandOutputs {
 struct ReceivedUnits {
   const void *units = nullptr;
   const void *terms = nullptr;
+  int64_t count = 0;
 };
 
 /// All that `accumulate` reads, and its scratch memory.

@@ -48,7 +48,7 @@ struct Code {
   /// On GPUs, the window that the mates use, and memory that holds zeros between their visits.
   int64_t windowBytes = 0, clearedBytes = 0;
   /// What it was compiled for, and whether the user has stated that.
-  int64_t ranksPerNode = 1;
+  int64_t ranksPerNode = oneNode;
   bool statesNodes = false;
   /// Whether the device must be ready for matrix products.
   bool multiplies = false;
@@ -74,6 +74,8 @@ Status verifyWithinLimit(const Code &code, int64_t bytes);
 
 /// Refuses a world unless every `ranksPerNode` of its ranks can map each other's memory.
 Status verifyMates(Communicator &world, int64_t ranksPerNode);
+/// Likewise, unless they lie on one node, which is all that CPUs need.
+Status verifyNodes(const Communicator &world, int64_t ranksPerNode);
 
 /// A program as one rank sees it.
 struct RankProgram {

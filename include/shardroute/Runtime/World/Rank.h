@@ -37,6 +37,8 @@ public:
   Rank &group(const Shape &mesh, const Shape &axes);
   /// Likewise among the members of this group that have the same place on their nodes.
   Rank &rail(int perNode);
+  /// Likewise among those on its node.
+  Rank &mates(int perNode);
 
   /// Likewise for each digit of `radicesOf` this group's size. Empty until `makeRounds`.
   std::span<Rank *const> rounds() const { return rounds_; }
@@ -205,7 +207,7 @@ private:
   Communicator *communicator_;
   std::vector<Block> sends_, receives_;
   std::array<std::vector<int64_t>, 4> spareBounds_;
-  std::map<int, Rank *> rails_;
+  std::map<int, Rank *> rails_, mates_;
   std::vector<Rank *> rounds_;
 
   // Only the world has the rest, in this order, so that the device outlives all that uses it.
@@ -218,7 +220,7 @@ private:
   KeptForGraphs keptForGraphs_;
   std::vector<Report> reports_;
   std::unique_ptr<Readback> snapshot_;
-  bool hasSnapshot_ = false, knowsNodes_ = false;
+  bool hasSnapshot_ = false;
   Digests digests_{};
   /// A site's handle is its place in `sites_` plus one.
   std::vector<Site> sites_;

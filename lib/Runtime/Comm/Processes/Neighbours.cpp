@@ -70,7 +70,19 @@ Result<Neighbours> findNeighbours(const Founders &founders, const WorldOptions &
       windows->peers[peer].reset();
   const bool areEveryone = std::ranges::all_of(
       allOffers, [&](const auto &theirs) { return std::ssize(theirs) == founders.size - 1; });
-  return Neighbours{std::move(windows), std::move(mailboxes), areEveryone};
+  const std::array hasArena = {static_cast<int>(windows->own != nullptr)};
+  SHARDROUTE_TRY_VALUE(arenas, allGather<int>(founders, hasArena));
+  bool areWholeNodes = std::ranges::all_of(arenas, [](const auto &has) { return has.front(); });
+  if (!areEveryone) {
+    SHARDROUTE_TRY_VALUE(names, founders.allGather(nodeName()));
+    windows->nodes = Nodes(names);
+    for (int rank = 0; rank < founders.size; ++rank) {
+      auto isMate = [&](const Offer &offer) { return names[offer.to] == names[rank]; };
+      const int64_t mates = std::ranges::count(names, names[rank]) - 1;
+      areWholeNodes &= std::ranges::count_if(allOffers[rank], isMate) == mates;
+    }
+  }
+  return Neighbours{std::move(windows), std::move(mailboxes), areEveryone, areWholeNodes};
 }
 
 } // namespace shardroute::runtime

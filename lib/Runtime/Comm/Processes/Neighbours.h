@@ -11,8 +11,9 @@ struct Neighbours {
   /// It has the arenas of exactly those ranks that the mailboxes reach.
   std::shared_ptr<const Windows> windows;
   std::unique_ptr<Mailboxes> mailboxes;
-  /// Whether every pair of ranks shares memory, which all ranks know alike.
-  bool areEveryone;
+  /// Whether every pair of ranks shares memory, and whether every pair on one node does. All ranks
+  /// know these alike.
+  bool areEveryone, areWholeNodes;
 };
 
 /// Collective. Not being able to share is no error.

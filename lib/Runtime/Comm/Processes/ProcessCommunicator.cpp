@@ -133,9 +133,10 @@ Result<std::unique_ptr<Communicator>> makeProcessCommunicator(std::shared_ptr<Tr
 
   auto carriers = std::make_shared<Carriers>(Carriers{
       std::move(neighbours.mailboxes), Courier(std::move(transport), strangers, options.timeout)});
-  const bool shares = neighbours.areEveryone && neighbours.windows->own;
-  return {std::make_unique<ProcessCommunicator>(founders.rank, founders.size,
-                                                shares ? neighbours.windows : nullptr, carriers)};
+
+  return {std::make_unique<ProcessCommunicator>(
+      founders.rank, founders.size, neighbours.areWholeNodes ? neighbours.windows : nullptr,
+      carriers)};
 }
 
 } // namespace shardroute::runtime

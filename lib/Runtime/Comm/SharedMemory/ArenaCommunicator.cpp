@@ -7,7 +7,10 @@
 namespace shardroute::runtime {
 
 ArenaCommunicator::ArenaCommunicator(int rank, int size, std::shared_ptr<const Windows> windows)
-    : Communicator(rank, size), windows_(std::move(windows)) {}
+    : Communicator(rank, size), windows_(std::move(windows)) {
+  if (windows_)
+    setNodes(windows_->nodes);
+}
 
 ArenaCommunicator::ArenaCommunicator(ArenaCommunicator &world, const Members &members)
     : Communicator(world, members), windows_(world.windows_) {
@@ -25,6 +28,10 @@ std::span<const std::byte> ArenaCommunicator::sharedRange() const {
 
 Status ArenaCommunicator::doExpose(const char *name, const Exposure &mine,
                                    std::span<Exposure> all) {
+  for (int peer = 0; windows_ && peer < size(); ++peer)
+    if (!nodes().areTogether(worldRankOf(peer), worldRankOf(rank())))
+      return aborted(name, ": rank ", worldRankOf(rank()), " cannot read the memory of rank ",
+                     worldRankOf(peer), ", which is on another node");
   for (size_t i = 0; i < mine.size(); ++i)
     ownOffsets_[i] = isShared(mine[i], 1) ? mine[i] - sharedRange().data() : -1;
   SHARDROUTE_TRY(meet(name, Step::Expose));

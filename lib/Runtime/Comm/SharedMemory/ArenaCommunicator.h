@@ -12,6 +12,8 @@ struct Windows {
   std::shared_ptr<Arena> own;
   /// By rank of the world, with none for this one.
   std::vector<std::optional<ArenaMapping>> peers;
+  /// It has at least those of its own node.
+  Nodes nodes{};
 };
 
 /// Builds `Sharing::Allocated` on a backend's messages.
@@ -21,7 +23,7 @@ public:
   Result<Buffer> allocateShared(int64_t bytes) final;
 
 protected:
-  /// `windows` has every arena on all ranks, or is null on all.
+  /// `windows` is null on all ranks or on none.
   ArenaCommunicator(int rank, int size, std::shared_ptr<const Windows> windows);
   ArenaCommunicator(ArenaCommunicator &world, const Members &members);
 

@@ -85,7 +85,7 @@ void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void
                   .count = live,
                   .listRows = bags,
                   .scales = isScaled ? scales : nullptr};
-  accumulateParts(layout.sum, &addends, 1, 0, table);
+  accumulateParts(layout.sum, &addends, nullptr, 1, 0, table);
 }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

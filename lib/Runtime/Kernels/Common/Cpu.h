@@ -25,10 +25,6 @@ namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 #define GET_CPU_KERNELS
 #include "shardroute/Runtime/Generated.inc"
 
-/// `accumulateParts`, where a rank's last entries may be received units.
-void sumAddends(const AccumulateParams &params, Addends *all, int64_t count, ReceivedUnits received,
-                int64_t firstRow, void *table);
-
 /// Counts one check as passed, or records its fault, unless an earlier one has failed.
 inline void recordCheck(int64_t site, bool failed, Fault fault, Fault *status) {
   if (status->site != 0)

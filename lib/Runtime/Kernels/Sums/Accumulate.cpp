@@ -145,9 +145,10 @@ private:
 
 template <typename Math, typename Slot, int64_t Width>
 void sumTile(const AccumulateParams &params, Tile<Width> tile, Addends *all, int64_t count,
-             ReceivedUnits received, int64_t firstRow, void *table) {
+             const ReceivedUnits *received, int64_t firstRow, void *table) {
   auto segmentsOf = [&](const Addends &addends) {
-    return Segments<Math, Slot, Width>(params, tile, addends, received, firstRow);
+    return Segments<Math, Slot, Width>(
+        params, tile, addends, received ? received[addends.rank] : ReceivedUnits(), firstRow);
   };
   for (int64_t item = 0; item < count; ++item) {
     all[item].next = all[item].begin;
@@ -178,8 +179,8 @@ void sumTile(const AccumulateParams &params, Tile<Width> tile, Addends *all, int
 
 } // namespace
 
-void sumAddends(const AccumulateParams &params, Addends *all, int64_t count, ReceivedUnits received,
-                int64_t firstRow, void *table) {
+void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received,
+                     int64_t count, int64_t firstRow, void *table) {
   withInteger(params.slotBytes, [&]<typename Slot>(Slot) {
     for (Addends *addends = all; addends < all + count; ++addends) {
       addends->begin = findRow<Slot>(addends->order, addends->count, firstRow);
@@ -194,12 +195,8 @@ void sumAddends(const AccumulateParams &params, Addends *all, int64_t count, Rec
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received,
                 const void *order, void *table, void * /*scratch*/) {
   Addends addends{.order = order, .list = list, .count = params.count};
-  sumAddends(params, &addends, 1, received, 0, table);
-}
-
-void accumulateParts(const AccumulateParams &params, Addends *all, int64_t count, int64_t firstRow,
-                     void *table) {
-  sumAddends(params, all, count, {}, firstRow, table);
+  received.count = params.units;
+  accumulateParts(params, &addends, &received, 1, 0, table);
 }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

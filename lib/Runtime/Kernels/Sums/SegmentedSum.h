@@ -47,7 +47,7 @@ public:
            ReceivedUnits received, int64_t firstRow)
       : tile(tile), rows(static_cast<const Slot *>(addends.order)), entries(rows + addends.count),
         place(addends.next), end(addends.end), firstRow(firstRow),
-        listed(addends.source ? 0 : addends.count - params.units),
+        listed(addends.source ? 0 : addends.count - received.count),
         list(static_cast<const Stored *>(addends.list) + tile.offsetIn(listed)),
         source(addends.source), units(static_cast<const Stored *>(received.units)),
         terms(static_cast<const Slot *>(received.terms)), unitWidth(params.outer * params.width),

@@ -28,9 +28,11 @@ def : Kernel<"accumulate", AccumulateParams,
 def : Call<"accumulate", AccumulateParams, (ins Out:$table, In:$order, In:$list, Out:$scratch)>;
 
 // The same for the addends of `count` ranks, in the order of the ranks. It permutes `all`. The
-// table's first row is `firstRow` in their orders.
+// table's first row is `firstRow` in their orders. `received` is null, or has each rank's units, in
+// place of `params.units`.
 def : Kernel<"accumulate_parts", AccumulateParams, (ins Writes<"Addends">:$all,
-    Argument<"int64_t">:$count, Argument<"int64_t">:$firstRow, Out:$table)> {
+    Argument<"const ReceivedUnits *">:$received, Argument<"int64_t">:$count,
+    Argument<"int64_t">:$firstRow, Out:$table)> {
   let runsOnCuda = false;
 }
 

@@ -10,8 +10,12 @@ namespace {
 
 template <typename Params>
 NodeExchange nodeExchange(CallContext *context, const Params *params) {
-  return {context->rank, context->state.visits, context->state.gauges, tablesOf(params),
-          context->sites[params->route.index.site]};
+  return {context->rank,
+          context->state.visits,
+          context->state.gauges,
+          tablesOf(params),
+          context->sites[params->route.index.site],
+          context->state.isPreparing};
 }
 
 } // namespace
@@ -105,14 +109,18 @@ void shardroute_rt_planned_push(CallContext *context, const PlannedPushCall *par
 
 void shardroute_rt_node_take(CallContext *context, const NodeTakeParams *params, const void *table,
                              const void *index, void *list, std::byte *scratch) {
-  issue(context, "node_take",
-        [&](Rank &) { nodeExchange(context, params).take(*params, table, index, list, scratch); });
+  issue(context, "node_take", [&](Rank &rank) {
+    auto take =
+        rank.device().isHostReadable() ? &NodeExchange::takeOnCpus : &NodeExchange::takeOnGpus;
+    (nodeExchange(context, params).*take)(*params, table, index, list, scratch);
+  });
 }
 
 void shardroute_rt_node_add(CallContext *context, const NodeAddParams *params, void *table,
                             const void *index, const void *addends, std::byte *scratch) {
-  issue(context, "node_add", [&](Rank &) {
-    nodeExchange(context, params).add(*params, table, index, addends, scratch);
+  issue(context, "node_add", [&](Rank &rank) {
+    auto add = rank.device().isHostReadable() ? &NodeExchange::addOnCpus : &NodeExchange::addOnGpus;
+    (nodeExchange(context, params).*add)(*params, table, index, addends, scratch);
   });
 }
 

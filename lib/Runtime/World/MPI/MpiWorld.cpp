@@ -42,19 +42,11 @@ Result<World> connect(MPI_Comm comm, SharedWindows windows, std::chrono::millise
   return Rank::makeWorld(makeCpuDevice(), makeMpiCommunicator(*own, std::move(windows), timeout));
 }
 
-/// Collective.
-Result<bool> areOnOneHost(Rank &rank) {
-  std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
-  int length = 0;
-  MPI_Get_processor_name(name.data(), &length);
-  SHARDROUTE_TRY_VALUE(hosts, rank.allGather(step, {name.data(), static_cast<size_t>(length)}));
-  return std::ranges::count(hosts, hosts.front()) == rank.size();
-}
-
 /// Collective. Not being able to share is no error, and gives null on all ranks.
 Result<SharedWindows> openWindows(Rank &rank, bool wanted) {
-  SHARDROUTE_TRY_VALUE(together, areOnOneHost(rank));
-  Windows windows{wanted && together ? Arena::create(rank.size()) : nullptr};
+  SHARDROUTE_TRY_VALUE(names, rank.allGather(step, nodeName()));
+  const auto mates = static_cast<int>(std::ranges::count(names, names[rank.rank()]));
+  Windows windows{.own = wanted ? Arena::create(mates) : nullptr, .nodes = Nodes(names)};
   ArenaTicket ticket = windows.own ? windows.own->ticket() : ArenaTicket();
   const std::string_view mine(reinterpret_cast<const char *>(&ticket),
                               windows.own ? sizeof(ticket) : 0);
@@ -65,7 +57,7 @@ Result<SharedWindows> openWindows(Rank &rank, bool wanted) {
   windows.peers.resize(rank.size());
   bool mapped = true;
   for (int peer = 0; peer < rank.size() && mapped; ++peer) {
-    if (peer == rank.rank())
+    if (peer == rank.rank() || !windows.nodes.areTogether(peer, rank.rank()))
       continue;
     std::memcpy(&ticket, tickets[peer].data(), sizeof(ticket));
     windows.peers[peer] = ArenaMapping::open(ticket);

@@ -1,4 +1,4 @@
-// `direct`: rows move through memory that ranks share. How depends on their device.
+// `direct`: rows move through memory that ranks share. How depends on their device and their nodes.
 #include "Routing/Strategies/Strategy.h"
 
 using namespace mlir;
@@ -7,7 +7,7 @@ namespace shardroute {
 namespace {
 
 const Strategy &on(const Access &access) {
-  return access.setting.backend->device == kDLCUDA ? gpuDirect : cpuDirect;
+  return readsInPlace(access) ? inPlaceDirect : twoLevelDirect;
 }
 
 template <auto Question>
@@ -21,6 +21,10 @@ Value emit(ImplicitLocOpBuilder &builder, const Access &access) {
 }
 
 } // namespace
+
+bool readsInPlace(const Access &access) {
+  return access.setting.backend->device == kDLCPU && access.perNode() == access.ranks();
+}
 
 constinit const Strategy directStrategy = {"direct",
                                            ask<&Strategy::obstacle>,

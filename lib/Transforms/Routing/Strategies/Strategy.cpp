@@ -105,9 +105,14 @@ Shape Access::capacities(int64_t parts) const {
 }
 
 int64_t Access::perNode() const {
-  if (!axis || setting.backend->device != kDLCUDA)
+  if (!axis)
     return ranks();
-  return setting.membersPerNode(Value(table).getParentRegion()->getParentOp(), axis);
+  Operation *parent = Value(table).getParentRegion()->getParentOp();
+  const bool isOneNode =
+      setting.backend->device == kDLCPU &&
+      (setting.backend->sharing == runtime::Sharing::None ||
+       setting.ranksPerNode >= productOrDynamic(lookupMesh(parent, axis.getMesh()).getSizes()));
+  return isOneNode ? ranks() : setting.membersPerNode(parent, axis);
 }
 
 bool Access::widenF32() const {

@@ -36,7 +36,7 @@ struct Access {
   /// The requests in each of a rank's buckets, if it has one for each of so many equal parts of the
   /// group.
   Shape capacities(int64_t parts) const;
-  /// Every so many members of the group lie on one node. On the CPU, all count as one.
+  /// Every so many members of the group lie on one node. CPUs that share no memory count as one.
   int64_t perNode() const;
 
   /// Whether f32 is summed in f64, and whether the sums are in any wider type.
@@ -94,8 +94,9 @@ llvm::ArrayRef<const Strategy *> strategies();
 extern const Strategy directStrategy, plannedStrategy, bucketedStrategy, paddedStrategy,
     allGatherStrategy;
 
-/// What `direct` does on each kind of device.
-extern const Strategy cpuDirect, gpuDirect;
+/// What `direct` does on the CPUs of one node, and on GPUs or across nodes.
+extern const Strategy inPlaceDirect, twoLevelDirect;
+bool readsInPlace(const Access &access);
 
 /// The cost, with the share of the network that it has if every rank exchanges with every other.
 Cost flat(const Access &access, Cost cost);

@@ -1,5 +1,6 @@
-// `direct` on GPUs: those of a node exchange distinct rows through each other's memory, with counts
-// that stay on the device. To each other node, a rank sends one bucket.
+// `direct` in two levels. To each other node, a rank sends one bucket. The GPUs of a node exchange
+// distinct rows through each other's memory, with counts that stay on the device. CPUs read in
+// place.
 #include "Routing/Strategies/Strategy.h"
 #include "shardroute/Dialect/Routes.h"
 
@@ -23,8 +24,11 @@ struct Levels {
   Shape capacities;
 };
 
+bool isOnGpus(const Access &access) { return access.setting.backend->device == kDLCUDA; }
+bool stages(const Access &access) { return !isOnGpus(access) && isStaged(access); }
+
 const char *obstacle(const Access &access) {
-  if (!access.setting.backend->hasWindows)
+  if (isOnGpus(access) && !access.setting.backend->hasWindows)
     return "these GPUs cannot map each other's memory";
   if (const char *dynamic = requireStaticIndex(access))
     return dynamic;
@@ -43,20 +47,45 @@ Value emitRead(ImplicitLocOpBuilder &builder, const Access &access) {
   const Levels levels(access);
   return build<NodeTakeOp>(builder, access.table, access.index, access.axis, access.dim,
                            access.rows, access.positions(), levels.capacities, levels.perNode,
-                           access.wrap, access.ignore, nullptr);
+                           access.wrap, access.ignore, stages(access), nullptr);
 }
 
 Value emitWrite(ImplicitLocOpBuilder &builder, const Access &access) {
   const Levels levels(access);
   return build<NodeAddOp>(builder, access.table, access.index, access.updates, access.widenF32(),
                           access.axis, access.dim, access.rows, access.positions(),
-                          levels.capacities, levels.perNode, access.wrap, access.ignore, nullptr);
+                          levels.capacities, levels.perNode, access.wrap, access.ignore,
+                          stages(access), nullptr);
 }
 
 /// Each op routes for itself, within its own launches.
 Cost routeCost(const Access & /*access*/) { return {}; }
 
-Cost opCost(const Access &access) {
+Cost costOnCpus(const Access &access) {
+  const Load load(access);
+  const Levels levels(access);
+  const bool adds = access.updates != nullptr;
+  const auto nodes = static_cast<double>(levels.nodes), mates = static_cast<double>(levels.perNode);
+  const auto entries = static_cast<double>(levels.mostEntries(access, adds && access.widens()));
+  const double stagedRows = !stages(access) ? 0 : adds ? load.positions : load.ownRows;
+  // The same rows cross the network as in a flat exchange. For each that leaves, one arrives.
+  const double farShare = (load.ranks - mates) / load.peers;
+  const double far =
+      farShare * (exactFlowCost(access).bytesReceived + expectedRequests(access) * load.slotBytes);
+  const double served = far + load.positions / nodes * load.rowBytes;
+  return {.collectives = adds ? 3.0 : 4.0,
+          .bytesReceived = far,
+          .bytesRead = served * (mates - 1) / mates,
+          .bytesCopied =
+              served / mates + ((1 - 1 / nodes) * load.positions + stagedRows) * load.rowBytes,
+          .steps = (adds ? 6 : 2) * load.positions,
+          .workspace = (entries + stagedRows) * load.rowBytes +
+                       (8 * load.positions + (adds ? 8 : 2) * entries) * load.slotBytes,
+          .networkBytes = far,
+          .networkMessages = 2 * (nodes - 1)};
+}
+
+Cost costOnGpus(const Access &access) {
   constexpr double idBytes = 8, headerAndNotesBytes = 8 << 10;
   const Load load(access);
   const Levels levels(access);
@@ -87,8 +116,13 @@ Cost opCost(const Access &access) {
                      .networkMessages = 2 * static_cast<double>(levels.nodes - 1)};
 }
 
+Cost opCost(const Access &access) {
+  return isOnGpus(access) ? costOnGpus(access) : costOnCpus(access);
+}
+
 } // namespace
 
-constinit const Strategy gpuDirect = {"direct", obstacle, routeCost, opCost, emitRead, emitWrite};
+constinit const Strategy twoLevelDirect = {"direct", obstacle, routeCost,
+                                           opCost,   emitRead, emitWrite};
 
 } // namespace shardroute

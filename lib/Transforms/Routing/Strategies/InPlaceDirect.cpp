@@ -1,5 +1,4 @@
-// `direct` on CPUs: ranks that can map each other's memory read rows in place, between two
-// barriers.
+// `direct` on the CPUs of one node: ranks read rows in place, between two barriers.
 //
 // Askers read in a gather, and owners in an add. So no rank ever writes to another's memory, and
 // sums keep a fixed order without locks.
@@ -68,7 +67,7 @@ bool isStaged(const Access &access) {
   return inCallersMemory || mayLieInCode(access.updates ? access.updates : access.table);
 }
 
-constinit const Strategy cpuDirect = {"direct", obstacle, wholeSlotsCost,
-                                      opCost,   emitRead, emitWrite};
+constinit const Strategy inPlaceDirect = {"direct", obstacle, wholeSlotsCost,
+                                          opCost,   emitRead, emitWrite};
 
 } // namespace shardroute

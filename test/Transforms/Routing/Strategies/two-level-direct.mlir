@@ -1,10 +1,15 @@
-// On GPUs, each op is one visit to the windows of its node.
+// On GPUs, and on the CPUs of several nodes, each op routes for itself.
 // RUN: shard-opt %s --shard-lower-index-ops="strategy=direct backend=cuda" -o %t
 // RUN: FileCheck %s < %t --implicit-check-not='= shard.' -DPER_NODE=4
 // RUN: shard-opt %t --shard-specialize --shard-lower-to-calls=device=cuda | FileCheck %s --check-prefix=CALLS
 // RUN: shard-opt %s --shard-lower-index-ops="strategy=direct backend=cuda ranks-per-node=2" | FileCheck %s -DPER_NODE=2
 // RUN: not shard-opt %s --shard-lower-index-ops="strategy=direct backend=cuda ranks-per-node=1" 2>&1 | FileCheck %s --check-prefix=ALONE
 // RUN: not shard-opt %s --shard-lower-index-ops="strategy=direct backend=cuda-nccl" 2>&1 | FileCheck %s --check-prefix=UNMAPPED
+// RUN: shard-opt %s --shard-lower-index-ops="strategy=direct backend=mpi-shared ranks-per-node=2" -o %t.cpu
+// RUN: FileCheck %s < %t.cpu --implicit-check-not=staged -DPER_NODE=2
+// RUN: shard-opt %t.cpu --shard-specialize --shard-lower-to-calls | FileCheck %s --check-prefix=CALLS
+// RUN: shard-opt %s --shard-lower-index-ops="strategy=direct backend=mpi-node ranks-per-node=2" | FileCheck %s --check-prefix=STAGED
+// RUN: not shard-opt %t --shard-specialize --shard-lower-to-calls 2>&1 | FileCheck %s --check-prefix=ONE_NODE
 
 shard.mesh @m [x = 4]
 !t = tensor<5x7xf32>
@@ -16,6 +21,8 @@ shard.mesh @m [x = 4]
 // CALLS: shard.call node_take(
 // CALLS: shard.call node_add(
 // ALONE: some rank of the group shares its node with neither neighbour
+// STAGED-COUNT-2: per_node 2 staged
+// ONE_NODE: 'shard.node_take' op is for GPUs
 // UNMAPPED: these GPUs cannot map each other's memory
 func.func @gather_and_adjoint(%t: !t, %i: !i) -> !t attributes {shard.per_rank = @m} {
   %a = shard.routed_gather %t[%i] on @m[x] dim 0 rows [5, 5, 5, 5] requests [3, 3, 3, 3] : !t, !i -> !a
