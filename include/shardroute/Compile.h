@@ -63,13 +63,13 @@ struct CompileOptions {
   /// How rows travel: "auto", "direct", "planned", "bucketed", "padded" or "all_gather".
   std::string strategy = "auto";
   Accumulator accumulator = Accumulator::F64;
-  /// Shrinks each bucket of "bucketed" to this many even shares of a rank's positions. A call that
-  /// needs more fails with `StatusCode::CapacityExceeded`. Without it, no bucket can overflow.
+  /// Shrinks each bucket, of "bucketed" or between nodes, to this many even shares of a rank's
+  /// positions. A call that needs more fails with `StatusCode::CapacityExceeded`.
   std::optional<double> capacityFactor;
   /// The most bytes that a plan may hold on any rank. "auto" picks among the strategies that fit.
   std::optional<int64_t> workspaceLimit;
-  /// A promise that all tensors given to `Plan::run` come from `World::allocate`. MPI ranks on one
-  /// node then need no room to copy them for "direct", and "auto" counts on that.
+  /// A promise that all tensors given to `Plan::run` come from `World::allocate`. Processes that
+  /// share memory then need no room to copy them for "direct", and "auto" counts on that.
   bool sharedTensors = false;
   Gradients gradients = Gradients::None;
   /// Makes it an error, not a warning, to assemble a tensor for an op that cannot be cut.

@@ -57,6 +57,24 @@ std::string textWithoutRank(ModuleOp module) {
   return text;
 }
 
+/// A program that was stored after lowering may have been meant for one node.
+Status verifyReadsWithinNodes(ModuleOp module, const Binding &binding) {
+  const int64_t perNode = ranksPerNodeOf(binding);
+  auto crosses = [&](Operation *op) {
+    if (!op->hasTrait<trait::ReadsPeers>())
+      return WalkResult::advance();
+    auto axis = op->getAttrOfType<AxisAttr>("axis");
+    const RankGroups groups(binding.mesh, axisNumbers(lookupMesh(op, axis.getMesh()), axis));
+    return WalkResult(success(runtime::membersPerNode(groups, perNode) == groups.size()));
+  };
+  if (binding.target.device != kDLCPU || perNode >= binding.ranks ||
+      !module.walk(crosses).wasInterrupted())
+    return {};
+  return invalidArgument(
+      "the program was lowered to read the memory of ranks on one node, but a node has ", perNode,
+      " of the ", binding.ranks, "; lower it with ranks-per-node=", perNode);
+}
+
 } // namespace
 
 Result<std::shared_ptr<const runtime::RankProgram>>
@@ -107,6 +125,7 @@ Status Compilation::partition(const Source &source, const Binding &binding) {
                       {.explain = true, .noImplicitGather = options.noImplicitGather}, lower,
                       options.gradients != Gradients::None);
   }));
+  SHARDROUTE_TRY(verifyReadsWithinNodes(*spmd, binding));
   explanation = session->takeRemarks();
   if (!binding.target.lackOfWindows.empty())
     explanation += concat("note: the ranks use NCCL alone: ", binding.target.lackOfWindows, "\n");

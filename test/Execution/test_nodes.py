@@ -1,5 +1,7 @@
 """Ranks on several nodes, and the default exchanges of GPUs."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from harness import ROWS, Program, positions, whole_numbers
@@ -124,3 +126,20 @@ def test_planned_buckets_have_gaps_only_if_their_rows_need_them(gpus, width, gap
     program.result(program.gather(table, index))
     for rank in gpus.stats(program, 4, "--strategy=planned")["ranks"]:
         assert rank["workspace_bytes"] // (4 * width) == 6 * (1 + gap)
+
+
+def test_a_capacity_factor_that_suits_ranks_suits_their_nodes(runner):
+    program, own = Program(), [0, 1, 2, 100, 101, 102, 200, 201, 300, 301]
+    table = program.argument(whole_numbers(400, 2), ROWS)
+    program.result(program.gather(table, program.argument(np.tile(own, 4), ROWS)))
+    runner.check(program, 4, "--strategy=direct", "--capacity-factor=1", "--ranks-per-node=2")
+
+
+def test_a_program_that_was_lowered_for_one_node_is_refused_on_two(runner):
+    if runner.backend == "cuda":
+        pytest.skip("GPUs never read in place")
+    program = lookup(4)
+    command = [runner.tool.with_name("shard-opt"), "--shard-spmd-pipeline=ranks=4 strategy=direct"]
+    lowered = subprocess.check_output(command, input=str(program), text=True)
+    message = runner.refuse(lowered, program.inputs, 4, "--ranks-per-node=2")
+    assert "a node has 2 of the 4" in message

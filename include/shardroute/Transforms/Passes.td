@@ -102,7 +102,7 @@ def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
 
     The backends are `threads`; `cuda`, or `cuda-nccl` for GPUs that cannot map each other's memory;
     and three for processes: `mpi` if they share no memory, `mpi-node` if those of a node do, and
-    `mpi-shared` if all tensors lie in that memory.
+    `mpi-shared` if all tensors lie in that memory. For several nodes, give `ranks-per-node` too.
 
     Leaves no index op, but for local ones whose indexed extent is still `?`; run it again after
     `shard-specialize` for those.

@@ -41,9 +41,8 @@ void visitFields(Stream &stream, Value &value) {
   else if constexpr (std::is_same_v<Type, Code>) {
     visit(value.stateBytes, value.workspaceBytes, value.workspaceLimit, value.sharing,
           value.multiplies, value.sites, value.schedule, value.mesh, value.groups,
-          value.reshardings);
-    if (stream.version >= 4)
-      visit(value.windowBytes, value.clearedBytes, value.ranksPerNode, value.statesNodes);
+          value.reshardings, value.windowBytes, value.clearedBytes, value.ranksPerNode,
+          value.statesNodes);
   } else if constexpr (std::is_same_v<Type, Archive::Rank>)
     visit(value.code, value.arguments, value.results);
   else
@@ -81,7 +80,6 @@ struct Writer {
   }
 
   std::string bytes;
-  int64_t version = archiveVersion;
 };
 
 /// Trusts its input, which was linked into the program.
@@ -122,19 +120,18 @@ struct Reader {
   }
 
   const char *bytes;
-  int64_t version;
 };
 
 const char *nameOf(DLDeviceType device) { return device == kDLCUDA ? "CUDA" : "the CPU"; }
 
 Result<std::shared_ptr<RankProgram>> extract(const shardroute_compiled &compiled,
                                              const World &world) {
-  if (compiled.version < oldestArchiveVersion || compiled.version > archiveVersion)
+  if (compiled.version != archiveVersion)
     return invalidArgument("the object was compiled for version ", compiled.version,
                            " of the runtime's interface, but this runtime has version ",
                            archiveVersion, "; renew it with shard-run OLD.o --emit-object NEW.o");
   Archive archive{};
-  Reader{compiled.archive, compiled.version}.visit(archive);
+  Reader{compiled.archive}.visit(archive);
   if (std::ssize(archive.ranks) != world.size() || archive.device != world.device().device_type)
     return invalidArgument("the object was compiled for ", counted(archive.ranks.size(), "rank"),
                            " on ", nameOf(archive.device), ", but the world has ", world.size(),

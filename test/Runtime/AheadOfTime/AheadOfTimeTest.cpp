@@ -136,6 +136,7 @@ TEST(AheadOfTime, RefusesAnotherWorldOrVersion) {
     constexpr StatusCode invalid = StatusCode::InvalidArgument;
     EXPECT_THAT(load(world, step2_program).status(), failsWith(invalid, "compiled for 2 ranks"));
     EXPECT_THAT(load(world, {.version = 99}).status(), failsWith(invalid, "for version 99"));
+    EXPECT_THAT(load(world, {.version = 3}).status(), failsWith(invalid, "renew it"));
   });
 }
 

@@ -20,8 +20,6 @@ namespace shardroute::runtime {
 /// Covers all that generated code relies on: the archive, Calls.h, the kernels' parameters and the
 /// sizes of their scratch memory. A change to any of these needs a new version.
 inline constexpr int64_t archiveVersion = 4;
-/// The oldest whose calls still mean the same.
-inline constexpr int64_t oldestArchiveVersion = 3;
 
 /// What all ranks' programs hold besides machine code.
 struct Archive {

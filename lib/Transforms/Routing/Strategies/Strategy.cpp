@@ -96,7 +96,10 @@ Shape Access::capacities(int64_t parts) const {
   Shape all = positions();
   for (int64_t &capacity : all) {
     if (setting.capacityFactor > 0)
-      capacity = runtime::capacityFor(setting.capacityFactor, capacity, parts);
+      // A node's bucket holds all that those of its ranks would.
+      capacity =
+          std::min(capacity, ranks() / parts *
+                                 runtime::capacityFor(setting.capacityFactor, capacity, ranks()));
     else if (isSpread)
       capacity = hashedCapacity(capacity, ranks(), parts);
     capacity = std::min(capacity, mostRows);
