@@ -140,8 +140,8 @@ const char *describe(Gradients gradients) {
   return gradients == Gradients::Split ? "split gradients" : "joint gradients";
 }
 
-Request makeRequest(Target target, const Source &source, std::span<const ArgumentShape> shapes,
-                    const CompileOptions &options) {
+Request makeRequest(const Target &target, const Source &source,
+                    std::span<const ArgumentShape> shapes, const CompileOptions &options) {
   std::ostringstream lines;
   lines << "backend " << backendName(target, options) << "\n"
         << "strategy " << options.strategy << "\n"
@@ -179,7 +179,7 @@ Status verifyOptions(const CompileOptions &options) {
   return {};
 }
 
-Result<Binding> bind(std::vector<Request> requests, Target target, const Source &source,
+Result<Binding> bind(std::vector<Request> requests, const Target &target, const Source &source,
                      const CompileOptions &options) {
   SHARDROUTE_TRY(verifyRequests(requests, source));
   SHARDROUTE_TRY(verifyOptions(options));
@@ -209,7 +209,7 @@ const char *nameOf(Accumulator accumulator) {
   return accumulator == Accumulator::F32 ? "f32" : "f64";
 }
 
-const char *backendName(Target target, const CompileOptions &options) {
+const char *backendName(const Target &target, const CompileOptions &options) {
   return backendOption(target.device, target.sharing, options.sharedTensors, target.hasWindows);
 }
 
@@ -233,7 +233,7 @@ Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
   return std::move(binding);
 }
 
-Result<Binding> bindAlike(int ranks, Target target, const Source &source,
+Result<Binding> bindAlike(int ranks, const Target &target, const Source &source,
                           std::span<const ArgumentShape> shapes, const CompileOptions &options) {
   SHARDROUTE_TRY(runtime::verifyWorld(ranks, {}));
   return bind(std::vector(ranks, makeRequest(target, source, shapes, options)), target, source,

@@ -38,14 +38,14 @@ struct Binding {
 
 const char *nameOf(Accumulator accumulator);
 /// As the `backend` option spells it.
-const char *backendName(Target target, const CompileOptions &options);
+const char *backendName(const Target &target, const CompileOptions &options);
 
 /// Collective. Every rank gets the same binding or the same error.
 Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
                              std::span<const ArgumentShape> shapes, const CompileOptions &options);
 
 /// For ranks that all give these shapes.
-Result<Binding> bindAlike(int ranks, Target target, const Source &source,
+Result<Binding> bindAlike(int ranks, const Target &target, const Source &source,
                           std::span<const ArgumentShape> shapes, const CompileOptions &options);
 
 /// Calls `compile(binding)`. Under "auto", if that is over the workspace limit, this tries each

@@ -65,7 +65,7 @@ Result<Executable> compile(const World &world, const Program &program,
 }
 
 Result<std::shared_ptr<const runtime::RankProgram>>
-jit::compileOneRank(const Program &program, int ranks, int rank, Target target,
+jit::compileOneRank(const Program &program, int ranks, int rank, const Target &target,
                     std::span<const ArgumentShape> shapes, const CompileOptions &options) {
   SHARDROUTE_TRY_VALUE(binding, bindAlike(ranks, target, program.impl(), shapes, options));
   if (rank < 0 || rank >= ranks)

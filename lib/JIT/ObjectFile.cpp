@@ -123,7 +123,7 @@ Result<ObjectFile> compileBound(const Program &program, const Binding &binding,
 
 } // namespace
 
-Result<ObjectFile> compileToObject(const Program &program, int ranks, Target target,
+Result<ObjectFile> compileToObject(const Program &program, int ranks, const Target &target,
                                    std::span<const ArgumentShape> shapes,
                                    const CompileOptions &options, const std::string &symbol,
                                    const std::string &recipe) {

@@ -51,9 +51,12 @@ add_executable(conformance-cuda-model
 target_include_directories(conformance-cuda-model PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(conformance-cuda-model PRIVATE
   ConformanceSuite CudaSuite CudaThreadsBackend ShardRouteCUDAModel ThreadTransport)
-add_test(NAME conformance-cuda-model COMMAND conformance-cuda-model)
-# Under the sanitizers it is the longest test, so it starts first.
-set_tests_properties(conformance-cuda-model PROPERTIES COST 10)
+# Under the sanitizers it takes longer than all others together, so it runs in parts, and first.
+foreach(part RANGE 3)
+  add_test(NAME conformance-cuda-model-${part} COMMAND conformance-cuda-model)
+  set_tests_properties(conformance-cuda-model-${part} PROPERTIES
+    COST 10 ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${part}")
+endforeach()
 
 add_executable(cuda-model-faults-test
   NcclFaultsTest.cpp PeerFaultsTest.cpp PlantedKernels.cu PtxFaultsTest.cpp RuntimeFaultsTest.cpp)

@@ -18,7 +18,7 @@ inline constexpr const char *recipeSection = ".shardroute.recipe";
 
 /// An object for all `ranks` ranks, which defines `symbol` as a `shardroute_compiled`, and holds
 /// `recipe` in its `recipeSection`.
-Result<ObjectFile> compileToObject(const Program &program, int ranks, Target target,
+Result<ObjectFile> compileToObject(const Program &program, int ranks, const Target &target,
                                    std::span<const ArgumentShape> shapes,
                                    const CompileOptions &options, const std::string &symbol,
                                    const std::string &recipe);

@@ -8,7 +8,7 @@ namespace shardroute::jit {
 
 /// What `compile` makes for `rank` if all ranks give these shapes, without its cache or messages.
 Result<std::shared_ptr<const runtime::RankProgram>>
-compileOneRank(const Program &program, int ranks, int rank, Target target,
+compileOneRank(const Program &program, int ranks, int rank, const Target &target,
                std::span<const ArgumentShape> shapes, const CompileOptions &options);
 
 } // namespace shardroute::jit

@@ -50,8 +50,8 @@ public:
   template <typename Start>
   void gatherInRounds(Exchange model, const std::byte *own, std::byte *all, Start start) {
     int64_t held = 1;
-    for (auto round = rounds_.rbegin(); round != rounds_.rend(); ++round) {
-      Rank &group = **round;
+    for (size_t round = rounds_.size(); round-- > 0;) {
+      Rank &group = *rounds_[round];
       const int64_t first = rank() - rank() % (held * group.size());
       for (int peer = 0; peer < group.size(); ++peer) {
         const int64_t begin = start(first + peer * held);

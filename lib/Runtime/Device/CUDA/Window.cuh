@@ -57,7 +57,8 @@ struct Seat {
   struct Message {
     uint64_t signature;
     Note note;
-  } messages[2]; // NOLINT(modernize-avoid-c-arrays): std::array is host code.
+  };
+  Message messages[2]; // NOLINT(modernize-avoid-c-arrays): std::array is host code.
 };
 
 struct WindowHeader {

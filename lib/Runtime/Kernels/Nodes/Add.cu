@@ -151,7 +151,7 @@ __global__ void linkIds(int mates, int self, int64_t room, int64_t unitBytes, Sh
   }
   if (tally && mate != self && units > 0)
     atomicAdd(reinterpret_cast<unsigned long long *>(tally + mate),
-              static_cast<unsigned long long>(units * unitBytes));
+              static_cast<unsigned long long>(units) * unitBytes);
 }
 
 /// `work` is [id, outer, packet].
