@@ -34,6 +34,17 @@ const ElementInfo &info(ElementType type) { return elements[static_cast<size_t>(
 
 int64_t byteWidth(ElementType type) { return info(type).bits / 8; }
 
+int64_t infinityBits(ElementType type) {
+  constexpr std::array<int64_t, 4> ofFloats = {0x7c00, 0x7f80, 0x7f80'0000, 0x7ff0'0000'0000'0000};
+  return isFloat(type) ? ofFloats[static_cast<size_t>(type) - static_cast<size_t>(ElementType::F16)]
+                       : 0;
+}
+
+ElementType asBits(ElementType type) {
+  const int64_t bytes = byteWidth(type);
+  return bytes == 1 ? ElementType::I8 : bytes == 2 ? ElementType::I16 : indexType(bytes);
+}
+
 const char *toString(ElementType type) { return info(type).name; }
 
 const char *toString(Reduction reduction) {

@@ -108,6 +108,13 @@ LogicalResult ShardDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   if ((op->hasTrait<trait::Routed>() && name == attr::hashed) ||
       (op->getName().getStringRef() == "linalg.generic" && name == attr::invariant))
     return verifyKind<UnitAttr>(attribute, "given without a value", emitError);
+  if (isa<RoutedAddOp, AccumulateOp, PushOp, PlannedPushOp, PeerAddOp, NodeAddOp>(op) &&
+      name == attr::combiner) {
+    if (!llvm::is_contained({CombinerKind::Sum, CombinerKind::Set}, statedCombiner(op)))
+      return success();
+    return emitError() << name << " is " << attribute.getValue()
+                       << R"(, but must be "max", "min" or "replace")";
+  }
   if (isa<FunctionOpInterface>(op)) {
     if (name == attr::prepare || name == attr::forward)
       return verifyKind<FlatSymbolRefAttr>(attribute, "the name of a function", emitError);

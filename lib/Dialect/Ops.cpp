@@ -20,6 +20,22 @@ void printUpdatedType(mlir::AsmPrinter &printer, mlir::Operation *, mlir::Type o
   printer << operand;
 }
 
+/// A type for each further index, each after a comma.
+mlir::ParseResult parseMoreTypes(mlir::OpAsmParser &parser,
+                                 llvm::ArrayRef<mlir::OpAsmParser::UnresolvedOperand> more,
+                                 llvm::SmallVectorImpl<mlir::Type> &types) {
+  while (types.size() < more.size())
+    if (parser.parseComma() || parser.parseType(types.emplace_back()))
+      return mlir::failure();
+  return mlir::success();
+}
+
+void printMoreTypes(mlir::AsmPrinter &printer, mlir::Operation *, mlir::ValueRange,
+                    mlir::TypeRange types) {
+  for (mlir::Type type : types)
+    printer << ", " << type;
+}
+
 } // namespace
 } // namespace shardroute
 

@@ -194,8 +194,7 @@ LogicalResult PushOp::inferTypes(Types &types) {
       requireOrigin<ArrangeOp>(*this, "an arrangement", getArrangement());
   if (failed(arrange) || failed(verifyOneRoute(*this, *bucket, {getArrangement()})))
     return failure();
-  const bool widens =
-      runtime::widens(*toElementType(getTable().getType().getElementType()), getWiden());
+  const bool widens = widensUpdates(*this, getTable().getType(), getWiden());
   if (widens != arrange->getWidens())
     return emitOpError() << "has an arrangement " << (widens ? "without" : "with")
                          << " `widens`, but needs one " << (widens ? "with" : "without") << " it";
@@ -235,8 +234,7 @@ LogicalResult NodeTakeOp::inferTypes(Types &types) {
 }
 
 LogicalResult NodeAddOp::inferTypes(Types &types) {
-  const bool widens =
-      runtime::widens(*toElementType(getTable().getType().getElementType()), getWiden());
+  const bool widens = widensUpdates(*this, getTable().getType(), getWiden());
   return success(succeeded(verifyNodeRoute(*this, widens)) &&
                  succeeded(inferAdd(*this, *this, types)));
 }

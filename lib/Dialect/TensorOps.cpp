@@ -1,42 +1,9 @@
 #include "Support.h"
 #include "shardroute/Core/Errors.h"
 
-#include <mlir/IR/Matchers.h>
-
 using namespace mlir;
 
 namespace shardroute {
-namespace {
-
-/// Gathers from a small constant. A bad position is left for the call to report.
-OpFoldResult foldGather(IndexOpInterface op, Attribute tableAttr, Attribute indexAttr) {
-  constexpr int64_t mostElements = 1024;
-  auto table = dyn_cast_if_present<DenseElementsAttr>(tableAttr);
-  auto index = dyn_cast_if_present<DenseIntElementsAttr>(indexAttr);
-  auto type = cast<RankedTensorType>(op->getResult(0).getType());
-  if (!table || !index || !type.hasStaticShape() || type.getNumElements() == 0 ||
-      type.getNumElements() > mostElements || op.getIgnoreAttr())
-    return {};
-
-  ArrayRef<int64_t> shape = table.getType().getShape();
-  int64_t extent = shape[op.getDim()], width = product(shape.drop_front(op.getDim() + 1));
-  SmallVector<Attribute> elements;
-  for (int64_t outer : llvm::seq(product(shape.take_front(op.getDim())))) {
-    for (const APInt &position : index) {
-      int64_t row = position.getSExtValue() + (op.getWrap() && position.isNegative() ? extent : 0);
-      if (row < 0 || row >= extent)
-        return {};
-      auto first = table.value_begin<Attribute>() + (outer * extent + row) * width;
-      elements.append(first, first + width);
-    }
-  }
-  if (std::ssize(elements) != type.getNumElements())
-    return {};
-  return DenseElementsAttr::get(type, elements);
-}
-
-} // namespace
-
 LogicalResult MeshOp::verify() {
   if (getSizes().empty() || getNames().size() != getSizes().size())
     return emitOpError() << "has " << counted(getNames().size(), "name") << " and "
@@ -64,52 +31,36 @@ LogicalResult MeshOp::verify() {
   return success();
 }
 
-LogicalResult inferIndexOpType(IndexOpInterface op, Types &types) {
-  RankedTensorType table = op.getTable().getType();
-  if (failed(verifyDim(op, op.getDim(), table)))
+LogicalResult CumsumOp::inferTypes(Types &types) {
+  types.push_back(getInput().getType());
+  return verifyDim(*this, getDim(), getInput().getType());
+}
+
+LogicalResult ArgsortOp::inferTypes(Types &types) {
+  const RankedTensorType input = getInput().getType();
+  if (failed(verifyDim(*this, getDim(), input)))
     return failure();
-  RankedTensorType rows = spliceDims(table, op.getDim(), 1, op.getIndex().getType().getShape());
-  Value addends = op.getUpdates();
-  types.push_back(addends ? table : rows);
-  return addends ? verifyType(op, "the tensor to add", addends.getType(), rows) : success();
+  const int64_t most = getFirst().value_or(INT64_MAX), extent = input.getDimSize(getDim());
+  if (most < 0)
+    return emitOpError() << "keeps the first " << most << " positions, but needs at least 0";
+  const int64_t kept = extent == ShapedType::kDynamic ? extent : std::min(most, extent);
+  types.push_back(spliceDims(input, getDim(), 1, kept).clone(IntegerType::get(getContext(), 64)));
+  return success();
 }
 
-LogicalResult IndexSelectOp::inferTypes(Types &types) {
-  if (getIndex().getType().getRank() != 1)
-    return emitOpError() << "has an index of "
-                         << counted(getIndex().getType().getRank(), "dimension")
-                         << ", but needs exactly 1; shard.getitem takes any number";
-  return inferIndexOpType(*this, types);
-}
-
-LogicalResult GetItemOp::inferTypes(Types &types) { return inferIndexOpType(*this, types); }
-
-LogicalResult IndexAddOp::inferTypes(Types &types) { return inferIndexOpType(*this, types); }
-
-LogicalResult IndexAddOp::verify() {
-  if (getType() == getTable().getType())
-    return success();
-  return emitOpError() << "has result type " << getType() << ", but must have the table's, "
-                       << getTable().getType();
-}
-
-OpFoldResult IndexSelectOp::fold(FoldAdaptor adaptor) {
-  return foldGather(*this, adaptor.getTable(), adaptor.getIndex());
-}
-
-OpFoldResult GetItemOp::fold(FoldAdaptor adaptor) {
-  return foldGather(*this, adaptor.getTable(), adaptor.getIndex());
-}
-
-OpFoldResult IndexAddOp::fold(FoldAdaptor) {
-  // Shapes that are still open could yet turn out not to match.
-  if (!getType().hasStaticShape() || !getAddends().getType().hasStaticShape() ||
-      !getIndex().getType().hasStaticShape())
-    return {};
-  APInt position;
-  bool allIgnored =
-      matchPattern(getIndex(), m_ConstantInt(&position)) && position.getSExtValue() == getIgnore();
-  return allIgnored || getIndex().getType().getNumElements() == 0 ? getTable() : OpFoldResult();
+LogicalResult TopKOp::inferTypes(Types &types) {
+  const RankedTensorType input = getInput().getType();
+  if (failed(verifyDim(*this, getDim(), input)))
+    return failure();
+  const int64_t extent = input.getDimSize(getDim());
+  if (getK() < 0)
+    return emitOpError() << "has k = " << getK() << ", but needs at least 0";
+  if (extent != ShapedType::kDynamic && getK() > extent)
+    return emitOpError() << "has k = " << getK() << ", but dimension " << getDim() << " has only "
+                         << counted(extent, "element");
+  const RankedTensorType values = spliceDims(input, getDim(), 1, getK());
+  types.append({values, values.clone(IntegerType::get(getContext(), 64))});
+  return success();
 }
 
 LogicalResult RedistributeOp::inferTypes(Types &types) {

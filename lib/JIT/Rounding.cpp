@@ -20,7 +20,9 @@ Error errorOf(Operation *op) {
   if (llvm::none_of(op->getResultTypes(), holdsFloats))
     return Error::None;
   auto structured = dyn_cast<linalg::LinalgOp>(op);
-  if (isa<IndexAddOp, PoolingOpInterface>(op) ||
+  auto indexes = dyn_cast<IndexOpInterface>(op);
+  if (isa<CumsumOp, PoolingOpInterface>(op) ||
+      (indexes && indexes.getCombiner() == CombinerKind::Sum) ||
       (structured && structured.getNumReductionLoops() > 0))
     return Error::Absolute;
   const bool rounds = isa<linalg::SoftmaxOp>(op) || isa<math::MathDialect>(op->getDialect());
@@ -29,8 +31,8 @@ Error errorOf(Operation *op) {
 
 bool onlyMoves(Operation *op) {
   return isa<tensor::TensorDialect>(op->getDialect()) ||
-         isa<GetItemOp, IndexSelectOp, RedistributeOp, linalg::BroadcastOp, linalg::TransposeOp>(
-             op);
+         isa<GetItemOp, IndexSelectOp, TakeAlongOp, RedistributeOp, linalg::BroadcastOp,
+             linalg::TransposeOp>(op);
 }
 
 } // namespace

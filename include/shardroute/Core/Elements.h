@@ -15,7 +15,14 @@ enum class ElementType : int64_t { I1, I8, I16, I32, I64, F16, BF16, F32, F64 };
 /// A NaN wins max and min.
 enum class Reduction : int64_t { Sum, Max, Min };
 
+/// How a row and its updates become one. `Replace` is a `Max` that leaves out the row's old value.
+enum class Combiner : int64_t { Sum, Max, Min, Replace };
+
 int64_t byteWidth(ElementType type);
+/// The bits of a float's positive infinity, and zero for an integer.
+int64_t infinityBits(ElementType type);
+/// The integer type of the same width.
+ElementType asBits(ElementType type);
 /// i32 for 4 bytes, and otherwise i64.
 inline ElementType indexType(int64_t bytes) {
   return bytes == 4 ? ElementType::I32 : ElementType::I64;

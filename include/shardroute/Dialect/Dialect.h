@@ -27,6 +27,11 @@ struct RuntimeResource : mlir::SideEffects::Resource::Base<RuntimeResource> {
 /// Checks a `ShapedOpInterface` op's result types against those that it infers.
 llvm::LogicalResult verifyInferredTypes(mlir::Operation *op);
 
+/// Of a lowered op that writes rows. It is the sum, unless the attribute `shard.combiner` names
+/// another.
+CombinerKind statedCombiner(mlir::Operation *op);
+void stateCombiner(mlir::Operation *op, CombinerKind combiner);
+
 namespace trait {
 
 /// The op's table is cut between ranks, so it stands for collectives that are still to be chosen.
@@ -37,23 +42,23 @@ class Routed : public mlir::OpTrait::TraitBase<Op, Routed> {};
 template <typename Op>
 class ReadsPeers : public mlir::OpTrait::TraitBase<Op, ReadsPeers> {};
 
-// An index op has one of these two, which answer for `IndexOpInterface` and `PoolingOpInterface`.
+// These two answer for `IndexOpInterface` and `PoolingOpInterface`.
 
 template <typename Op>
 struct ReadsRows : mlir::OpTrait::TraitBase<Op, ReadsRows> {
   mlir::Value getUpdates() { return {}; }
-  std::optional<Reduction> getCombiner() { return std::nullopt; }
+  std::optional<CombinerKind> getCombiner() { return std::nullopt; }
 };
 
 template <typename Op>
 struct AddsRows : mlir::OpTrait::TraitBase<Op, AddsRows> {
   mlir::Value getUpdates() { return static_cast<Op *>(this)->getAddends(); }
-  std::optional<Reduction> getCombiner() { return Reduction::Sum; }
+  std::optional<CombinerKind> getCombiner() { return statedCombiner(this->getOperation()); }
 };
 
-/// The op works on each line along its `dim` by itself, and its tensors have one shape.
+/// See `IndexOpInterface::isPerElement`.
 template <typename Op>
-class AlongDim : public mlir::OpTrait::TraitBase<Op, AlongDim> {};
+class PerElement : public mlir::OpTrait::TraitBase<Op, PerElement> {};
 
 /// The op names its attributes that are per-rank tables.
 template <typename Op>

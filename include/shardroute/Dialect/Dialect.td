@@ -91,6 +91,13 @@ def Shard_ReductionAttr : I64EnumAttr<"ReductionKind", "sum, max or min", [
   let cppNamespace = "::shardroute";
 }
 
+def Shard_CombinerAttr : I64EnumAttr<"CombinerKind", "sum, max, min or set", [
+    I64EnumAttrCase<"Sum", 0, "sum">, I64EnumAttrCase<"Max", 1, "max">,
+    I64EnumAttrCase<"Min", 2, "min">, I64EnumAttrCase<"Replace", 3, "replace">,
+    I64EnumAttrCase<"Set", 4, "set">]> {
+  let cppNamespace = "::shardroute";
+}
+
 // I64Attr's accessors are unsigned, which would turn `ignore -100` into a huge number.
 def Shard_IntAttr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer">;
 

@@ -25,14 +25,26 @@ def IndexOpInterface : Shard_Interface<"IndexOpInterface"> {
   let methods = [
     InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getTable">,
     InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getIndex">,
-    InterfaceMethod<"The indexed dimension of the table.", "int64_t", "getDim">,
+    InterfaceMethod<"The indexed dimension of the table, or the first of them.", "int64_t", "getDim">,
     InterfaceMethod<"Whether negative positions count from the end.", "bool", "getWrap">,
     InterfaceMethod<"The position that asks for nothing, or null.", "::mlir::IntegerAttr",
       "getIgnoreAttr">,
     InterfaceMethod<"The rows to write, or null if it only reads.", "::mlir::Value", "getUpdates">,
     InterfaceMethod<"How a row and its updates become one, or nothing if it only reads.",
-      "::std::optional<::shardroute::Reduction>", "getCombiner">
+      "::std::optional<::shardroute::CombinerKind>", "getCombiner">
   ];
+  let extraClassDeclaration = [{
+    /// `getIndex`, and those of the next dimensions.
+    ::mlir::OperandRange getIndices();
+    /// Whether the index has a position for each element, and not for each row.
+    bool isPerElement();
+    /// What it reads or writes: its result, or its updates.
+    ::mlir::TypedValue<::mlir::RankedTensorType> getRowsValue();
+    /// The dimensions of those that count the entries of the index.
+    ::shardroute::Span getEntryDims();
+    /// Whether a strategy takes it as it is. Any other op is first folded into such ones.
+    bool isPlain();
+  }];
 }
 
 def BagsOpInterface : Shard_Interface<"BagsOpInterface"> {
@@ -54,7 +66,7 @@ def PoolingOpInterface : OpInterface<"PoolingOpInterface", [BagsOpInterface]> {
     InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getTable">,
     InterfaceMethod<"May be null.", "::mlir::TypedValue<::mlir::RankedTensorType>", "getWeights">,
     InterfaceMethod<"As in `IndexOpInterface`.", "::mlir::Value", "getUpdates">,
-    InterfaceMethod<"Likewise.", "::std::optional<::shardroute::Reduction>", "getCombiner">
+    InterfaceMethod<"Likewise.", "::std::optional<::shardroute::CombinerKind>", "getCombiner">
   ];
 }
 
@@ -93,7 +105,7 @@ class Shard_Trait<string name> : NativeOpTrait<name> {
 // See Dialect.h.
 def Shard_Routed : Shard_Trait<"Routed">;
 def Shard_ReadsPeers : Shard_Trait<"ReadsPeers">;
-def Shard_AlongDim : Shard_Trait<"AlongDim">;
+def Shard_PerElement : Shard_Trait<"PerElement">;
 def Shard_ReadsRows : Shard_Trait<"ReadsRows">;
 def Shard_AddsRows : Shard_Trait<"AddsRows">;
 

@@ -40,6 +40,9 @@ def Shard_RoutedAddOp : Shard_RoutedOp<"routed_add", Shard_AddsRows,
   let description = [{
     The adjoint of `routed_gather`. Without `requests`, all ranks hold the same index and addends,
     which count once.
+
+    This op, and those that it is lowered to, may have `shard.combiner = "max"`, `"min"` or `"replace"`.
+    They then combine as `index_put` does.
   }];
   let assemblyFormat = "$table `[` $index `]` `,` $addends" # routing #
     "`:` type($table) `,` type($index) `,` type($addends) `->` type($result)";

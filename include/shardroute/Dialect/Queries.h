@@ -18,6 +18,9 @@ int64_t elementBytes(mlir::Type type);
 /// The type in which these elements are summed: f32 for f16 and bf16, and f64 for f32 if asked.
 mlir::Type summingType(mlir::Type element, bool widenF32 = false);
 
+/// Whether a lowered op keeps the subtotals of such a table in a wider type.
+bool widensUpdates(mlir::Operation *op, mlir::ShapedType table, bool widenF32);
+
 /// The product of the extents, which is dynamic if one of them is.
 int64_t productOrDynamic(llvm::ArrayRef<int64_t> shape);
 /// The extent that all ranks have, or the dynamic one if they differ.

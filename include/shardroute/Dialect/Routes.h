@@ -11,6 +11,8 @@ namespace attr {
 inline constexpr llvm::StringLiteral rowElements = "shard.row_elements";
 /// On a routed op whose owners have their rows from one `hashed` cut, so that few requests suffice.
 inline constexpr llvm::StringLiteral hashed = "shard.hashed";
+/// See `statedCombiner`.
+inline constexpr llvm::StringLiteral combiner = "shard.combiner";
 /// On a jagged exchange: every so many ranks of its group use each other's windows.
 inline constexpr llvm::StringLiteral perNode = "shard.per_node";
 } // namespace attr

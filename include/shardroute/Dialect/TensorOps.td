@@ -30,10 +30,9 @@ def Shard_MeshOp : Shard_Op<"mesh", [Symbol, HasParent<"::mlir::ModuleOp">]> {
 // part.
 defvar Shard_MayFault = MemoryEffects<[MemWrite<Resource<"::shardroute::RuntimeResource">>]>;
 
-class Shard_IndexOp<string mnemonic, Trait access = Shard_ReadsRows> : Shard_Op<mnemonic, [access,
-    Shard_MayFault, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
+class Shard_IndexOp<string mnemonic, list<Trait> access = [Shard_ReadsRows]> : Shard_Op<mnemonic,
+    access # [Shard_MayFault, IndexOpInterface, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
   let results = (outs Shard_Tensor:$result);
-  let hasFolder = 1;
 }
 
 def Shard_IndexSelectOp : Shard_IndexOp<"index_select"> {
@@ -59,6 +58,7 @@ def Shard_IndexSelectOp : Shard_IndexOp<"index_select"> {
     `:` type($table) `,` type($index) `->` type($result)
   }];
   let extraClassDeclaration = "bool getWrap() { return false; }";
+  let hasFolder = 1;
 }
 
 def Shard_GetItemOp : Shard_IndexOp<"getitem"> {
@@ -68,23 +68,29 @@ def Shard_GetItemOp : Shard_IndexOp<"getitem"> {
     replace `dim` in the result; and negative positions count from the end. A position outside
     `[-extent, extent)` fails the call on every rank.
 
+    Several indices name adjacent dimensions from `dim` on, and broadcast against each other as in
+    numpy. Each is checked against its own extent. An entry gathers zeros if any of them is `ignore`.
+
     ```mlir
     %r = shard.getitem %t[%i] : tensor<9x4xf32>, tensor<5x3xi32> -> tensor<5x3x4xf32>
     %s = shard.getitem %u[%i] dim 1 ignore -100 : tensor<4x9xf32>, tensor<5x3xi32> -> tensor<4x5x3xf32>
+    %p = shard.getitem %t[%j, %k] : tensor<9x4xf32>, tensor<5x1xi64>, tensor<3xi64> -> tensor<5x3xf32>
     ```
 
-    Constraints: `dim` is a dimension of the table.
+    Constraints: the table has a dimension for each index; the indices broadcast.
   }];
   let arguments = (ins Shard_Tensor:$table, Shard_IndexTensor:$index,
-    DefaultValuedAttr<Shard_IntAttr, "0">:$dim, OptionalAttr<Shard_IntAttr>:$ignore);
+    Variadic<Shard_IndexTensor>:$more, DefaultValuedAttr<Shard_IntAttr, "0">:$dim,
+    OptionalAttr<Shard_IntAttr>:$ignore);
   let assemblyFormat = [{
-    $table `[` $index `]` (`dim` $dim^)? (`ignore` $ignore^)? attr-dict
-    `:` type($table) `,` type($index) `->` type($result)
+    $table `[` $index (`,` $more^)? `]` (`dim` $dim^)? (`ignore` $ignore^)? attr-dict
+    `:` type($table) `,` type($index) `` custom<MoreTypes>(ref($more), type($more)) `->` type($result)
   }];
   let extraClassDeclaration = "bool getWrap() { return true; }";
+  let hasFolder = 1;
 }
 
-def Shard_IndexAddOp : Shard_IndexOp<"index_add", Shard_AddsRows> {
+def Shard_IndexAddOp : Shard_IndexOp<"index_add", [Shard_AddsRows]> {
   let summary = "Adds slices to a tensor at positions; the adjoint of the gathers";
   let description = [{
     For `dim 0`, the result is the table after `table[index[i...], ...] += addends[i..., ...]` for
@@ -111,29 +117,98 @@ def Shard_IndexAddOp : Shard_IndexOp<"index_add", Shard_AddsRows> {
     `:` custom<UpdatedType>(type($table), type($result)) `,` type($index) `,` type($addends)
   }];
   let hasVerifier = 1;
+  let hasFolder = 1;
 }
 
-// Such an op needs no verifier and no sharding rule of its own.
-class Shard_AlongDimOp<string mnemonic, dag attributes = (ins)> : Shard_Op<mnemonic, [
-    Pure, Shard_AlongDim, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
-  let arguments = !con((ins Shard_Tensor:$input, Shard_IntAttr:$dim), attributes);
-  let results = (outs Shard_Tensor:$result);
-  let extraClassDefinition = [{
-    ::llvm::LogicalResult $cppClass::inferTypes(Types &types) {
-      types.push_back(getInput().getType());
-      return verifyDim(*this, getDim(), getInput().getType());
-    }
+def Shard_IndexPutOp : Shard_IndexOp<"index_put", []> {
+  let summary = "Computes `table[index] = updates`, or a reduction of the updates into the table";
+  let description = [{
+    The indices are those of `getitem`, and `wrap` and `ignore` are as in `index_add`.
+
+    | Combiner | A row that is named becomes |
+    |---|---|
+    | `set` | The update of its last entry in the whole index, in row-major order, bit for bit |
+    | `sum` | As in `index_add` |
+    | `max`, `min` | That of itself and its updates. NaN wins, -0.0 is below 0.0, and integers are signed. |
+    | `replace` | The largest of its updates, taken as signed integers of their bits. `set` is lowered to this, and only a per-rank function may have it. |
+
+    Unless told otherwise, the result is placed like the table.
+
+    ```mlir
+    %r = shard.index_put max %t[%i], %v dim 0 : tensor<9x4xf32>, tensor<5xi64>, tensor<5x4xf32>
+    %s = shard.index_put set %t[%i, %j], %w : tensor<9x4xf32>, tensor<5xi64>, tensor<5xi64>, tensor<5xf32>
+    ```
+
+    Constraints: those of `getitem`; the updates have the type that it gives.
+  }];
+  let arguments = (ins Shard_CombinerAttr:$combiner, Shard_Tensor:$table, Shard_IndexTensor:$index,
+    Variadic<Shard_IndexTensor>:$more, Shard_Tensor:$updates,
+    DefaultValuedAttr<Shard_IntAttr, "0">:$dim, UnitAttr:$wrap, OptionalAttr<Shard_IntAttr>:$ignore);
+  let assemblyFormat = [{
+    $combiner $table `[` $index (`,` $more^)? `]` `,` $updates (`dim` $dim^)? (`wrap` $wrap^)?
+    (`ignore` $ignore^)? attr-dict `:` custom<UpdatedType>(type($table), type($result)) `,`
+    type($index) `` custom<MoreTypes>(ref($more), type($more)) `,` type($updates)
+  }];
+  let hasVerifier = 1;
+}
+
+def Shard_TakeAlongOp : Shard_IndexOp<"take_along", [Shard_ReadsRows, Shard_PerElement]> {
+  let summary = "Reads one element for each position, as `torch.gather` does";
+  let description = [{
+    For `dim 1`, `result[a, i] = table[a, index[a, i]]`. `wrap` and `ignore` are as in `index_add`.
+    An index that a `linalg` op broadcasts from one line makes this a lookup of whole rows.
+
+    Unless told otherwise, the result is placed like the index.
+
+    ```mlir
+    %r = shard.take_along %t[%i] dim 1 : tensor<4x9xf32>, tensor<4x2xi64> -> tensor<4x2xf32>
+    ```
+
+    Constraints: the index has as many dimensions as the table, and is no longer in any but `dim`.
+  }];
+  let arguments = (ins Shard_Tensor:$table, Shard_IndexTensor:$index, Shard_IntAttr:$dim,
+    UnitAttr:$wrap, OptionalAttr<Shard_IntAttr>:$ignore);
+  let assemblyFormat = [{
+    $table `[` $index `]` `dim` $dim (`wrap` $wrap^)? (`ignore` $ignore^)? attr-dict
+    `:` type($table) `,` type($index) `->` type($result)
   }];
 }
 
-def Shard_CumsumOp : Shard_AlongDimOp<"cumsum", (ins UnitAttr:$reverse)> {
+def Shard_PutAlongOp : Shard_IndexOp<"put_along", [Shard_PerElement]> {
+  let summary = "Updates one element for each position, as `torch.scatter_reduce` does";
+  let description = [{
+    For `dim 1`, `updates[a, i]` goes to `table[a, index[a, i]]`, by a combiner of `index_put`.
+
+    ```mlir
+    %r = shard.put_along set %t[%i], %v dim 1 : tensor<4x9xf32>, tensor<4x2xi64>, tensor<4x2xf32>
+    ```
+
+    Constraints: those of `take_along`; the updates have the type that it gives.
+  }];
+  let arguments = (ins Shard_CombinerAttr:$combiner, Shard_Tensor:$table, Shard_IndexTensor:$index,
+    Shard_Tensor:$updates, Shard_IntAttr:$dim, UnitAttr:$wrap, OptionalAttr<Shard_IntAttr>:$ignore);
+  let assemblyFormat = [{
+    $combiner $table `[` $index `]` `,` $updates `dim` $dim (`wrap` $wrap^)? (`ignore` $ignore^)?
+    attr-dict `:` custom<UpdatedType>(type($table), type($result)) `,` type($index) `,` type($updates)
+  }];
+  let hasVerifier = 1;
+}
+
+// It works on each line along `dim` by itself.
+class Shard_LineOp<string mnemonic, dag attributes>
+    : Shard_Op<mnemonic, [Pure, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
+  let arguments = !con((ins Shard_Tensor:$input, Shard_IntAttr:$dim), attributes);
+  let results = (outs Shard_Tensor:$result);
+}
+
+def Shard_CumsumOp : Shard_LineOp<"cumsum", (ins UnitAttr:$reverse)> {
   let summary = "Gives the inclusive sums along a dimension";
   let description = [{
     For `dim 0`, `result[i, ...] = input[0, ...] + ... + input[i, ...]`. With `reverse`, the sums run
-    from the last position to `i` instead. The terms are added in order. f32 is summed in f64, and f16
+    from the last position to `i` instead. A rank adds its terms in order. f32 is summed in f64, and f16
     and bf16 in f32, and each result is narrowed once. Integers wrap, and on i1 the sum is "or".
 
-    Every dimension but `dim` may be cut. A tensor that is cut along `dim` is moved first.
+    Where `dim` is cut, only the totals of the blocks travel. A `hashed` one is moved into blocks first.
 
     ```mlir
     %r = shard.cumsum %x dim 1 : tensor<4x9xf32> -> tensor<4x9xf32>
@@ -144,6 +219,43 @@ def Shard_CumsumOp : Shard_AlongDimOp<"cumsum", (ins UnitAttr:$reverse)> {
   let assemblyFormat = [{
     $input `dim` $dim (`reverse` $reverse^)? attr-dict `:` type($input) `->` type($result)
   }];
+}
+
+def Shard_ArgsortOp : Shard_LineOp<"argsort", (ins UnitAttr:$descending, OptionalAttr<Shard_IntAttr>:$first)> {
+  let summary = "Gives the positions that sort each line along a dimension";
+  let description = [{
+    The sort is stable, also with `descending`. NaN is largest, -0.0 equals 0.0, and integers are signed.
+    With `first`, the result has at most that many positions of each line.
+
+    Every dimension but `dim` may be cut. A tensor that is cut along `dim` is moved first, which assembles
+    one that has no other dimension.
+
+    ```mlir
+    %r = shard.argsort %x dim 1 : tensor<4x9xf32> -> tensor<4x9xi64>
+    ```
+
+    Constraints: `dim` is a dimension of the input; `first` is not negative.
+  }];
+  let assemblyFormat = [{
+    $input `dim` $dim (`descending` $descending^)? (`first` $first^)? attr-dict
+    `:` type($input) `->` type($result)
+  }];
+}
+
+def Shard_TopKOp : Shard_LineOp<"top_k", (ins Shard_IntAttr:$k)> {
+  let summary = "Gives the largest elements of each line along a dimension, and their positions";
+  let description = [{
+    They come largest first, in the order of a descending `argsort`. Where `dim` is cut, each rank sends
+    its own `k` largest, and all that share a line get the result.
+
+    ```mlir
+    %values, %positions = shard.top_k 3 %x dim 1 : tensor<4x9xf32> -> tensor<4x3xf32>, tensor<4x3xi64>
+    ```
+
+    Constraints: `dim` is a dimension of the input; `k` is from 0 to its extent.
+  }];
+  let results = (outs Shard_Tensor:$values, Shard_IndexTensor:$positions);
+  let assemblyFormat = "$k $input `dim` $dim attr-dict `:` type($input) `->` type(results)";
 }
 
 def Shard_RedistributeOp : Shard_Op<"redistribute", [

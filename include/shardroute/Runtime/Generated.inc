@@ -3,7 +3,10 @@
 #ifdef GET_PARAMS
 #undef GET_PARAMS
 struct AccumulateParams {
-  int64_t outer; int64_t rows; int64_t count; int64_t width; int64_t slotBytes; ElementType type; int64_t widenF32; int64_t fresh; int64_t freshBits; int64_t units;
+  int64_t outer; int64_t rows; int64_t count; int64_t width; int64_t slotBytes; ElementType type; int64_t widenF32; int64_t fresh; int64_t freshBits; int64_t units; Combiner combiner; int64_t infinity;
+};
+struct ArgsortParams {
+  int64_t outer; int64_t extent; int64_t inner; int64_t kept; int64_t elementBytes; int64_t infinity; int64_t descending;
 };
 struct ArrangeParams {
   int64_t slotBytes; int64_t wrap; int64_t widens;
@@ -198,6 +201,9 @@ struct NodesKernels {
   virtual void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) = 0;
   virtual void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) = 0;
 };
+struct OrdersKernels {
+  virtual void argsort(const ArgsortParams &params, const void *input, void *positions, void *scratch) = 0;
+};
 struct RoutingKernels {
   virtual void check(const CheckParams &params, const RouteFaults *faults, Fault *status) = 0;
   virtual void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) = 0;
@@ -220,7 +226,7 @@ struct SumsKernels {
   virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
   virtual void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) = 0;
 };
-struct KernelFamilies : BagsKernels, BucketsKernels, JaggedKernels, NodesKernels, RoutingKernels, RowsKernels, ScansKernels, SumsKernels {};
+struct KernelFamilies : BagsKernels, BucketsKernels, JaggedKernels, NodesKernels, OrdersKernels, RoutingKernels, RowsKernels, ScansKernels, SumsKernels {};
 #endif
 
 #ifdef GET_CPU_KERNELS
@@ -235,6 +241,7 @@ void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::sp
 void split(const SplitParams &params, const void *places, void *own, void *remote);
 void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch);
 void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch);
+void argsort(const ArgsortParams &params, const void *input, void *positions, void *scratch);
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status);
 void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status);
 void route(const RouteParams &params, std::span<const int64_t> bounds, const void *index, void *requests, int32_t *owners, RouteFaults *faults);
@@ -271,6 +278,7 @@ void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int6
 void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally) override { lacks(params, mates, bounds, notes, incoming, tally); }
 void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) override { lacks(params, mates, bounds, index, table, cleared, scratch, tally, status); }
 void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) override { lacks(params, index, order, cleared, scratch); }
+void argsort(const ArgsortParams &params, const void *input, void *positions, void *scratch) override { return SHARDROUTE_ISA::argsort(params, input, positions, scratch); }
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override { return SHARDROUTE_ISA::check(params, faults, status); }
 void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) override { return SHARDROUTE_ISA::checkCapacity(params, needed, peak, status); }
 void lookup(const LookupParams &params, const void *table, const void *index, void *list, Fault *status) override { lacks(params, table, index, list, status); }
@@ -307,6 +315,7 @@ cudaError_t offerTerms(cudaStream_t stream, const AddVisit &params, const Mates 
 cudaError_t pullBags(cudaStream_t stream, const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally);
 cudaError_t serveRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status);
 cudaError_t sortPositions(cudaStream_t stream, const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch);
+cudaError_t argsort(cudaStream_t stream, const ArgsortParams &params, const void *input, void *positions, void *scratch);
 cudaError_t check(cudaStream_t stream, const CheckParams &params, const RouteFaults *faults, Fault *status);
 cudaError_t checkCapacity(cudaStream_t stream, const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status);
 cudaError_t lookup(cudaStream_t stream, const LookupParams &params, const void *table, const void *index, void *list, Fault *status);
@@ -342,6 +351,7 @@ void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int6
 void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally) override { enqueue("pullBags", cuda::pullBags, params, mates, bounds, notes, incoming, tally); }
 void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) override { enqueue("serveRows", cuda::serveRows, params, mates, bounds, index, table, cleared, scratch, tally, status); }
 void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) override { enqueue("sortPositions", cuda::sortPositions, params, index, order, cleared, scratch); }
+void argsort(const ArgsortParams &params, const void *input, void *positions, void *scratch) override { enqueue("argsort", cuda::argsort, params, input, positions, scratch); }
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override { enqueue("check", cuda::check, params, faults, status); }
 void checkCapacity(const CapacityParams &params, const int64_t *needed, int64_t *peak, Fault *status) override { enqueue("checkCapacity", cuda::checkCapacity, params, needed, peak, status); }
 void lookup(const LookupParams &params, const void *table, const void *index, void *list, Fault *status) override { enqueue("lookup", cuda::lookup, params, table, index, list, status); }
@@ -405,6 +415,7 @@ void shardroute_rt_serve(CallContext *context, const RowsParams *params, const v
 void shardroute_rt_slice(CallContext *context, const Slab *params, const std::byte *from, std::byte *to);
 void shardroute_rt_weighted_jagged(CallContext *context, const JaggedParams *params, const void *lengths, const void *values, const void *weights, void *offsets, void *ids, void *idWeights, std::byte *scratch);
 void shardroute_rt_weighted_node_jagged(CallContext *context, const NodeJaggedParams *params, const void *lengths, const void *values, const void *weights, void *offsets, void *ids, void *idWeights, std::byte *scratch);
+void shardroute_rt_argsort(CallContext *context, const ArgsortParams *params, const void *input, void *positions, void *scratch);
 void shardroute_rt_multiply(CallContext *context, const ProductParams *params, const void *left, const void *right, void *result);
 void shardroute_rt_check(CallContext *context, const CheckParams *params, const RouteFaults *faults);
 void shardroute_rt_check_capacity(CallContext *context, const CapacityParams *params, const std::byte *buckets);
@@ -420,6 +431,7 @@ void shardroute_rt_sort(CallContext *context, const SortParams *params, const vo
 
 #ifdef GET_CALL_DEFINITIONS
 #undef GET_CALL_DEFINITIONS
+void shardroute_rt_argsort(CallContext *context, const ArgsortParams *params, const void *input, void *positions, void *scratch) { issue(context, "argsort", [&](Rank &rank) { rank.kernels().argsort(*params, input, positions, scratch); }); }
 void shardroute_rt_put(CallContext *context, const RowsParams *params, const void *list, const void *slots, void *table) { issue(context, "put", [&](Rank &rank) { rank.kernels().put(*params, list, slots, table); }); }
 void shardroute_rt_take(CallContext *context, const RowsParams *params, const void *table, const void *slots, void *list) { issue(context, "take", [&](Rank &rank) { rank.kernels().take(*params, table, slots, list); }); }
 void shardroute_rt_cumsum(CallContext *context, const CumsumParams *params, const void *input, void *sums) { issue(context, "cumsum", [&](Rank &rank) { rank.kernels().cumsum(*params, input, sums); }); }
@@ -444,8 +456,8 @@ SYMBOL(shardroute_rt_reduce_in_rounds), SYMBOL(shardroute_rt_reduce_scatter),
 SYMBOL(shardroute_rt_reserve_fetch), SYMBOL(shardroute_rt_reserve_push),
 SYMBOL(shardroute_rt_reshard), SYMBOL(shardroute_rt_serve), SYMBOL(shardroute_rt_slice),
 SYMBOL(shardroute_rt_weighted_jagged), SYMBOL(shardroute_rt_weighted_node_jagged),
-SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check), SYMBOL(shardroute_rt_check_capacity),
-SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_lookup), SYMBOL(shardroute_rt_route),
-SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take), SYMBOL(shardroute_rt_cumsum),
-SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
+SYMBOL(shardroute_rt_argsort), SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check),
+SYMBOL(shardroute_rt_check_capacity), SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_lookup),
+SYMBOL(shardroute_rt_route), SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take),
+SYMBOL(shardroute_rt_cumsum), SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
 #endif

@@ -1,6 +1,7 @@
 #include "Kernels/Bags/Scratch.h"
 #include "Kernels/Buckets/Scratch.h"
 #include "Kernels/Jagged/Scratch.h"
+#include "Kernels/Orders/Scratch.h"
 
 #include <bit>
 
@@ -50,6 +51,10 @@ int64_t scratchBytes(DLDeviceType device, const SortParams &params) {
 
 int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params) {
   return device == kDLCUDA ? cuda::subtotalBytes(params) : 0;
+}
+
+int64_t scratchBytes(DLDeviceType device, const ArgsortParams &params) {
+  return device == kDLCUDA ? cuda::ArgsortScratch(params).bytes() : cpu::argsortBytes(params);
 }
 
 int64_t scratchBytes(DLDeviceType device, const BucketParams &params) {

@@ -71,20 +71,26 @@ std::optional<int64_t> freshBitsOf(Value tensor) {
   return bitsOf(scalar);
 }
 
-AccumulateParams sumParamsOf(Value table, int64_t dim, int64_t count, int64_t slotBytes,
+AccumulateParams sumParamsOf(Operation *op, int64_t dim, int64_t count, int64_t slotBytes,
                              bool widenF32) {
+  Value table = op->getOperand(0);
   auto type = cast<ShapedType>(table.getType());
   const Slab slab = slabOf(type, dim);
   const std::optional<int64_t> freshBits = freshBitsOf(table);
+  const ElementType elements = *toElementType(type.getElementType());
+  const auto combiner = static_cast<Combiner>(statedCombiner(op));
+  const bool compares = combiner == Combiner::Max || combiner == Combiner::Min;
   return {.outer = slab.outer,
           .rows = slab.extent,
           .count = count,
           .width = slab.innerBytes / elementBytes(type),
           .slotBytes = slotBytes,
-          .type = *toElementType(type.getElementType()),
+          .type = combiner == Combiner::Sum ? elements : asBits(elements),
           .widenF32 = widenF32,
           .fresh = freshBits.has_value(),
-          .freshBits = freshBits.value_or(0)};
+          .freshBits = freshBits.value_or(0),
+          .combiner = combiner,
+          .infinity = compares ? infinityBits(elements) : 0};
 }
 
 } // namespace shardroute

@@ -65,7 +65,7 @@ runtime::RouteParams routeParamsOf(Op op, mlir::Value slots) {
 /// writes it once, and needs no fill.
 std::optional<int64_t> freshBitsOf(mlir::Value tensor);
 
-runtime::AccumulateParams sumParamsOf(mlir::Value table, int64_t dim, int64_t count,
+runtime::AccumulateParams sumParamsOf(mlir::Operation *op, int64_t dim, int64_t count,
                                       int64_t slotBytes, bool widenF32);
 
 /// Must see each op before any call is selected.

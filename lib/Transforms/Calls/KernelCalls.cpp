@@ -24,7 +24,7 @@ public:
   std::optional<Call> select(Operation *op) {
     return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)
         .Case<RouteOp, LocateOp, CheckOp, TakeOp, LookupOp, PickOp, SpreadOp, SortOp, AccumulateOp,
-              CumsumOp, ReshardOp, HaloOp, TransferOpInterface>(
+              CumsumOp, ArgsortOp, ReshardOp, HaloOp, TransferOpInterface>(
             [&](auto typed) { return callFor(typed); })
         .Default(std::nullopt);
   }
@@ -97,8 +97,8 @@ private:
 
   Call callFor(AccumulateOp op) const {
     RankedTensorType order = op.getOrder().getType();
-    AccumulateParams params = sumParamsOf(op.getTable(), op.getDim(), order.getDimSize(1),
-                                          elementBytes(order), op.getWiden());
+    AccumulateParams params =
+        sumParamsOf(op, op.getDim(), order.getDimSize(1), elementBytes(order), op.getWiden());
     return {calls::Accumulate::with(params), scratchBytes(target.device, params)};
   }
 
@@ -107,6 +107,19 @@ private:
     return {
         calls::Cumsum::with({slab.outer, slab.extent, slab.innerBytes / elementBytes(op.getType()),
                              elementsOf(op.getType()), op.getReverse()})};
+  }
+
+  Call callFor(ArgsortOp op) const {
+    const RankedTensorType input = op.getInput().getType();
+    const Slab slab = slabOf(input, op.getDim());
+    const ArgsortParams params{slab.outer,
+                               slab.extent,
+                               slab.innerBytes / elementBytes(input),
+                               op.getType().getDimSize(op.getDim()),
+                               elementBytes(input),
+                               infinityBits(elementsOf(input)),
+                               op.getDescending()};
+    return {calls::Argsort::with(params), scratchBytes(target.device, params)};
   }
 
   template <typename Function, typename Op>

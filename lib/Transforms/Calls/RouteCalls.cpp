@@ -33,7 +33,7 @@ struct Route {
 
   template <typename Op>
   AccumulateParams sumParams(Op op) const {
-    return sumParamsOf(op.getTable(), op.getDim(), sizes().positions(), slotBytes, op.getWiden());
+    return sumParamsOf(op, op.getDim(), sizes().positions(), slotBytes, op.getWiden());
   }
 
   BucketTables tables;
@@ -150,19 +150,18 @@ Call callFor(PeerTakeOp op, CallTarget &) {
 
 Call callFor(PeerAddOp op, CallTarget &) {
   RankedTensorType order = op.getOrder().getType();
-  const PeerAddParams params{sumParamsOf(op.getTable(), op.getDim(), order.getDimSize(1),
-                                         elementBytes(order), op.getWiden()),
-                             op.getStaged() ? byteSize(op.getAddends().getType()) : 0};
+  const PeerAddParams params{
+      sumParamsOf(op, op.getDim(), order.getDimSize(1), elementBytes(order), op.getWiden()),
+      op.getStaged() ? byteSize(op.getAddends().getType()) : 0};
   return {calls::PeerAdd::with(params, tablesOf({op.getRows().vec(), op.getRequests().vec()})),
           peerScratchBytes(std::ssize(op.getRows()), params.stagingBytes)};
 }
 
 Call callFor(PeerRelayOp op, CallTarget &) {
   RankedTensorType order = op.getOrder().getType();
-  const PeerRelayParams params{sumParamsOf(op.getTable(), op.getDim(), order.getDimSize(1),
-                                           elementBytes(order), op.getWiden()),
-                               op.getWrap(),
-                               op.getStaged() ? byteSize(op.getSource().getType()) : 0};
+  const PeerRelayParams params{
+      sumParamsOf(op, op.getDim(), order.getDimSize(1), elementBytes(order), op.getWiden()),
+      op.getWrap(), op.getStaged() ? byteSize(op.getSource().getType()) : 0};
   return {calls::PeerRelay::with(params, tablesOf({op.getRows().vec(), op.getRequests().vec(),
                                                    op.getSourceRows().vec()})),
           peerScratchBytes(std::ssize(op.getRows()), params)};
@@ -222,13 +221,11 @@ Call callFor(NodeTakeOp op, CallTarget &target) {
 }
 
 Call callFor(NodeAddOp op, CallTarget &target) {
-  NodeCall call(op, target,
-                widens(*toElementType(op.getTable().getType().getElementType()), op.getWiden()),
+  NodeCall call(op, target, widensUpdates(op, op.getTable().getType(), op.getWiden()),
                 op.getAddends().getType());
   const RouteParams &positions = call.route.index.route;
-  return call.with<calls::NodeAdd>(
-      {call.route, sumParamsOf(op.getTable(), op.getDim(), positions.count, positions.slotBytes,
-                               op.getWiden())});
+  return call.with<calls::NodeAdd>({call.route, sumParamsOf(op, op.getDim(), positions.count,
+                                                            positions.slotBytes, op.getWiden())});
 }
 
 Call callFor(JaggedAllToAllOp op, CallTarget &target) {

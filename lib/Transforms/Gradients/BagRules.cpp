@@ -29,7 +29,7 @@ public:
 
   /// Zeros for an entry that does not count.
   Term rowsOf(Value table) const {
-    return {builder, build<GetItemOp>(builder, table, positions, 0, none)};
+    return {builder, build<GetItemOp>(builder, table, positions, ValueRange(), 0, none)};
   }
 
   Value addTo(Value table, Term rows) const {

@@ -292,6 +292,7 @@ LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
   patterns.add<HoldMisfit, FoldUnlessOpen, RefineElementwise, RefineFor, RefineIf>(context);
   patterns.add(refineConcat).add(widenCounter, widenBenefit);
   populateDecompositionPatterns(patterns);
+  populateIndexDecompositionPatterns(patterns, contradiction);
   populateEmptyTensorPatterns(patterns);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   for (Dialect *dialect : context->getLoadedDialects())

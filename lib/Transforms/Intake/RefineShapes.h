@@ -36,7 +36,11 @@ llvm::SmallVector<mlir::OpFoldResult> keptSizes(Slice op) {
 
 /// Rewrites `tensor.splat`, `generate` and `reshape`, and `linalg.softmax`, as other ops.
 void populateDecompositionPatterns(mlir::RewritePatternSet &patterns);
-/// Says what is wrong with an op that those patterns had to leave.
+/// Rewrites the index ops that are not plain, and `top_k`, once they are local.
+/// That ends when `contradiction` says that some op does not fit its operands.
+void populateIndexDecompositionPatterns(mlir::RewritePatternSet &patterns,
+                                        const bool &contradiction);
+/// Says what is wrong with an op that the first had to leave.
 llvm::LogicalResult verifyDecomposed(mlir::Operation *op);
 
 /// Removes ops that turn out to work on no elements.

@@ -1,8 +1,8 @@
 // Code for hashed dimensions, whose parts are too scattered to be listed.
 #pragma once
 
-#include "Partition/Number.h"
 #include "Partition/PartBuilder.h"
+#include "Support/Number.h"
 
 namespace shardroute {
 

@@ -251,7 +251,7 @@ private:
     for (Value result : op->getResults())
       local.resultTypes.push_back(localType(result));
     define(op->getResults(),
-           (node->rule.build ? node->rule.build(local) : local.clone())->getResults());
+           (node->rule.build ? node->rule.build(local) : LocalResults(local.clone())).values);
     explanation.reviewOperands(*node);
     explanation.planned(*node);
   }

@@ -9,12 +9,6 @@ using namespace mlir;
 namespace shardroute {
 namespace {
 
-/// The part that holds a row after some cuts.
-struct Place {
-  /// The rows of all parts before it, its own rows, and the row's place among those.
-  Number start, extent, row;
-};
-
 /// The inverse of `Placement::blockOf`, as code.
 Place cutEvenly(const Place &outer, int64_t ranks, const Placement &cut) {
   const auto &[start, extent, row] = outer;
@@ -45,12 +39,6 @@ Place cutEvenly(const Place &outer, int64_t ranks, const Placement &cut) {
   return outer;
 }
 
-Number widened(ImplicitLocOpBuilder &builder, Value position) {
-  Type i64 = builder.getI64Type();
-  return {builder,
-          position.getType() == i64 ? position : arith::ExtSIOp::create(builder, i64, position)};
-}
-
 class Renumbering {
 public:
   Renumbering(const Layout &table, int64_t dim, Shape cuts, bool wrap)
@@ -71,14 +59,14 @@ public:
   }
 
   /// For a row that is known to be one.
-  Number ofRow(Number row) const {
+  Place placeOfRow(Number row) const {
     Number start = row.constant(0), end = row.constant(rows);
     for (int64_t inner : ArrayRef(bounds).drop_front().drop_back()) {
       const Number bound = row.constant(inner);
       start = row.ifBelow(bound, start, bound);
       end = row.ifBelow(bound, end.atMost(bound), end);
     }
-    return renumber(row, start, end);
+    return placeOf(row, start, end);
   }
 
   Value ofIndex(PartBuilder &builder, const Layout &layout, Value index) const {
@@ -90,7 +78,7 @@ public:
                           nearestBounds(builder, index, empty, /*above=*/true));
     auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
       ImplicitLocOpBuilder inside(loc, nested);
-      const Number position = widened(inside, elements[0]);
+      const Number position = Number::of(inside, elements[0]);
       const Number start = searches ? Number(inside, elements[1]) : position.constant(0);
       const Number end = searches ? Number(inside, elements[2]) : position.constant(rows);
       linalg::YieldOp::create(inside, renumber(position, start, end).value());
@@ -107,11 +95,17 @@ private:
   }
 
   /// The row lies between these two of the bounds.
-  Number renumber(Number position, Number start, Number end) const {
-    const Number shift = shiftOf(position), row = position + shift;
+  Place placeOf(Number row, Number start, Number end) const {
     Place place{start, end - start, row - start};
     for (int64_t axis : axes)
       place = cutEvenly(place, table.mesh()[axis], table.sharding().placements[axis]);
+    return place;
+  }
+
+  /// Likewise.
+  Number renumber(Number position, Number start, Number end) const {
+    const Number shift = shiftOf(position), row = position + shift;
+    const Place place = placeOf(row, start, end);
     return row.ifBelow(position.constant(rows), place.start + place.row - shift, position);
   }
 
@@ -125,7 +119,7 @@ private:
     Value farthest = arith::ConstantIntOp::create(builder, above ? rows : 0, 64);
     auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
       ImplicitLocOpBuilder inside(loc, nested);
-      const Number position = widened(inside, elements[0]), row = position + shiftOf(position);
+      const Number position = Number::of(inside, elements[0]), row = position + shiftOf(position);
       const Number bound(inside, elements[1]), nearest(inside, elements[2]);
       linalg::YieldOp::create(inside,
                               (above ? nearest.atMost(row.ifBelow(bound, bound, row.constant(rows)))
@@ -160,7 +154,17 @@ Shape permutingAxes(const Sharding &sharding, int64_t dim) {
 
 Number inOwnersOrder(const Layout &table, int64_t dim, Number row) {
   Shape axes = permutingAxes(table.sharding(), dim);
-  return axes.empty() ? row : Renumbering(table, dim, std::move(axes), /*wrap=*/false).ofRow(row);
+  if (axes.empty())
+    return row;
+  const Place place = Renumbering(table, dim, std::move(axes), /*wrap=*/false).placeOfRow(row);
+  return place.start + place.row;
+}
+
+Place placeOf(const Layout &table, int64_t dim, Number row) {
+  Shape axes = table.sharding().axesCutting(dim);
+  if (axes.empty())
+    return {row.constant(0), row.constant(table.shape()[dim]), row};
+  return Renumbering(table, dim, std::move(axes), /*wrap=*/false).placeOfRow(row);
 }
 
 Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, const Layout &index,

@@ -2,8 +2,8 @@
 // they do not, so the positions are changed to fit, and the table stays where it is.
 #pragma once
 
-#include "Partition/Number.h"
 #include "Partition/PartBuilder.h"
+#include "Support/Number.h"
 
 namespace shardroute {
 
@@ -20,5 +20,7 @@ Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, 
 
 /// The same for one row of the table.
 Number inOwnersOrder(const Layout &table, int64_t dim, Number row);
+/// The part of its owner.
+Place placeOf(const Layout &table, int64_t dim, Number row);
 
 } // namespace shardroute

@@ -145,7 +145,7 @@ private:
       return success();
     const Window window{dim, tensor.type.getDimSize(number), rule.factors[*dim.factor].extent};
     // Neighbours in the whole are none in a hashed part.
-    if ((dim.slides || !window.isFactor()) &&
+    if ((dim.slides || dim.needsRuns || !window.isFactor()) &&
         llvm::any_of(nested, std::mem_fn(&Placement::isHashed)))
       return failure();
     if (dim.slides)

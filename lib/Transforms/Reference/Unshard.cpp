@@ -1,4 +1,6 @@
 #include "Reference/UnshardBags.h"
+#include "Reference/UnshardSorts.h"
+#include "Support/FoldedAccess.h"
 
 #include <mlir/Dialect/Utils/StructuredOpsUtils.h>
 
@@ -20,6 +22,18 @@ struct ScalarWriter {
     if (a.getType().isInteger(1))
       return arith::OrIOp::create(builder, a, b);
     return arith::AddIOp::create(builder, a, b);
+  }
+
+  Value combine(CombinerKind combiner, Value old, Value update) {
+    if (combiner == CombinerKind::Sum || combiner == CombinerKind::Set)
+      return combiner == CombinerKind::Sum ? add(old, update) : update;
+    using Kind = arith::AtomicRMWKind;
+    const auto [largest, least] = isa<FloatType>(old.getType())
+                                      ? std::pair(Kind::maximumf, Kind::minimumf)
+                                  : old.getType().isInteger(1) ? std::pair(Kind::ori, Kind::andi)
+                                                               : std::pair(Kind::maxs, Kind::mins);
+    return arith::getReductionOp(combiner == CombinerKind::Max ? largest : least, builder,
+                                 builder.getLoc(), old, update);
   }
 
   template <typename Conversion>
@@ -48,11 +62,13 @@ public:
         return tensor::InsertOp::create(builder, element, rows, inRows);
       });
     }
-    Type element = type.getElementType(), wide = summingType(element, widenF32);
+    const CombinerKind combiner = *op.getCombiner();
+    Type element = type.getElementType();
+    Type wide = combiner == CombinerKind::Sum ? summingType(element, widenF32) : element;
     Value terms = convert<arith::ExtFOp>(addends, wide);
     auto addOne = [&](Value sums, ValueRange inRows, ValueRange inTable) {
-      Value sum = add(tensor::ExtractOp::create(builder, sums, inTable),
-                      tensor::ExtractOp::create(builder, terms, inRows));
+      Value sum = combine(combiner, tensor::ExtractOp::create(builder, sums, inTable),
+                          tensor::ExtractOp::create(builder, terms, inRows));
       return tensor::InsertOp::create(builder, sum, sums, inTable);
     };
     return convert<arith::TruncFOp>(forEachElement(cast<RankedTensorType>(addends.getType()),
@@ -76,24 +92,31 @@ private:
 
   Value stepIfAsked(ValueRange inRows, Value state, Step step) {
     using Predicate = arith::CmpIPredicate;
-    int64_t dim = op.getDim(), indexRank = op.getIndex().getType().getRank();
-    Value position = arith::IndexCastOp::create(
-        builder, builder.getIndexType(),
-        tensor::ExtractOp::create(builder, op.getIndex(), inRows.slice(dim, indexRank)));
-    Value extent = constant(op.getTable().getType().getDimSize(dim)), row = position;
-    if (op.getWrap())
-      row = arith::SelectOp::create(
-          builder, arith::CmpIOp::create(builder, Predicate::slt, position, constant(0)),
-          arith::AddIOp::create(builder, position, extent), position);
-    Value asked = arith::CmpIOp::create(builder, Predicate::ult, row, extent);
-    if (IntegerAttr ignore = op.getIgnoreAttr())
-      asked = arith::AndIOp::create(
-          builder, asked,
-          arith::CmpIOp::create(builder, Predicate::ne, position, constant(ignore.getInt())));
-
-    SmallVector<Value> inTable = inRows.take_front(dim);
-    inTable.push_back(row);
-    llvm::append_range(inTable, inRows.drop_front(dim + indexRank));
+    const Span entries = op.getEntryDims();
+    SmallVector<Value> inTable = inRows.take_front(op.getDim());
+    Value asked = arith::ConstantIntOp::create(builder, 1, 1);
+    for (Value index : op.getIndices()) {
+      const ArrayRef<int64_t> shape = cast<ShapedType>(index.getType()).getShape();
+      SmallVector<Value> inIndex = inRows.take_front(entries.end()).take_back(shape.size());
+      for (auto [place, extent] : llvm::zip_equal(inIndex, shape))
+        place = extent == 1 ? constant(0) : place;
+      Value position = arith::IndexCastOp::create(
+          builder, builder.getIndexType(), tensor::ExtractOp::create(builder, index, inIndex));
+      Value extent = constant(op.getTable().getType().getDimSize(inTable.size())), row = position;
+      if (op.getWrap())
+        row = arith::SelectOp::create(
+            builder, arith::CmpIOp::create(builder, Predicate::slt, position, constant(0)),
+            arith::AddIOp::create(builder, position, extent), position);
+      asked = arith::AndIOp::create(builder, asked,
+                                    arith::CmpIOp::create(builder, Predicate::ult, row, extent));
+      if (IntegerAttr ignore = op.getIgnoreAttr())
+        asked = arith::AndIOp::create(
+            builder, asked,
+            arith::CmpIOp::create(builder, Predicate::ne, position, constant(ignore.getInt())));
+      inTable.push_back(row);
+    }
+    llvm::append_range(inTable,
+                       inRows.drop_front(op.isPerElement() ? op.getDim() + 1 : entries.end()));
     auto onAsked = [&](OpBuilder &, Location) {
       scf::YieldOp::create(builder, step(state, inRows, inTable));
     };
@@ -142,8 +165,8 @@ LogicalResult unshard(func::FuncOp function, bool widenF32) {
   if (failed(requireStaticTypes(function, "shard-bind")))
     return failure();
   auto refuseKernel = [](ShapedOpInterface op) -> WalkResult {
-    if (isa<IndexOpInterface, EmbeddingBagOp, EmbeddingBagAddOp, BagEntriesOp, CumsumOp,
-            RedistributeOp>(*op))
+    if (isa<IndexOpInterface, EmbeddingBagOp, EmbeddingBagAddOp, BagEntriesOp, CumsumOp, ArgsortOp,
+            TopKOp, RedistributeOp>(*op))
       return success();
     return op.emitOpError("is a kernel, but the reference is for the ops that users write");
   };
@@ -151,6 +174,11 @@ LogicalResult unshard(func::FuncOp function, bool widenF32) {
     return failure();
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
+  function.walk([](TopKOp op) {
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    op->replaceAllUsesWith(buildLargest(builder, op.getInput(), op.getDim(), op.getK()));
+    op.erase();
+  });
   function.walk([&](ShapedOpInterface op) {
     if (auto bagsOp = dyn_cast<BagsOpInterface>(*op))
       op->replaceAllUsesWith(writeAsLoops(bagsOp, widenF32));
@@ -158,6 +186,8 @@ LogicalResult unshard(func::FuncOp function, bool widenF32) {
       op->getResult(0).replaceAllUsesWith(LoopWriter(indexOp, widenF32).write());
     else if (auto cumsum = dyn_cast<CumsumOp>(*op))
       cumsum.replaceAllUsesWith(writeAsLoops(cumsum));
+    else if (auto argsort = dyn_cast<ArgsortOp>(*op))
+      argsort.replaceAllUsesWith(writeAsLoops(argsort));
     else
       op->getResult(0).replaceAllUsesWith(op->getOperand(0));
     op.erase();

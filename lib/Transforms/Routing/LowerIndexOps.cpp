@@ -135,6 +135,8 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
     SmallVector<Access, 0> accesses;
     llvm::MapVector<decltype(routeKeyOf(accesses[0])), SmallVector<Access, 0>> groups;
     function.walk([&](IndexOpInterface op) {
+      if (!op.isPlain())
+        return;
       Access access(op, setting);
       if (access.rows.front() == ShapedType::kDynamic)
         return;
@@ -168,7 +170,7 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
     access.table = op.getTable();
     access.index = op.getIndex();
     access.updates = op.getUpdates();
-    StringRef what = access.updates ? "add" : "gather";
+    StringRef what = access.sums ? "add" : access.updates ? "write" : "gather";
     if (choice && choice->obstacle())
       return emitError(op.getLoc())
              << "the strategy " << choice->strategy().name << " does not apply to this " << what
@@ -186,7 +188,10 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
     auto *emit = !choice          ? emitLocal
                  : access.updates ? choice->strategy().emitWrite
                                   : choice->strategy().emitRead;
-    replaceWithValue(op, emit(builder, access));
+    Value result = emit(builder, access);
+    if (access.combiner)
+      stateCombiner(result.getDefiningOp(), *access.combiner);
+    replaceWithValue(op, result);
     return success();
   }
 

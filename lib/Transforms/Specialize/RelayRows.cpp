@@ -21,8 +21,8 @@ PeerTakeOp takeBefore(PeerAddOp add) {
 }
 
 bool fitTogether(PeerTakeOp take, PeerAddOp add) {
-  return take->getBlock() == add->getBlock() && take.getAxis() == add.getAxis() &&
-         take.getDim() == add.getDim() &&
+  return statedCombiner(add) == CombinerKind::Sum && take->getBlock() == add->getBlock() &&
+         take.getAxis() == add.getAxis() && take.getDim() == add.getDim() &&
          take.getTable().getType().getRank() == add.getTable().getType().getRank() &&
          getElementTypeOrSelf(take.getSlots()) == getElementTypeOrSelf(add.getOrder());
 }

@@ -41,6 +41,7 @@ private:
 /// from the parameters alone, and is known in builds that lack that device.
 int64_t scratchBytes(DLDeviceType device, const SortParams &params);
 int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params);
+int64_t scratchBytes(DLDeviceType device, const ArgsortParams &params);
 int64_t scratchBytes(DLDeviceType device, const BucketParams &params);
 int64_t scratchBytes(DLDeviceType device, const JaggedParams &params);
 int64_t scratchBytes(DLDeviceType device, const UnpoolParams &params);

@@ -1,6 +1,7 @@
 // How each element type is widened, combined and narrowed, a packet at a time.
 #pragma once
 
+#include "Kernels/Common/Comparison.h"
 #include "Kernels/Common/Slots.cuh"
 
 #include <cuda_bf16.h>
@@ -57,6 +58,10 @@ struct alignas(Lanes > 1 ? widestAccess : sizeof(Element)) Packet {
   Element lanes[Lanes]; // NOLINT(modernize-avoid-c-arrays): std::array is host code.
 };
 
+__device__ inline Selection selectionOf(const AccumulateParams &params) {
+  return {params.combiner, params.infinity};
+}
+
 /// The arithmetic of `Math` on `Lanes` elements at once.
 template <typename Math, int Lanes>
 struct Packed {
@@ -81,6 +86,31 @@ struct Packed {
     return zeros;
   }
 
+  // The same two for any combiner. The others than the sum see only integers.
+  __device__ static Wide combine(Selection how, Wide a, Wide b) {
+    if constexpr (canSelect) {
+      if (how.combiner != Combiner::Sum) {
+        for (int lane = 0; lane < Lanes; ++lane)
+          a.lanes[lane] = selected(how, a.lanes[lane], b.lanes[lane]);
+        return a;
+      }
+    }
+    return add(a, b);
+  }
+  __device__ static Wide identity(Selection how) {
+    if constexpr (canSelect)
+      if (how.combiner != Combiner::Sum)
+        return repeat(neverSelected<typename Math::Wide>(how));
+    return identity();
+  }
+
+  /// What the updates of a row are combined with.
+  __device__ static Wide start(const AccumulateParams &params, const Stored &row) {
+    if (params.combiner == Combiner::Replace)
+      return identity(selectionOf(params));
+    return widen(params.fresh ? repeat(params.freshBits) : row);
+  }
+
   /// The low bytes of `bits` in every lane.
   __device__ static Stored repeat(int64_t bits) {
     Stored packet;
@@ -98,6 +128,9 @@ struct Packed {
   }
 
 private:
+  static constexpr bool canSelect =
+      std::is_integral_v<typename Math::Wide> && std::is_signed_v<typename Math::Wide>;
+
   struct Pieces {
     Stored pieces[std::is_same_v<Wide, Stored> ? 1 : 2]; // NOLINT(modernize-avoid-c-arrays)
   };

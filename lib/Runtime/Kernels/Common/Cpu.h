@@ -25,6 +25,13 @@ namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 #define GET_CPU_KERNELS
 #include "shardroute/Runtime/Generated.inc"
 
+/// What `accumulateParts` and `subtotal` do for a combiner other than the sum. The former has found
+/// each rank's places.
+void selectIntoRows(const AccumulateParams &params, const Addends *all,
+                    const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table);
+void selectIntoUnits(const AccumulateParams &params, const void *list, const void *order,
+                     const void *units, void *output);
+
 /// Counts one check as passed, or records its fault, unless an earlier one has failed.
 inline void recordCheck(int64_t site, bool failed, Fault fault, Fault *status) {
   if (status->site != 0)

@@ -91,7 +91,7 @@ offer(AddVisit visit, const __grid_constant__ Node node, AddWindow window, int64
   if (rows.isHead(place))
     termAt<Math>(node, window, node.mates.self, place, packet, isWide)
         .store(Column<Math>(sum, nodes, at, list, units, terms, order, subtotals)
-                   .addSegment(Math::identity(), place, row));
+                   .addSegment(Math::identity(selectionOf(sum)), place, row));
 }
 
 /// `checked` gets the notes that can be trusted, and `ids` is [mate, room].
@@ -168,12 +168,13 @@ __global__ void addChains(AddVisit visit, const __grid_constant__ Node node, Add
     if (!links[mate * room + at.outer].isFirst || row < 0 || row >= sum.rows)
       continue;
     typename Math::Stored &target = table[(at.line * sum.rows + row) * work.columns + at.column];
-    typename Math::Wide total = Math::widen(sum.fresh ? Math::repeat(sum.freshBits) : target);
+    typename Math::Wide total = Math::start(sum, target);
     for (int64_t from = mate, k = at.outer; from >= 0;) {
-      total = Math::add(total, termAt<Math>(node, window, from, notes[from].begin + k,
-                                            at.line * work.columns + at.column,
-                                            ids[from * room + k] % 2 != 0)
-                                   .load());
+      total = Math::combine(selectionOf(sum), total,
+                            termAt<Math>(node, window, from, notes[from].begin + k,
+                                         at.line * work.columns + at.column,
+                                         ids[from * room + k] % 2 != 0)
+                                .load());
       const Link next = links[from * room + k];
       from = next.mate;
       k = next.place;

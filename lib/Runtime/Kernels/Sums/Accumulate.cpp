@@ -187,6 +187,8 @@ void accumulateParts(const AccumulateParams &params, Addends *all, const Receive
       addends->end = findRow<Slot>(addends->order, addends->count, firstRow + params.rows);
     }
   });
+  if (params.combiner != Combiner::Sum)
+    return selectIntoRows(params, all, received, count, firstRow, table);
   forEachTypedTile(params, [&]<typename Math, typename Slot>(Math, Slot, auto tile) {
     sumTile<Math, Slot>(params, tile, all, count, received, firstRow, table);
   });

@@ -21,9 +21,7 @@ __global__ void sumIntoRows(AccumulateParams params, int64_t nodes, Space work,
   if (row < 0 || row >= params.rows)
     return;
   typename Math::Stored &target = table[(at.outer * params.rows + row) * work.columns + at.column];
-  const typename Math::Wide before =
-      params.fresh ? Math::widen(Math::repeat(params.freshBits)) : Math::widen(target);
-  target = Math::narrow(column.addSegment(before, at.line, row));
+  target = Math::narrow(column.addSegment(Math::start(params, target), at.line, row));
 }
 
 } // namespace

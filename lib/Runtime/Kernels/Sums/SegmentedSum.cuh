@@ -37,8 +37,9 @@ public:
 
   __device__ ColumnOf(const AccumulateParams &params, int64_t nodes, const Space::Point &at,
                       Addends addends, const void *order, Wide *subtotals)
-      : rows{order, params.slotBytes, params.count}, addends(addends), subtotals(subtotals),
-        pitch(params.width / Math::lanes), inTree(at.outer * nodes * pitch + at.column) {}
+      : rows{order, params.slotBytes, params.count}, how(selectionOf(params)), addends(addends),
+        subtotals(subtotals), pitch(params.width / Math::lanes),
+        inTree(at.outer * nodes * pitch + at.column) {}
 
   /// The row whose segment starts at `place`, or -1.
   __device__ int64_t rowHeadedBy(int64_t place) const {
@@ -51,7 +52,7 @@ public:
       Level level;
       while (isRun(level.above(rows.count), place, row))
         level = level.above(rows.count);
-      sum = Math::add(sum, term(level, place));
+      sum = Math::combine(how, sum, term(level, place));
       place += level.span();
     } while (rows.at(place) == row);
     return sum;
@@ -66,7 +67,7 @@ public:
     Wide sum = term(below, place);
 #pragma unroll 5
     for (int child = 1; child < subtotalFanIn; ++child)
-      sum = Math::add(sum, term(below, place + child * below.span()));
+      sum = Math::combine(how, sum, term(below, place + child * below.span()));
     subtotal(level, place) = sum;
   }
 
@@ -88,6 +89,7 @@ private:
   }
 
   SortedRows rows;
+  Selection how;
   Addends addends;
   Wide *subtotals;
   int64_t pitch, inTree;

@@ -75,6 +75,8 @@ private:
 
 void subtotal(const AccumulateParams &params, const void *list, const void *order,
               const void *units, void *output, void * /*scratch*/) {
+  if (params.combiner != Combiner::Sum)
+    return selectIntoUnits(params, list, order, units, output);
   forEachTypedTile(
       params, [&]<typename Math, typename Slot, int64_t Width>(Math, Slot, Tile<Width> tile) {
         const Addends addends{.order = order,

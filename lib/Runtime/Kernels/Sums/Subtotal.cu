@@ -35,14 +35,14 @@ __global__ void sumIntoUnits(AccumulateParams params, int64_t nodes, Space work,
     const int64_t request = column.rowHeadedBy(at.line), unit = unitOf(request);
     if (unit != filler)
       writeSum<Math>(output, unitPackets, unit, at.outer * work.columns + at.column,
-                     column.addSegment(Math::identity(), at.line, request));
+                     column.addSegment(Math::identity(selectionOf(params)), at.line, request));
     return;
   }
   const SortedRows requests{order, params.slotBytes, params.count};
   const int64_t request = threadNumber() - work.size, unit = unitOf(request);
   if (unit != filler && requests.at(requests.find(request)) != request)
     for (int64_t packet = 0; packet < unitPackets; ++packet)
-      writeSum<Math>(output, unitPackets, unit, packet, Math::identity());
+      writeSum<Math>(output, unitPackets, unit, packet, Math::identity(selectionOf(params)));
 }
 
 } // namespace

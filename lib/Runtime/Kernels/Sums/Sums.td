@@ -22,7 +22,9 @@ def AccumulateParams : Params<(ins Word:$outer, Word:$rows, Word:$count, Word:$w
   // all of it is written.
   Word:$fresh, Word:$freshBits,
   // The last entries are this many received units, and `list` has only those before them.
-  Word:$units)>;
+  Word:$units,
+  // Any but a sum takes the elements for integers, and their own type's `infinityBits`.
+  Field<"Combiner">:$combiner, Word:$infinity)>;
 def : Kernel<"accumulate", AccumulateParams,
   (ins In:$list, Argument<"ReceivedUnits">:$received, In:$order, Out:$table, Out:$scratch)>;
 def : Call<"accumulate", AccumulateParams, (ins Out:$table, In:$order, In:$list, Out:$scratch)>;

@@ -29,16 +29,6 @@ ShardingRule elementwiseRule(Operation *op) {
 }
 
 /// An output that the body does not read still survives if no iteration writes it.
-/// Any other dimension may be cut.
-ShardingRule alongDimRule(Operation *op) {
-  ShardingRule rule = ShardingRule::alike(op->getOperandTypes(), op->getResultTypes());
-  const int64_t dim = op->getAttrOfType<IntegerAttr>("dim").getInt();
-  for (ShardingRule::Tensor &tensor :
-       llvm::concat<ShardingRule::Tensor>(rule.operands, rule.results))
-    tensor.dims[dim] = {};
-  return rule;
-}
-
 bool isUnread(linalg::LinalgOp op, OpOperand &operand) {
   return !op.payloadUsesValueFromOperand(&operand) &&
          (!op.isDpsInit(&operand) || op.getMatchingIndexingMap(&operand).isPermutation());
@@ -223,8 +213,7 @@ std::optional<ShardingRule> computeRule(Operation *op) {
     return structuredRule(structured);
   if (op->hasTrait<OpTrait::Elementwise>())
     return elementwiseRule(op);
-  if (op->hasTrait<trait::AlongDim>())
-    return alongDimRule(op);
+
   return std::nullopt;
 }
 

@@ -1,8 +1,10 @@
-// The rule of the gathers and of `index_add`.
+// The rule of the ops that read or write a table at positions.
 
+#include "Partition/Dealing.h"
 #include "Partition/Renumber.h"
 #include "Partition/Rules/Linearity.h"
 #include "Partition/Rules/Rule.h"
+#include "Support/FoldedAccess.h"
 #include "shardroute/Dialect/Routes.h"
 
 using namespace mlir;
@@ -17,16 +19,108 @@ bool cutsAnyOf(ShardingAttr sharding, const Shape &axes) {
                       [&](int64_t axis) { return sharding.getValue().placements[axis].isCut(); });
 }
 
+Shape axesCutting(const Sharding &sharding, Span dims) {
+  Shape axes;
+  for (int64_t dim : llvm::seq(dims.start, dims.end()))
+    llvm::append_range(axes, sharding.axesCutting(dim));
+  return axes;
+}
+
+Shape ownersOf(IndexOpInterface op, const OpSharding &plan) {
+  return axesCutting(plan.operands[0].getValue(), {op.getDim(), std::ssize(op.getIndices())});
+}
+
+ShardingAttr rowsSharding(IndexOpInterface op, const OpSharding &plan) {
+  return op.getUpdates() ? plan.operands.back() : plan.results[0];
+}
+
+int64_t elementsOf(const Layout &layout, Span dims, int64_t rank) {
+  return product(ArrayRef<int64_t>(layout.part(rank).shape()).slice(dims.start, dims.size));
+}
+
+/// For a table that is cut along an indexed dimension.
+class RoutedFolding final : public FoldedAccess {
+public:
+  explicit RoutedFolding(const LocalOp &local)
+      : FoldedAccess(local.builder, cast<IndexOpInterface>(local.op), local.operands),
+        parts(local.builder), table(local.operandLayout(0)),
+        rows(parts.grid.layout(op.getRowsValue().getType(), rowsSharding(op, local.plan))),
+        lineOwners(ownersOf(op, local.plan)),
+        sharesIndex(!cutsAnyOf(rowsSharding(op, local.plan), lineOwners)) {
+    Shape common = table.commonShape(ShapedType::kDynamic);
+    common[op.getDim()] = 1;
+    joinsGroups = op.isPerElement() && ShapedType::isDynamicShape(common);
+    owners = joinsGroups ? axesCutting(table.sharding(), foldedDims) : lineOwners;
+  }
+
+private:
+  SmallVector<OpFoldResult> tableExtents() override { return parts.extents(table); }
+  SmallVector<OpFoldResult> rowsExtents() override { return parts.extents(rows); }
+  OpFoldResult foldedExtent() override {
+    return parts.byRank(owners, [&](int64_t rank) { return elementsOf(table, foldedDims, rank); });
+  }
+
+  Digit digitOf(ImplicitLocOpBuilder &inside, int64_t dim, Number row) override {
+    if (op.isPerElement() && dim != op.getDim()) {
+      if (!joinsGroups) {
+        const Number extent = Number::of(inside, parts.extent(table, dim));
+        return {{row.constant(0), extent, row}, extent};
+      }
+      row = wholeEntry(inside, dim, row);
+    }
+    return {placeOf(table, dim, row), row.constant(table.shape()[dim])};
+  }
+
+  Number wholeEntry(ImplicitLocOpBuilder &inside, int64_t dim, Number local) override {
+    return wholePosition(parts, inside, rows, dim, local);
+  }
+
+  Number unlessRepeated(ImplicitLocOpBuilder &inside, Number position) override {
+    if (!joinsGroups || !sharesIndex || !op.getUpdates())
+      return position;
+    const Number isLater =
+        Number::of(inside, parts.byRank(lineOwners, [](int64_t rank) { return rank != 0; }));
+    return isLater.ifBelow(position.constant(1), position, position.constant(ignored));
+  }
+
+  Value access(Value own, Value positions, int64_t dim, Value updates,
+               CombinerKind combiner) override {
+    const DenseI64ArrayAttr owned =
+        parts.table(owners, [&](int64_t rank) { return elementsOf(table, foldedDims, rank); });
+    DenseI64ArrayAttr requests;
+    if (joinsGroups || !sharesIndex ||
+        (!updates && !cast<ShapedType>(positions.getType()).hasStaticShape()))
+      requests =
+          parts.table(owners, [&](int64_t rank) { return elementsOf(rows, entryDims, rank); });
+    const IntegerAttr ignore = parts.getI64IntegerAttr(ignored);
+    Value result =
+        updates ? shardroute::build<RoutedAddOp>(parts, own, positions, updates, parts.axis(owners),
+                                                 dim, owned, requests, /*wrap=*/false, ignore)
+                : shardroute::build<RoutedGatherOp>(parts, own, positions, parts.axis(owners), dim,
+                                                    owned, requests, /*wrap=*/false, ignore);
+    stateCombiner(result.getDefiningOp(), combiner);
+    describeRows(result.getDefiningOp(), table, foldedDims.start,
+                 foldedDims.size > 1 || isHashed(rows), foldedDims.size);
+    return result;
+  }
+
+  PartBuilder &parts;
+  const Layout &table, &rows;
+  /// The axes that cut the indexed dimensions, and those along which rows are routed.
+  Shape lineOwners, owners;
+  bool sharesIndex;
+  /// All groups of a routed op own equally many rows. If they hold different numbers of lines, they
+  /// become one group, in which no rank asks another's.
+  bool joinsGroups;
+};
+
 double exchangedBytes(IndexOpInterface op, Grid &grid, const OpSharding &plan) {
-  const Shape owners = plan.operands[0].getValue().axesCutting(op.getDim());
-  Value addends = op.getUpdates();
-  if (owners.empty() || (addends && !cutsAnyOf(plan.operands[1], owners)))
+  const Shape owners = ownersOf(op, plan);
+  if (owners.empty() || (op.getUpdates() && !cutsAnyOf(rowsSharding(op, plan), owners)))
     return 0;
   const auto ranks = static_cast<double>(RankGroups(grid.sizes(), owners).size());
   const RankedTensorType table = op.getTable().getType();
-  const double rows =
-      addends ? grid.mostBytes(cast<RankedTensorType>(addends.getType()), plan.operands[2])
-              : grid.mostBytes(cast<RankedTensorType>(op->getResult(0).getType()), plan.results[0]);
+  const double rows = grid.mostBytes(op.getRowsValue().getType(), rowsSharding(op, plan));
   // No row need reach a rank twice from the same peer.
   const double all = grid.mostBytes(table, grid.replicatedAlong(owners, plan.operands[0], table));
   return std::min(rows, all) * (ranks - 1) / ranks;
@@ -37,9 +131,11 @@ Operation *buildIndexOp(const LocalOp &local) {
   PartBuilder &builder = local.builder;
   const Layout &table = local.operandLayout(0), &index = local.operandLayout(1);
   const int64_t dim = op.getDim();
-  const Shape owners = table.sharding().axesCutting(dim);
+  const Shape owners = ownersOf(op, local.plan);
   if (owners.empty())
     return local.clone();
+  if (!op.isPlain())
+    return builder.castTo(local.resultTypes[0], RoutedFolding(local).build()).getDefiningOp();
 
   const DenseI64ArrayAttr rows =
       builder.table(owners, [&](int64_t rank) { return extentOf(table.part(rank).dims[dim]); });
@@ -53,12 +149,13 @@ Operation *buildIndexOp(const LocalOp &local) {
         builder.table(owners, [&](int64_t rank) { return product(index.part(rank).shape()); });
   const Positions positions = inOwnersOrder(builder, table, dim, index,
                                             {local.operands[1], op.getWrap(), op.getIgnoreAttr()});
-  if (adds)
-    return describeRows(RoutedAddOp::create(builder, local.resultTypes[0], local.operands[0],
-                                            positions.index, local.operands[2],
-                                            builder.axis(owners), dim, rows, requests,
-                                            positions.wrap, positions.ignore),
-                        table, dim, isHashed(index));
+  if (adds) {
+    auto routed = RoutedAddOp::create(builder, local.resultTypes[0], local.operands[0],
+                                      positions.index, local.operands[2], builder.axis(owners), dim,
+                                      rows, requests, positions.wrap, positions.ignore);
+    stateCombiner(routed, *op.getCombiner());
+    return describeRows(routed, table, dim, isHashed(index));
+  }
   return describeRows(RoutedGatherOp::create(builder, local.resultTypes[0], local.operands[0],
                                              positions.index, builder.axis(owners), dim, rows,
                                              requests, positions.wrap, positions.ignore),
@@ -71,19 +168,19 @@ bool isHashed(const Layout &layout) {
   return llvm::any_of(layout.sharding().placements, std::mem_fn(&Placement::isHashed));
 }
 
-Operation *describeRows(Operation *routed, const Layout &table, int64_t dim,
-                        bool isIndexFromLayout) {
+Operation *describeRows(Operation *routed, const Layout &table, int64_t dim, bool isIndexFromLayout,
+                        int64_t dims) {
   if (!isIndexFromLayout && table.sharding().hashes(dim) &&
       table.sharding().axesCutting(dim).size() == 1)
     routed->setAttr(attr::hashed, UnitAttr::get(routed->getContext()));
   Shape common = table.commonShape(ShapedType::kDynamic);
-  common[dim] = 1;
+  std::fill_n(common.begin() + dim, dims, 1);
   if (ShapedType::isStaticShape(common))
     return routed;
   int64_t most = 0;
   for (int64_t rank : llvm::seq(table.ranks())) {
     Shape row = table.part(rank).shape();
-    row[dim] = 1;
+    std::fill_n(row.begin() + dim, dims, 1);
     most = std::max(most, product(row));
   }
   routed->setAttr(attr::rowElements, Builder(routed).getI64IntegerAttr(most));
@@ -95,33 +192,46 @@ std::optional<ShardingRule> indexRule(Operation *any) {
   if (!op)
     return std::nullopt;
   ShardingRule rule;
-  auto describe = [&](RankedTensorType type, Kind kind) {
-    ShardingRule::Tensor tensor{type};
-    for (int64_t extent : type.getShape()) {
-      tensor.dims.push_back({rule.factors.size()});
-      rule.factors.push_back({extent, kind});
-    }
-    return tensor;
+  auto addFactor = [&](int64_t extent, Kind kind) {
+    rule.factors.push_back({extent, kind});
+    return ShardingRule::Dim{rule.factors.size() - 1};
   };
-  const ShardingRule::Tensor table = describe(op.getTable().getType(), Kind::Plain);
-  const ShardingRule::Tensor index = describe(op.getIndex().getType(), Kind::Request);
-  rule.factors[op.getDim()].kind = Kind::Indexed;
-  Value addends = op.getUpdates();
-  ShardingRule::Tensor rows{
-      cast<RankedTensorType>((addends ? addends : op->getResult(0)).getType()), table.dims};
-  rows.dims.insert(rows.dims.erase(rows.dims.begin() + op.getDim()), index.dims.begin(),
-                   index.dims.end());
+  ShardingRule::Tensor table{op.getTable().getType()};
+  const int64_t dim = op.getDim(), indices = std::ssize(op.getIndices());
+  for (auto [number, extent] : llvm::zip(llvm::seq(table.type.getRank()), table.type.getShape()))
+    table.dims.push_back(
+        addFactor(extent, dim <= number && number < dim + indices ? Kind::Indexed : Kind::Plain));
 
-  // An add has no `reduction`: terms left by cutting only its requests would each be narrowed.
-  rule.operands = {table, index};
-  if (addends)
+  ShardingRule::Tensor rows{op.getRowsValue().getType(), table.dims};
+  const Span entries = op.getEntryDims(), requests = op.isPerElement() ? Span{dim, 1} : entries;
+  rows.dims.erase(rows.dims.begin() + dim, rows.dims.begin() + dim + indices);
+  for (int64_t number : llvm::seq(requests.start, requests.end()))
+    rows.dims.insert(rows.dims.begin() + number,
+                     addFactor(rows.type.getDimSize(number), Kind::Request));
+
+  rule.operands = {table};
+  for (Value operand : op.getIndices()) {
+    ShardingRule::Tensor index{cast<RankedTensorType>(operand.getType())};
+    for (int64_t number = entries.end() - index.type.getRank();
+         int64_t extent : index.type.getShape()) {
+      index.dims.push_back(extent == rows.type.getDimSize(number) ? rows.dims[number]
+                                                                  : ShardingRule::Dim());
+      ++number;
+    }
+    rule.operands.push_back(index);
+  }
+  // A write has no `reduction`: terms left by cutting only its requests would each be narrowed.
+  Value updates = op.getUpdates();
+  if (updates)
     rule.operands.push_back(rows);
-  rule.results = {addends ? table : rows};
-  rule.resultFollows = addends ? 0 : 1;
-  rule.isLinear = [addends, combiner = op.getCombiner()](const llvm::SmallBitVector &terms,
+  rule.results = {updates ? table : rows};
+  rule.resultFollows = updates ? 0 : 1;
+  rule.isLinear = [updates, combiner = op.getCombiner()](const llvm::SmallBitVector &terms,
                                                          Reduction reduction) {
-    return terms[0] && !terms[1] &&
-           (!addends || (terms[2] && reduction == combiner && !isNarrowFloat(addends.getType())));
+    if (!updates)
+      return terms[0] && terms.count() == 1;
+    return terms[0] && terms[terms.size() - 1] && terms.count() == 2 &&
+           combiner == static_cast<CombinerKind>(reduction) && !isNarrowFloat(updates.getType());
   };
   rule.exchangedBytes = std::bind_front(exchangedBytes, op);
   rule.build = buildIndexOp;

@@ -41,7 +41,7 @@ std::optional<ShardingRule> ruleOf(Operation *op) {
   if (op->getNumResults() == 0 ||
       !llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
     return std::nullopt;
-  for (auto *family : {indexRule, bagRule, computeRule, shapeRule})
+  for (auto *family : {indexRule, lineRule, bagRule, computeRule, shapeRule})
     if (std::optional<ShardingRule> rule = family(op))
       return rule;
   return std::nullopt;

@@ -39,6 +39,15 @@ struct LocalOp {
   mlir::IRMapping &captures;
 };
 
+/// The parts of an op's results.
+struct LocalResults {
+  LocalResults(mlir::Operation *op)
+      : values(op->getResults()) {} // NOLINT(google-explicit-constructor)
+  explicit LocalResults(llvm::SmallVector<mlir::Value, 2> values) : values(std::move(values)) {}
+
+  llvm::SmallVector<mlir::Value, 2> values;
+};
+
 /// An op works through factors, as an einsum does through its letters, and each dimension of its
 /// tensors runs along one. Cutting a factor cuts all of those alike. A gather is
 ///
@@ -67,6 +76,8 @@ struct ShardingRule {
     /// Instead, the factor slides a window along it. The op gets its own halos, so any cut of the
     /// dimension will do, and one like the factor's moves least.
     bool slides = false;
+    /// The op needs runs of neighbours along it, which a hashed part lacks.
+    bool needsRuns = false;
 
     bool operator==(const Dim &) const = default;
   };
@@ -103,7 +114,7 @@ struct ShardingRule {
   /// What reaches the busiest rank within the op. Null for nothing.
   std::function<double(Grid &, const OpSharding &)> exchangedBytes;
   /// Null if a clone will do.
-  std::function<mlir::Operation *(const LocalOp &)> build;
+  std::function<LocalResults(const LocalOp &)> build;
 };
 
 /// For an op on static types.
@@ -111,14 +122,16 @@ std::optional<ShardingRule> ruleOf(mlir::Operation *op);
 
 // Each family of ops has a file. These give nothing for an op of another family.
 std::optional<ShardingRule> indexRule(mlir::Operation *op);
+std::optional<ShardingRule> lineRule(mlir::Operation *op);
 std::optional<ShardingRule> bagRule(mlir::Operation *op);
 std::optional<ShardingRule> computeRule(mlir::Operation *op);
 std::optional<ShardingRule> shapeRule(mlir::Operation *op);
 
 /// Strategies are costed by the size of a row, which the type lacks where groups differ in it. They
-/// count on a hash to spread any index that was not made from a layout.
+/// count on a hash to spread any index that was not made from a layout. The op indexes `dims`
+/// dimensions as one.
 mlir::Operation *describeRows(mlir::Operation *routed, const Layout &table, int64_t dim,
-                              bool isIndexFromLayout);
+                              bool isIndexFromLayout, int64_t dims = 1);
 /// A hashed index counts as such, since one hash then picks both the askers and the owners.
 bool isHashed(const Layout &layout);
 

@@ -49,7 +49,7 @@ int64_t Setting::membersPerNode(Operation *op, AxisAttr axis) const {
 
 Access::Access(IndexOpInterface op, const Setting &setting)
     : setting(setting), table(op.getTable()), index(op.getIndex()), updates(op.getUpdates()),
-      combiner(op.getCombiner()), sums(combiner == Reduction::Sum), dim(op.getDim()),
+      combiner(op.getCombiner()), sums(combiner == CombinerKind::Sum), dim(op.getDim()),
       wrap(op.getWrap()), ignore(op.getIgnoreAttr()), rows{table.getType().getDimSize(dim)} {
   llvm::TypeSwitch<Operation *>(op).Case<RoutedGatherOp, RoutedAddOp>([&](auto routed) {
     axis = routed.getAxis();

@@ -47,7 +47,7 @@ struct Access {
   mlir::TypedValue<mlir::RankedTensorType> table, index;
   /// The rows to write, and how they combine with the table's. A gather has neither.
   mlir::Value updates;
-  std::optional<Reduction> combiner;
+  std::optional<CombinerKind> combiner;
   /// Whether rows are summed, into the table or into a bag.
   bool sums;
   int64_t dim;
