@@ -11,6 +11,7 @@ import numpy as np
 from bags import PoolingProgram
 from control_flow import ControlFlowProgram
 from harness import INVARIANT, open_type, type_of
+from indexing import IndexingProgram
 from layouts import split
 from tape import is_float
 from windows import WindowProgram
@@ -40,7 +41,7 @@ def largest_finite(array):
     return float(abs(array.astype(float)).max(initial=0, where=np.isfinite(array)))
 
 
-class AnyProgram(ControlFlowProgram, WindowProgram, PoolingProgram):
+class AnyProgram(ControlFlowProgram, WindowProgram, PoolingProgram, IndexingProgram):
     pass
 
 

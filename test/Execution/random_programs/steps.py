@@ -8,7 +8,8 @@ from bags import Bags
 from tape import is_float
 from windows import Window
 
-from random_programs.pool import FLOATS, INTEGERS, Pool, Unfit, largest_finite, require
+from random_programs.index_steps import IndexSteps
+from random_programs.pool import FLOATS, INTEGERS, Unfit, largest_finite, require
 
 CONTRACTIONS = {
     1: [("k,k->", "dot"), ("k,kj->j", "vecmat"), ("i,j->ij", None)],
@@ -22,7 +23,7 @@ CONTRACTIONS = {
 }
 
 
-class Steps(Pool):
+class Steps(IndexSteps):
     def __init__(self, choices):
         super().__init__(choices)
         self.counters = []
@@ -36,7 +37,7 @@ class Steps(Pool):
         steps += [self.transpose, self.broadcast, self.collapse, self.expand, self.reshape]
         steps += [self.slice, self.insert, self.pad, self.concat, self.elements]
         steps += [self.bag_add, self.pool, self.stencil, self.round_trip, self.new_index]
-        steps += [self.shift, self.subtract]
+        steps += [self.shift, self.subtract, self.cumsum, self.order, self.read, *[self.write] * 2]
         if not self.gradients and self.depth < 2:
             steps += [self.loop] * 2 + [self.branch] * (6 if self.counters else 1)
         steps += [self.curve] * (self.depth == 0)
