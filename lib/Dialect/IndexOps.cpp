@@ -67,7 +67,7 @@ FailureOr<RankedTensorType> inferElements(IndexOpInterface op) {
       return op->emitOpError() << "has an index whose dimension " << dim << " has extent "
                                << index.getDimSize(dim) << ", but the table's has only "
                                << table.getDimSize(dim);
-  return index.clone(table.getElementType());
+  return table.clone(index.getShape());
 }
 
 LogicalResult verifyWrite(IndexOpInterface op) {

@@ -4,6 +4,14 @@
 using namespace mlir;
 
 namespace shardroute {
+namespace {
+
+RankedTensorType positionsLike(RankedTensorType type) {
+  return RankedTensorType::get(type.getShape(), IntegerType::get(type.getContext(), 64));
+}
+
+} // namespace
+
 LogicalResult MeshOp::verify() {
   if (getSizes().empty() || getNames().size() != getSizes().size())
     return emitOpError() << "has " << counted(getNames().size(), "name") << " and "
@@ -44,7 +52,7 @@ LogicalResult ArgsortOp::inferTypes(Types &types) {
   if (most < 0)
     return emitOpError() << "keeps the first " << most << " positions, but needs at least 0";
   const int64_t kept = extent == ShapedType::kDynamic ? extent : std::min(most, extent);
-  types.push_back(spliceDims(input, getDim(), 1, kept).clone(IntegerType::get(getContext(), 64)));
+  types.push_back(positionsLike(spliceDims(input, getDim(), 1, kept)));
   return success();
 }
 
@@ -59,7 +67,7 @@ LogicalResult TopKOp::inferTypes(Types &types) {
     return emitOpError() << "has k = " << getK() << ", but dimension " << getDim() << " has only "
                          << counted(extent, "element");
   const RankedTensorType values = spliceDims(input, getDim(), 1, getK());
-  types.append({values, values.clone(IntegerType::get(getContext(), 64))});
+  types.append({values, positionsLike(values)});
   return success();
 }
 

@@ -54,22 +54,23 @@ cudaError_t argsort(cudaStream_t stream, const ArgsortParams &params, const void
     std::swap(numbers, spare);
     return stableSort(
         stream,
-        {layout.count, layout.bytes, keyBits, keys, spare, memory + layout.sortedKeys, numbers},
+        {layout.count, layout.keyBytes, keyBits, keys, spare, memory + layout.sortedKeys, numbers},
         memory + layout.work, workBytes);
   };
 
   const Space elements(params.outer, params.extent, params.inner);
   SHARDROUTE_TRY_CUDA(withBits(params.elementBytes, [&](auto bits) {
     return launch(stream, elements.size, keyByElement<decltype(bits)>, params, elements,
-                  layout.bytes, input, keys, numbers);
+                  layout.keyBytes, input, keys, numbers);
   }));
   SHARDROUTE_TRY_CUDA(sortNumbers(static_cast<int>(8 * params.elementBytes)));
   if (const int64_t lines = params.outer * params.inner; lines > 1) {
     SHARDROUTE_TRY_CUDA(launch(stream, layout.count, keyByLine, layout.count,
-                               Divisor(params.extent), layout.bytes, numbers, keys));
+                               Divisor(params.extent), layout.keyBytes, numbers, keys));
     SHARDROUTE_TRY_CUDA(sortNumbers(keyBitsOf(lines)));
   }
-  return launch(stream, kept.size, keepPositions, params, kept, layout.bytes, numbers, positions);
+  return launch(stream, kept.size, keepPositions, params, kept, layout.keyBytes, numbers,
+                positions);
 }
 
 } // namespace shardroute::runtime::cuda

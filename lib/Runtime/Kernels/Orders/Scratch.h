@@ -24,12 +24,12 @@ namespace shardroute::runtime::cuda {
 struct ArgsortScratch : PartOffsets {
   explicit ArgsortScratch(const ArgsortParams &params)
       : count(params.outer * params.extent * params.inner),
-        bytes(params.elementBytes <= 4 && count <= INT32_MAX ? 4 : 8),
-        workBytes(sortWorkBytes(count, bytes)), keys(add(count * bytes)),
-        numbers(add(count * bytes)), sortedKeys(add(count * bytes)),
-        sortedNumbers(add(count * bytes)), work(addLast(workBytes)) {}
+        keyBytes(params.elementBytes <= 4 && count <= INT32_MAX ? 4 : 8),
+        workBytes(sortWorkBytes(count, keyBytes)), keys(add(count * keyBytes)),
+        numbers(add(count * keyBytes)), sortedKeys(add(count * keyBytes)),
+        sortedNumbers(add(count * keyBytes)), work(addLast(workBytes)) {}
 
-  int64_t count, bytes, workBytes;
+  int64_t count, keyBytes, workBytes;
   int64_t keys, numbers, sortedKeys, sortedNumbers, work;
 };
 
