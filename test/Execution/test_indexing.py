@@ -150,3 +150,44 @@ def test_a_per_rank_function_with_open_shapes(runner):
     values = key.read(table, index)
     wanted = key.write("set", table, values, np.argsort(values, 1, kind="stable"))
     runner.expect(text, [PerRank([table]), PerRank([index])], [PerRank([wanted])], 1)
+
+
+def test_an_index_with_fewer_lines_than_its_table(runner):
+    p = IndexingProgram()
+    table, index = p.argument(whole_numbers(9, 4)), p.argument(positions(4, 5, 2), ROWS)
+    p.result(p.read(table, [index], Key(1, along=True)))
+    runner.check(p, 2)
+
+
+NESTED = """shard.mesh @m [x = ?]
+#rows = #shard.sharding<@m, [shard(0)]>
+!t = tensor<8xf32>
+!i = tensor<8xi64>
+func.func @main(%t: !t {shard.sharding = #rows}, %i: !i {shard.sharding = #rows, shard.invariant},
+                %j: !i {shard.sharding = #rows, shard.invariant}) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %when = arith.constant WHEN : index
+  %r = scf.for %k = %c0 to %c2 step %c1 iter_args(%s = %t) -> !t {
+    %now = arith.cmpi eq, %k, %when : index
+    %next = scf.if %now -> !t {
+      %composed = shard.getitem %i[%j] : !i, !i -> !i
+      %rows = shard.getitem %s[%composed] : !t, !i -> !t
+      scf.yield %rows : !t
+    } else {
+      scf.yield %s : !t
+    }
+    scf.yield %next : !t
+  }
+  return %r : !t
+}"""
+
+
+@pytest.mark.each_strategy("planned", "direct", "auto")
+def test_an_invariant_lookup_in_a_branch_fails_only_if_it_is_taken(runner):
+    table, inner, outer = whole_numbers(8), positions(8, 8), np.arange(8)[::-1]
+    runner.expect(NESTED.replace("WHEN", "1"), [table, inner, outer], [table[inner[outer]]], 2)
+    inputs = [table, inner, outer + 1]
+    runner.expect(NESTED.replace("WHEN", "5"), inputs, [table], 2)
+    assert "position 8 is out" in runner.refuse(NESTED.replace("WHEN", "1"), inputs, 2)

@@ -110,8 +110,10 @@ ShardingAttr Propagation::followed(const FlowNode &node) const {
       return dim.factor && other.factor == dim.factor;
     });
     if (found != result.dims.end()) {
-      placement = cutOfFactor(placement, ranks, dim, operand.type.getDimSize(placement.dim),
-                              node.rule.factors[*dim.factor].extent);
+      const int64_t extent = operand.type.getDimSize(placement.dim);
+      if (*found != dim || extent != result.type.getDimSize(found - result.dims.begin()))
+        placement =
+            cutOfFactor(placement, ranks, dim, extent, node.rule.factors[*dim.factor].extent);
       placement.dim = found - result.dims.begin();
     } else if (!placement.isRoot()) {
       placement = computed.isPartial() ? computed : Placement();

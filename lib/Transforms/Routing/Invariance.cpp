@@ -1,5 +1,7 @@
 #include "Routing/Invariance.h"
 
+#include "Support/Dependence.h"
+
 using namespace mlir;
 
 namespace shardroute {
@@ -24,6 +26,18 @@ bool isWorthKeeping(Operation *op, ValueRange invariants) {
 
 } // namespace
 
+bool isHarmless(Operation *root) {
+  // These check their positions themselves.
+  if (isa<NodeTakeOp, NodeAddOp>(root))
+    return false;
+  auto check = [](Operation *op) {
+    auto asked = dyn_cast<ConditionallySpeculatable>(op);
+    return WalkResult(success(dividesIntegers(op) || (asked && asked.getSpeculatability() !=
+                                                                   Speculation::NotSpeculatable)));
+  };
+  return isPure(root) || (isMemoryEffectFree(root) && !root->walk(check).wasInterrupted());
+}
+
 bool isStoredInCode(Operation *op) {
   auto constant = dyn_cast_or_null<arith::ConstantOp>(op);
   return constant && isa<TensorType>(constant.getType()) &&
@@ -43,6 +57,21 @@ Invariance::Invariance(func::FuncOp function) {
       values.insert_range(op.getResults());
     }
   }
+}
+
+void Invariance::countNested(func::FuncOp function) {
+  const DenseMap<Operation *, Value> varying = controlThatVaries(function);
+  function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<scf::IfOp, scf::ForOp>(op) && !varying.contains(op))
+      return WalkResult::advance();
+    auto indexes = dyn_cast<IndexOpInterface>(op);
+    const bool isLowered = indexes && indexes.isPlain() &&
+                           (op->hasTrait<trait::Routed>() ||
+                            !indexes.getTable().getType().isDynamicDim(indexes.getDim()));
+    if ((isLowered || isHarmless(op)) && wouldKeep(op))
+      values.insert_range(op->getResults());
+    return WalkResult::skip();
+  });
 }
 
 bool Invariance::wouldKeep(Operation *op) const {

@@ -129,7 +129,10 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
     });
 
     // All choices come first, since lowering an op replaces what may be another's index.
-    const Invariance invariance(function);
+    Invariance invariance(function);
+    if (wishes.forced ? wishes.forced != &directStrategy
+                      : !setting.backend->hasWindows && setting.ranksPerNode == runtime::oneNode)
+      invariance.countNested(function);
     dead = findDead(function);
     SmallVector<IndexOpInterface> ops;
     SmallVector<Access, 0> accesses;

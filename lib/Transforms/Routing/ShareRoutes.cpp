@@ -16,24 +16,18 @@ namespace {
 
 using VaryingControl = DenseMap<Operation *, Value>;
 
-/// Whether the op may run where it would not have. Unlike MLIR's, our integer division never traps.
-bool isHarmless(Operation *root) {
-  auto check = [](Operation *op) {
-    auto asked = dyn_cast<ConditionallySpeculatable>(op);
-    return WalkResult(success(dividesIntegers(op) || (asked && asked.getSpeculatability() !=
-                                                                   Speculation::NotSpeculatable)));
-  };
-  return isPure(root) || (isMemoryEffectFree(root) && !root->walk(check).wasInterrupted());
-}
-
 void liftOutOfLoops(func::FuncOp function, const VaryingControl &varying) {
   function.walk([&](LoopLikeOpInterface loop) {
     if (varying.contains(loop))
       return;
+    const std::optional<APInt> trips = loop.getStaticTripCount();
+    const bool runs = trips && !trips->isZero();
     moveLoopInvariantCode(
         loop.getLoopRegions(),
         [&](Value value, Region *) { return loop.isDefinedOutsideOfLoop(value); },
-        [](Operation *op, Region *) { return isHarmless(op); },
+        [&](Operation *op, Region *) {
+          return isHarmless(op) || (runs && isa<NodeTakeOp, NodeAddOp>(op));
+        },
         [&](Operation *op, Region *) { loop.moveOutOfLoop(op); });
   });
 }

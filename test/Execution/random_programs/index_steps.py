@@ -42,8 +42,7 @@ class IndexSteps(Pool):
         return self.program.read(x, indices, key)
 
     def write(self, x):
-        # `planned` takes no `set` within a loop or a branch.
-        how = self.choices.among("max", "min", "sum", *["set"] * 2 * (self.depth == 0))
+        how = self.choices.among("max", "min", "sum", "set", "set")
         indices, key, rows = self.keyed(x, writes=True)
         return self.program.write(how, x, indices, self.tensor(rows, x), key)
 

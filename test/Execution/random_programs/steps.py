@@ -293,7 +293,7 @@ class Steps(IndexSteps):
 
     def new_index(self, x):
         """Gathers by an index that is computed from an earlier one."""
-        require(self.indices and self.depth == 0)
+        require(self.indices)
         compute = self.choices.among(self.gather, self.redistribute, self.slice, self.transpose)
         index = compute(self.choices.among(*self.indices))
         extent = self[x].shape[dim := self.dim(x)]

@@ -103,6 +103,9 @@ def whole_case(choices):
         wanted.append(split(value, stated, steps.mesh) if by_rank else value)
         terms = [x for x in map(p.values.get, (name, *p.operands.get(name, ()))) if is_float(x)]
         tolerances.append(_tolerance(steps, terms, [value.dtype]) if name in steps.inexact else 0)
+    # The positions of the gradient of `top_k` follow from data, and so have no plan.
+    if options.get("strategy") == "planned" and steps.gradients and "top_k" in str(p):
+        del options["strategy"]
     if options.get("strategy") == "planned":
         p.fix_indices()
         for name, (stated, marks) in p.arguments.items():

@@ -13,8 +13,7 @@ const char *obstacle(const Access &access) {
   return access.invariantIndex
              ? requireStaticIndex(access)
              : "the index is not invariant: it, and any lengths or offsets of bags, must follow "
-               "from constants and arguments marked shard.invariant, by no lookup in a loop or "
-               "branch";
+               "from constants and arguments marked shard.invariant";
 }
 
 Value emitPlaces(ImplicitLocOpBuilder &builder, const Access &access) {
