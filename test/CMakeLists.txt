@@ -47,7 +47,7 @@ if(TARGET shard-run-cuda-model)
 endif()
 
 foreach(example mesh_gather/corners mesh_geometry/geometry embedding_lookup/lookup parallel_mlp/mlp
-    sparse_features/stage)
+    sparse_features/stage mixture_of_experts/experts)
   cmake_path(GET example FILENAME name)
   add_test(NAME example-${name}
     COMMAND ${python} ${PROJECT_SOURCE_DIR}/examples/${example}.py $<TARGET_FILE:shard-run>)

@@ -81,10 +81,6 @@ def test_an_index_that_is_gathered_from_invariants_in_a_loop(runner):
           scf.yield %rows : !t
         }""",
     )
-    if runner.strategy == "planned":
-        inputs = [split(array, ROWS, 2) for array in (TABLE, INDEX)]
-        assert "by no lookup in a loop or branch" in runner.refuse(program, inputs, 2)
-        return
     twice = INDEX[INDEX]
     expect(runner, program, [TABLE, INDEX], TABLE[twice][twice][twice])
 
