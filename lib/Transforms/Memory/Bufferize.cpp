@@ -24,10 +24,17 @@ MemRefType contiguousType(Value buffer) {
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
-/// Looks through casts, and through branches that give the same buffer either way.
+/// Looks through casts, reshapes that undo each other, and branches that give the same buffer
+/// either way.
 Value underlyingBuffer(Value buffer) {
   if (auto cast = buffer.getDefiningOp<memref::CastOp>())
     return underlyingBuffer(cast.getSource());
+  for (Value source = buffer;
+       isa_and_nonnull<memref::CollapseShapeOp, memref::ExpandShapeOp>(source.getDefiningOp());) {
+    source = source.getDefiningOp()->getOperand(0);
+    if (source.getType() == buffer.getType())
+      return underlyingBuffer(source);
+  }
   auto branch = buffer.getDefiningOp<scf::IfOp>();
   if (!branch)
     return buffer;
