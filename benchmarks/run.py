@@ -14,6 +14,7 @@ import report
 from parts import (
     beside_peers,
     from_pytorch,
+    lines,
     one_rank,
     pipeline,
     ranks,
@@ -34,6 +35,7 @@ PARTS = {
     "ranks": ranks.run,
     "scaling": scaling.run,
     "sparse": sparse.run,
+    "lines": lines.run,
     "pipeline": pipeline.run,
     "one-rank": one_rank.run,
 }

@@ -8,10 +8,26 @@ namespace {
 /// Up to here, inserting costs less than the counters of a radix sort.
 constexpr int64_t mostToInsert = 64;
 
-/// Most elements of a long line lie behind all that are kept, and cost one comparison.
-template <typename KeyAt>
+/// Most elements of a long line lie behind all that are kept. So a whole block is asked first, in a
+/// loop that vectorizes.
+template <typename Bits, typename KeyAt>
 const KeyedPosition *keepFirst(int64_t extent, int64_t kept, KeyAt keyAt, KeyedPosition *first) {
+  constexpr int64_t block = 32;
+  using Key = std::make_unsigned_t<Bits>;
+  auto liesBehind = [&](int64_t start) {
+    auto least = static_cast<Key>(-1);
+    for (int64_t position = start; position < start + block; ++position) {
+      const auto key = static_cast<Key>(keyAt(position));
+      least = key < least ? key : least;
+    }
+    return least >= first[kept - 1].key;
+  };
   for (int64_t position = 0; position < extent; ++position) {
+    if (position % block == 0 && position >= kept && position + block <= extent &&
+        liesBehind(position)) {
+      position += block - 1;
+      continue;
+    }
     const uint64_t key = keyAt(position);
     if (position >= kept && key >= first[kept - 1].key)
       continue;
@@ -60,13 +76,17 @@ void argsort(const ArgsortParams &params, const void *input, void *positions, vo
     for (int64_t outer = 0; outer < params.outer && kept > 0; ++outer) {
       for (int64_t column = 0; column < inner; ++column) {
         const Bits *line = static_cast<const Bits *>(input) + outer * extent * inner + column;
-        auto keyAt = [=, infinity = params.infinity,
-                      descending = params.descending != 0](int64_t position) {
-          return sortKey(line[position * inner], infinity, descending);
+        auto keysBy = [&](auto stride) {
+          return [=, infinity = params.infinity,
+                  descending = params.descending != 0](int64_t position) {
+            return sortKey(line[position * stride], infinity, descending);
+          };
         };
-        const KeyedPosition *sorted = kept <= mostToInsert
-                                          ? keepFirst(extent, kept, keyAt, room)
-                                          : radixSort<sizeof(Bits)>(extent, keyAt, room);
+        const KeyedPosition *sorted =
+            kept > mostToInsert ? radixSort<sizeof(Bits)>(extent, keysBy(inner), room)
+            : inner == 1
+                ? keepFirst<Bits>(extent, kept, keysBy(std::integral_constant<int64_t, 1>()), room)
+                : keepFirst<Bits>(extent, kept, keysBy(inner), room);
         for (int64_t place = 0; place < kept; ++place)
           static_cast<int64_t *>(positions)[(outer * kept + place) * inner + column] =
               sorted[place].position;

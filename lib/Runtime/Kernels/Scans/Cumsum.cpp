@@ -21,6 +21,24 @@ void sumLines(const CumsumParams params, int64_t columns, const typename Math::S
   }
 }
 
+/// Lines whose elements are neighbours. Each addition waits for the last of its line, so several
+/// lines take turns.
+template <typename Math, int Lines>
+void sumContiguous(const CumsumParams params, const typename Math::Stored *input,
+                   typename Math::Stored *sums) {
+  typename Math::Wide totals[Lines]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
+  for (auto &total : totals)
+    total = static_cast<typename Math::Wide>(-0.0);
+  const int64_t stride = params.reverse ? -1 : 1;
+  for (int64_t left = params.extent, place = params.reverse ? left - 1 : 0; left > 0;
+       --left, place += stride) {
+    for (int line = 0; line < Lines; ++line) {
+      totals[line] = Math::add(totals[line], Math::widen(input[line * params.extent + place]));
+      sums[line * params.extent + place] = Math::narrow(totals[line]);
+    }
+  }
+}
+
 } // namespace
 
 void cumsum(const CumsumParams &params, const void *input, void *sums) {
@@ -28,13 +46,20 @@ void cumsum(const CumsumParams &params, const void *input, void *sums) {
     return;
   withNumber(params.type, /*widenF32=*/true, [&]<typename Math>(Math) {
     using Stored = typename Math::Stored;
-    for (int64_t outer = 0; outer < params.outer; ++outer)
-      for (int64_t column = 0; column < params.inner; column += tile) {
-        const int64_t first = outer * params.extent * params.inner + column;
-        sumLines<Math>(params, std::min(tile, params.inner - column),
-                       static_cast<const Stored *>(input) + first,
-                       static_cast<Stored *>(sums) + first);
+    const int64_t pitch = params.extent * params.inner;
+    for (int64_t outer = 0; outer < params.outer; ++outer) {
+      const Stored *from = static_cast<const Stored *>(input) + outer * pitch;
+      Stored *to = static_cast<Stored *>(sums) + outer * pitch;
+      if (params.inner > 1) {
+        for (int64_t column = 0; column < params.inner; column += tile)
+          sumLines<Math>(params, std::min(tile, params.inner - column), from + column, to + column);
+      } else if (outer + 1 < params.outer) {
+        sumContiguous<Math, 2>(params, from, to);
+        ++outer;
+      } else {
+        sumContiguous<Math, 1>(params, from, to);
       }
+    }
   });
 }
 
