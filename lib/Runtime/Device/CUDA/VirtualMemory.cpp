@@ -94,8 +94,7 @@ Result<std::unique_ptr<AddressRange>> AddressRange::reserve(int gpu, int64_t byt
   return std::unique_ptr<AddressRange>(new AddressRange(gpu, start, bytes));
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): a result is read only once it is known to have a
-// value.
+// NOLINTNEXTLINE(bugprone-exception-escape): only results that have a value are read.
 AddressRange::~AddressRange() {
   truncate(0);
   static_cast<void>(CALL_DRIVER(gpu_, cuMemAddressFree, start_, bytes_));
