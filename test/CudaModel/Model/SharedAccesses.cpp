@@ -5,6 +5,7 @@
 #include "CudaModel/Model/Machine.h"
 #include "CudaModel/Model/VirtualMemory.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
