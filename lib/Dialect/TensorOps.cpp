@@ -39,11 +39,6 @@ LogicalResult MeshOp::verify() {
   return success();
 }
 
-LogicalResult CumsumOp::inferTypes(Types &types) {
-  types.push_back(getInput().getType());
-  return verifyDim(*this, getDim(), getInput().getType());
-}
-
 LogicalResult ArgsortOp::inferTypes(Types &types) {
   const RankedTensorType input = getInput().getType();
   if (failed(verifyDim(*this, getDim(), input)))

@@ -56,6 +56,10 @@ struct AddsRows : mlir::OpTrait::TraitBase<Op, AddsRows> {
   std::optional<CombinerKind> getCombiner() { return statedCombiner(this->getOperation()); }
 };
 
+/// The op works on each line along its `dim` by itself, so every other dimension may be cut.
+template <typename Op>
+class AlongDim : public mlir::OpTrait::TraitBase<Op, AlongDim> {};
+
 /// See `IndexOpInterface::isPerElement`.
 template <typename Op>
 class PerElement : public mlir::OpTrait::TraitBase<Op, PerElement> {};

@@ -105,6 +105,7 @@ class Shard_Trait<string name> : NativeOpTrait<name> {
 // See Dialect.h.
 def Shard_Routed : Shard_Trait<"Routed">;
 def Shard_ReadsPeers : Shard_Trait<"ReadsPeers">;
+def Shard_AlongDim : Shard_Trait<"AlongDim">;
 def Shard_PerElement : Shard_Trait<"PerElement">;
 def Shard_ReadsRows : Shard_Trait<"ReadsRows">;
 def Shard_AddsRows : Shard_Trait<"AddsRows">;

@@ -194,14 +194,24 @@ def Shard_PutAlongOp : Shard_IndexOp<"put_along", [Shard_PerElement]> {
   let hasVerifier = 1;
 }
 
-// It works on each line along `dim` by itself.
+// Such an op needs a sharding rule of its own only if `dim` is to be cut.
 class Shard_LineOp<string mnemonic, dag attributes>
-    : Shard_Op<mnemonic, [Pure, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
+    : Shard_Op<mnemonic, [Pure, Shard_AlongDim, DeclareOpInterfaceMethods<ShapedOpInterface>]> {
   let arguments = !con((ins Shard_Tensor:$input, Shard_IntAttr:$dim), attributes);
   let results = (outs Shard_Tensor:$result);
 }
 
-def Shard_CumsumOp : Shard_LineOp<"cumsum", (ins UnitAttr:$reverse)> {
+// One whose result has the type of its input needs no verifier either.
+class Shard_SameTypeLineOp<string mnemonic, dag attributes> : Shard_LineOp<mnemonic, attributes> {
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::inferTypes(Types &types) {
+      types.push_back(getInput().getType());
+      return verifyDim(*this, getDim(), getInput().getType());
+    }
+  }];
+}
+
+def Shard_CumsumOp : Shard_SameTypeLineOp<"cumsum", (ins UnitAttr:$reverse)> {
   let summary = "Gives the inclusive sums along a dimension";
   let description = [{
     For `dim 0`, `result[i, ...] = input[0, ...] + ... + input[i, ...]`. With `reverse`, the sums run

@@ -104,8 +104,9 @@ def LowerIndexOpsPass : Shard_Pass<"lower-index-ops"> {
     and three for processes: `mpi` if they share no memory, `mpi-node` if those of a node do, and
     `mpi-shared` if all tensors lie in that memory. For several nodes, give `ranks-per-node` too.
 
-    Leaves no index op, but for local ones whose indexed extent is still `?`; run it again after
-    `shard-specialize` for those.
+    Leaves no index op, but for local ones whose indexed extent is still `?`, and those that
+    `shard-specialize` has yet to fold: with several indices, along a dimension, or with `set`. Run it
+    again after that pass.
   }];
   let options = [
     Option<"strategy", "strategy", "std::string", [{"auto"}],

@@ -214,9 +214,10 @@ ShardingRule alongUncut(Operation *op, int64_t dim) {
   return rule;
 }
 
-ShardingRule ruleFor(ArgsortOp op) {
-  ShardingRule rule = alongUncut(op, op.getDim());
-  rule.operands[0].dims[op.getDim()] = {};
+ShardingRule withWholeLines(Operation *op) {
+  const int64_t dim = op->getAttrOfType<IntegerAttr>("dim").getInt();
+  ShardingRule rule = alongUncut(op, dim);
+  rule.operands[0].dims[dim] = {};
   return rule;
 }
 
@@ -270,9 +271,11 @@ ShardingRule ruleFor(TopKOp op) {
 } // namespace
 
 std::optional<ShardingRule> lineRule(Operation *op) {
-  return llvm::TypeSwitch<Operation *, std::optional<ShardingRule>>(op)
-      .Case<CumsumOp, ArgsortOp, TopKOp>([](auto typed) { return ruleFor(typed); })
-      .Default(std::nullopt);
+  if (!op->hasTrait<trait::AlongDim>())
+    return std::nullopt;
+  return llvm::TypeSwitch<Operation *, ShardingRule>(op)
+      .Case<CumsumOp, TopKOp>([](auto typed) { return ruleFor(typed); })
+      .Default([](Operation *other) { return withWholeLines(other); });
 }
 
 } // namespace shardroute
