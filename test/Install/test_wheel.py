@@ -152,12 +152,9 @@ def test_it_shares_a_process_with_pytorch_triton_and_jax(with_torch, parts):
 
 def test_the_readmes_lookup_runs_under_torchrun(with_torch, tmp_path):
     example = re.search(r"```python\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)[1]
-    check = """
-assert torch.equal(rows.full_tensor(), table.detach().full_tensor()[ids.full_tensor()])
-assert table.grad.full_tensor().sum() == rows.numel()
-print("checked")
-"""
-    (tmp_path / "lookup.py").write_text(example + check)
+    (tmp_path / "lookup.py").write_text(
+        example + (CHECKOUT / "test/Python/readme_check.py").read_text()
+    )
     torchrun = [with_torch / "python", "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     said = run(*torchrun, tmp_path / "lookup.py", GLOO_SOCKET_IFNAME="lo", CUDA_VISIBLE_DEVICES="")
