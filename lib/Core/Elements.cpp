@@ -7,8 +7,8 @@
 namespace shardroute {
 namespace {
 
-/// `kDLBool`, which DLPack's header names only from version 0.8 on.
-constexpr uint8_t boolCode = 6;
+/// `kDLBool`, `kDLFloat8_e4m3fn` and `kDLFloat8_e5m2`, which only newer headers of DLPack name.
+constexpr uint8_t boolCode = 6, e4m3Code = 10, e5m2Code = 12;
 
 struct ElementInfo {
   const char *name;
@@ -16,7 +16,7 @@ struct ElementInfo {
   uint8_t bits;
 };
 
-constexpr std::array<ElementInfo, 9> elements = {{
+constexpr std::array<ElementInfo, 17> elements = {{
     {"i1", boolCode, 8},
     {"i8", kDLInt, 8},
     {"i16", kDLInt, 16},
@@ -26,6 +26,14 @@ constexpr std::array<ElementInfo, 9> elements = {{
     {"bf16", kDLBfloat, 16},
     {"f32", kDLFloat, 32},
     {"f64", kDLFloat, 64},
+    {"ui8", kDLUInt, 8},
+    {"ui16", kDLUInt, 16},
+    {"ui32", kDLUInt, 32},
+    {"ui64", kDLUInt, 64},
+    {"f8E4M3FN", e4m3Code, 8},
+    {"f8E5M2", e5m2Code, 8},
+    {"complex<f32>", kDLComplex, 64},
+    {"complex<f64>", kDLComplex, 128},
 }};
 
 const ElementInfo &info(ElementType type) { return elements[static_cast<size_t>(type)]; }
@@ -54,12 +62,17 @@ const char *toString(Reduction reduction) {
 
 DLDataType toDLPack(ElementType type) { return {info(type).code, info(type).bits, 1}; }
 
+std::optional<ElementType> fromDLPack(DLDataType type) {
+  for (size_t number = 0; number < elements.size(); ++number)
+    if (sameType(type, {elements[number].code, elements[number].bits, 1}))
+      return static_cast<ElementType>(number);
+  return std::nullopt;
+}
+
 std::string toString(DLDataType type) {
-  for (const ElementInfo &element : elements)
-    if (sameType(type, {element.code, element.bits, 1}))
-      return element.name;
-  if (type.code == kDLUInt && type.lanes == 1)
-    return concat("u", +type.bits);
+  if (const std::optional<ElementType> known = fromDLPack(type))
+    return toString(*known);
+
   return concat("DLPack type (code ", +type.code, ", bits ", +type.bits, ", lanes ", type.lanes,
                 ")");
 }

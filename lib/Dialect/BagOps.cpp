@@ -21,13 +21,16 @@ FailureOr<int64_t> checkedBagCount(BagsOpInterface op) {
   if (lengths && offsets)
     return op.emitOpError("has both lengths and offsets, but takes at most one of them");
   if (offsets) {
-    if (failed(verifyDimensions(op, "an index", index, 1, " with offsets")) ||
-        failed(verifyDimensions(op, "offsets", offsets.getType(), 1)))
+    const ArrayRef<int64_t> shape = offsets.getType().getShape();
+    const bool hasRows = shape.size() == 2 && index.getRank() == 2;
+    if (hasRows ? failed(verifyExtent(op, "the number of rows of offsets", shape[0],
+                                      index.getDimSize(0)))
+                : failed(verifyDimensions(op, "an index", index, 1, " with one list of offsets")) ||
+                      failed(verifyDimensions(op, "offsets", offsets.getType(), 1)))
       return failure();
-    const int64_t count = offsets.getType().getDimSize(0);
-    if (count == 0)
+    if (shape.back() == 0)
       return op.emitOpError("has 0 offsets, but needs one more than there are bags");
-    return count == ShapedType::kDynamic ? count : count - 1;
+    return op.getBagCount();
   }
   if (failed(verifyDimensions(op, "an index", index, 2, " without offsets")))
     return failure();
@@ -54,6 +57,16 @@ LogicalResult inferPooled(PoolingOpInterface op, Types &types,
       return failure();
   }
   const RankedTensorType pooled = table.clone({bags.value_or(*count), table.getShape().back()});
+  if (Value probes = op.getProbes()) {
+    if (op.getPooling() == PoolingKind::Mean)
+      return op.emitOpError("probes a mean, but needs sum or max");
+    types.push_back(
+        op.getPooling() == PoolingKind::Max
+            ? RankedTensorType::get(pooled.getShape(), Builder(op).getI64Type())
+            : RankedTensorType::get(op.getIndex().getType().getShape(),
+                                    summingType(table.getElementType(), /*widenF32=*/true)));
+    return verifyType(op, "the tensor of probes", probes.getType(), pooled);
+  }
   Value addends = op.getUpdates();
   types.push_back(addends ? table : pooled);
   if (addends && op.getPooling() == PoolingKind::Max)
@@ -81,17 +94,25 @@ LogicalResult inferRouted(Op op, Types &types) {
     return inferPooled(op, types);
   const AxisInfo axis = *resolveAxis(op, op.getAxis());
   const ArrayRef<int64_t> bags = *op.getBags();
+  auto pooling = cast<PoolingOpInterface>(*op);
+
   const FailureOr<int64_t> count = checkedBagCount(op);
   if (failed(count) || failed(verifyGroupTable(op, "bags", bags, axis, std::ssize(op.getRows()))) ||
       failed(verifyExtent(op, "the number of bags", *count,
-                          op.getOffsets() ? axis.totalOf(bags) : axis.entryOf(bags))))
+                          pooling.isFlat() ? axis.totalOf(bags) : axis.entryOf(bags))))
     return failure();
-  if (op.getOffsets() && op.getUpdates())
+  if (pooling.isFlat() && (pooling.getUpdates() || pooling.getProbes()))
     return op.emitOpError(
         "has both `bags` and offsets, but ranks that share an index add all of it");
-  if (!op.getOffsets() && op.getIndex().getType().isDynamicDim(1))
+  if (!pooling.isFlat() && op.getIndex().getType().isDynamicDim(1))
     return op.emitOpError() << "has `bags` and an index of type " << op.getIndex().getType()
                             << ", but needs rows of a static length";
+  const int64_t perRow = pooling.getBagsPerRow();
+  if (!pooling.isFlat() &&
+      (perRow <= 0 || llvm::any_of(bags, [&](int64_t own) { return own % perRow != 0; })))
+    return op.emitOpError()
+           << "has offsets of type " << op.getOffsets().getType()
+           << ", but needs a static number of bags in a row that divides each of `bags`";
   return inferPooled(op, types, axis.entryOf(bags));
 }
 
@@ -101,7 +122,65 @@ LogicalResult verifyIsExtent(Operation *op, int64_t extent) {
   return op->emitOpError() << "has the extent " << extent << ", but needs at least 0";
 }
 
+template <typename Op>
+LogicalResult inferEntries(Op op, Types &types, bool countsRows) {
+  const FailureOr<int64_t> count = checkedBagCount(op);
+  if (failed(count) || failed(verifyIsExtent(op, op.getExtent())))
+    return failure();
+  types.push_back(op.getPositions().getType().clone(op.getIndex().getType().getShape()));
+  types.push_back(op.getCounts().getType().clone({*count}));
+  return countsRows ? verifySlotsCanCount(op, types[0], op.getExtent(), "rows")
+                    : verifySlotsCanCount(op, types[0], std::max<int64_t>(*count, 0), "bags");
+}
+
+/// For an op on this rank's rows, or on a row for each entry.
+template <typename Op>
+LogicalResult verifyOwnOrGathered(Op op) {
+  const RankedTensorType table = op.getTable().getType(), index = op.getIndex().getType();
+  if (!op.getGathered())
+    return verifyOwnRows(op, op.getAxisAttr(), op.getRows());
+  return success(succeeded(verifyRows(op, op.getAxisAttr(), op.getRows())) &&
+                 succeeded(verifyDimensions(op, "gathered rows", table, index.getRank() + 1)) &&
+                 succeeded(verifyType(op, "the tensor of gathered rows", table,
+                                      spliceDims(table, 0, index.getRank(), index.getShape()))));
+}
+
 } // namespace
+
+bool BagsOpInterface::isFlat() { return getIndex().getType().getRank() == 1; }
+
+int64_t BagsOpInterface::getBagsPerRow() {
+  if (!getOffsets())
+    return 1;
+  const int64_t bounds = getOffsets().getType().getShape().back();
+  return bounds == ShapedType::kDynamic ? bounds : bounds - 1;
+}
+
+int64_t BagsOpInterface::getBagCount() {
+  return productOrDynamic({isFlat() ? 1 : getIndex().getType().getDimSize(0), getBagsPerRow()});
+}
+
+// An interface inherits its base's declarations, but not their definitions.
+bool PoolingOpInterface::isFlat() { return BagsOpInterface(*this).isFlat(); }
+int64_t PoolingOpInterface::getBagsPerRow() { return BagsOpInterface(*this).getBagsPerRow(); }
+int64_t PoolingOpInterface::getBagCount() { return BagsOpInterface(*this).getBagCount(); }
+
+LogicalResult BagProbeOp::inferTypes(Types &types) {
+  return failed(verifyIsTable(*this)) ? failure() : inferPooled(*this, types);
+}
+
+LogicalResult RoutedProbeOp::inferTypes(Types &types) { return inferRouted(*this, types); }
+
+LogicalResult ProbeOwnOp::inferTypes(Types &types) {
+  return failed(verifyOwnOrGathered(*this)) ? failure() : inferPooled(*this, types);
+}
+
+LogicalResult CheckOffsetsOp::verify() {
+  const RankedTensorType offsets = getOffsets().getType();
+  if (failed(verifyDimensions(*this, "offsets", offsets, 1)))
+    return failure();
+  return verifyIsExtent(*this, getEntries());
+}
 
 LogicalResult EmbeddingBagOp::inferTypes(Types &types) {
   return failed(verifyIsTable(*this)) ? failure() : inferPooled(*this, types);
@@ -121,29 +200,18 @@ LogicalResult CheckBagsOp::inferTypes(Types &) {
 }
 
 LogicalResult BagEntriesOp::inferTypes(Types &types) {
-  const FailureOr<int64_t> count = checkedBagCount(*this);
-  if (failed(count) || failed(verifyIsExtent(*this, getExtent())))
-    return failure();
-  types.push_back(getPositions().getType().clone(getIndex().getType().getShape()));
-  types.push_back(getCounts().getType().clone({*count}));
-  return verifySlotsCanCount(*this, types[0], getExtent(), "rows");
+  return inferEntries(*this, types, /*countsRows=*/true);
+}
+
+LogicalResult BagNumbersOp::inferTypes(Types &types) {
+  return inferEntries(*this, types, /*countsRows=*/false);
 }
 
 LogicalResult PoolOp::inferTypes(Types &types) {
-  const RankedTensorType table = getTable().getType(), index = getIndex().getType();
-  if (!getGathered()) {
-    if (failed(verifyOwnRows(*this, getAxisAttr(), getRows())))
-      return failure();
-  } else if (failed(verifyRows(*this, getAxisAttr(), getRows())) ||
-             failed(verifyDimensions(*this, "gathered rows", table, index.getRank() + 1)) ||
-             failed(verifyType(*this, "the tensor of gathered rows", table,
-                               spliceDims(table, 0, index.getRank(), index.getShape())))) {
-    return failure();
-  }
-  if (failed(inferPooled(*this, types)))
+  if (failed(verifyOwnOrGathered(*this)) || failed(inferPooled(*this, types)))
     return failure();
   if (getSubtotals())
-    types[0] = types[0].clone(summingType(table.getElementType(), getWiden()));
+    types[0] = types[0].clone(summingType(types[0].getElementType(), getWiden()));
   return success();
 }
 

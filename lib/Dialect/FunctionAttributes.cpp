@@ -3,6 +3,8 @@
 #include "Support.h"
 #include "shardroute/Dialect/Routes.h"
 
+#include <mlir/IR/TypeUtilities.h>
+
 using namespace mlir;
 
 namespace shardroute {
@@ -53,6 +55,13 @@ LogicalResult verifyValueAttribute(FunctionOpInterface function, Type type,
     return verifyKind<IntegerAttr>(attribute, "an integer", emitError);
   if (attribute.getName() == attr::residual)
     return verifyKind<UnitAttr>(attribute, "given without a value", emitError);
+  if (attribute.getName() == attr::elementType) {
+    auto stated = dyn_cast<TypeAttr>(attribute.getValue());
+    if (stated && carrierOf(stated.getValue()) == getElementTypeOrSelf(type))
+      return success();
+    return emitError() << attr::elementType << " is " << attribute.getValue()
+                       << ", but must be a type that is only copied, with the width of " << type;
+  }
   LogicalResult kind = success();
   if (attribute.getName() == attr::sharding)
     kind = verifyKind<ShardingAttr>(attribute, "a #shard.sharding", emitError);

@@ -11,6 +11,8 @@ using namespace mlir;
 namespace shardroute {
 
 std::optional<ElementType> toElementType(Type type) {
+  auto complex = dyn_cast<ComplexType>(type);
+  const bool isC128 = (complex && complex.getElementType().isF64()) || type.isSignlessInteger(128);
   for (auto [matches, element] : {std::pair(type.isSignlessInteger(1), ElementType::I1),
                                   {type.isSignlessInteger(8), ElementType::I8},
                                   {type.isSignlessInteger(16), ElementType::I16},
@@ -19,14 +21,35 @@ std::optional<ElementType> toElementType(Type type) {
                                   {type.isF16(), ElementType::F16},
                                   {type.isBF16(), ElementType::BF16},
                                   {type.isF32(), ElementType::F32},
-                                  {type.isF64(), ElementType::F64}})
+                                  {type.isF64(), ElementType::F64},
+                                  {type.isUnsignedInteger(8), ElementType::U8},
+                                  {type.isUnsignedInteger(16), ElementType::U16},
+                                  {type.isUnsignedInteger(32), ElementType::U32},
+                                  {type.isUnsignedInteger(64), ElementType::U64},
+                                  {isa<Float8E4M3FNType>(type), ElementType::F8E4M3FN},
+                                  {isa<Float8E5M2Type>(type), ElementType::F8E5M2},
+                                  {complex && complex.getElementType().isF32(), ElementType::C64},
+                                  {isC128, ElementType::C128}})
     if (matches)
       return element;
   return std::nullopt;
 }
 
+ElementType declaredElements(Type tensor, DictionaryAttr attributes) {
+  auto stated = attributes ? attributes.getAs<TypeAttr>(attr::elementType) : nullptr;
+  return *toElementType(stated ? stated.getValue() : getElementTypeOrSelf(tensor));
+}
+
+IntegerType carrierOf(Type element) {
+  const std::optional<ElementType> known = toElementType(element);
+  return known >= ElementType::U8 ? IntegerType::get(element.getContext(), 8 * byteWidth(*known))
+                                  : nullptr;
+}
+
 int64_t elementBytes(Type type) {
   Type element = getElementTypeOrSelf(type);
+  if (auto complex = dyn_cast<ComplexType>(element))
+    return 2 * elementBytes(complex.getElementType());
   return element.isIndex() ? 8 : (element.getIntOrFloatBitWidth() + 7) / 8;
 }
 

@@ -155,20 +155,6 @@ Request makeRequest(const Target &target, const Source &source,
   return {source.name, source.digest, lines.str(), {shapes.begin(), shapes.end()}};
 }
 
-Target targetOf(runtime::Rank &rank) {
-  runtime::Communicator &world = rank.communicator();
-  Target target{rank.device().location().device_type, world.sharing()};
-  if (target.device == kDLCUDA) {
-    const Status mapped = world.peerMemory().status();
-    target.hasWindows = mapped.ok();
-    target.lackOfWindows = rank.size() > 1 ? mapped.message() : "";
-  }
-  if (target.device == kDLCUDA ||
-      (target.sharing != runtime::Sharing::None && !world.nodes().areOne()))
-    target.ranksPerNode = world.nodes().ranksPerNode(rank.size());
-  return target;
-}
-
 Status verifyOptions(const CompileOptions &options) {
   if (double factor = options.capacityFactor.value_or(1); !std::isfinite(factor) || factor <= 0)
     return invalidArgument("the capacity factor is ", factor, ", but must be a positive number");
@@ -204,6 +190,20 @@ Result<Binding> bind(std::vector<Request> requests, const Target &target, const 
 }
 
 } // namespace
+
+Target targetOf(runtime::Rank &rank) {
+  runtime::Communicator &world = rank.communicator();
+  Target target{rank.device().location().device_type, world.sharing()};
+  if (target.device == kDLCUDA) {
+    const Status mapped = world.peerMemory().status();
+    target.hasWindows = mapped.ok();
+    target.lackOfWindows = rank.size() > 1 ? mapped.message() : "";
+  }
+  if (target.device == kDLCUDA ||
+      (target.sharing != runtime::Sharing::None && !world.nodes().areOne()))
+    target.ranksPerNode = world.nodes().ranksPerNode(rank.size());
+  return target;
+}
 
 const char *nameOf(Accumulator accumulator) {
   return accumulator == Accumulator::F32 ? "f32" : "f64";

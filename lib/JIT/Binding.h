@@ -36,6 +36,8 @@ struct Binding {
   }
 };
 
+Target targetOf(runtime::Rank &rank);
+
 const char *nameOf(Accumulator accumulator);
 /// As the `backend` option spells it.
 const char *backendName(const Target &target, const CompileOptions &options);

@@ -15,6 +15,7 @@ namespace {
 void describe(func::FuncOp function, Type type, DictionaryAttr attributes, int rank,
               std::vector<TensorInfo> &infos, std::vector<std::optional<Layout>> &layouts) {
   TensorInfo &info = infos.emplace_back(tensorInfoOf(type));
+  info.dtype = toDLPack(declaredElements(type, attributes));
   if (std::optional<Layout> &layout = layouts.emplace_back(statedLayout(function, attributes))) {
     info.wholeShape = layout->shape();
     Part part = layout->part(rank);

@@ -19,7 +19,7 @@ namespace {
 
 Parameter parameterOf(Type type, DictionaryAttr attributes) {
   auto tensor = cast<RankedTensorType>(type);
-  Parameter parameter{*toElementType(tensor.getElementType()), tensor.getShape().vec()};
+  Parameter parameter{declaredElements(tensor, attributes), tensor.getShape().vec()};
   if (!attributes)
     return parameter;
   if (auto sharding = attributes.getAs<ShardingAttr>(attr::sharding))

@@ -58,6 +58,10 @@ Result<Executable> compileReference(const World &single, const Program &program,
                          tensorInfoOf);
   std::ranges::transform(function.getResultTypes(), std::back_inserter(reference->results),
                          tensorInfoOf);
+  for (auto [infos, declared] : {std::pair(&reference->arguments, &program.impl().arguments),
+                                 {&reference->results, &program.impl().results}})
+    for (auto [info, parameter] : llvm::zip(*infos, *declared))
+      info.dtype = toDLPack(parameter.type);
   SHARDROUTE_TRY_VALUE(native, lowerToLLVM(session, *module, entry, {.plain = true}));
   SHARDROUTE_TRY(loadIntoProcess(*module, native));
   reference->code = std::make_shared<runtime::Code>(std::move(native.code));

@@ -16,6 +16,7 @@ void buildIntakePipeline(OpPassManager &manager) {
   manager.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   manager.addPass(createSymbolDCEPass());
   manager.addPass(createVerifySupportedPass());
+  manager.addPass(createCarryAsBitsPass());
   // Here too, because a size that depends on data is better told so than that it cannot be bound.
   manager.addPass(createVerifyStaticPass());
 }

@@ -3,6 +3,7 @@
 
 #include "Errors.h"
 #include "shardroute/Executable.h"
+#include "shardroute/Runtime/Plan/WorkspacePool.h"
 #include "shardroute/Runtime/World/Rank.h"
 
 #include <atomic>
@@ -26,6 +27,10 @@ struct WorldHandle {
   std::shared_ptr<std::atomic<bool>> knowsOfAbort = std::make_shared<std::atomic<bool>>();
   /// The threads that are in a collective call.
   std::shared_ptr<Callers> callers = std::make_shared<Callers>();
+  /// For the plans that ask to share it.
+  std::shared_ptr<runtime::WorkspacePool> workspace = std::make_shared<runtime::WorkspacePool>();
+  /// What the calls of its plans have moved, as far as the host knows it.
+  std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>();
 
   /// Does `work` in this rank's turn and without the GIL, and raises its failure.
   template <typename Work>

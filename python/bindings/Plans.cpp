@@ -28,7 +28,11 @@ void call(const PlanHandle &plan, const nb::list &inputs, const nb::list &output
   read.addAll(inputs, /*areWritten=*/false);
   written.addAll(outputs, /*areWritten=*/true);
   plan.rank().serve([&] {
+    const runtime::Communicator &world = plan.rank().world.impl()->communicator();
+    const Traffic before = world.traffic();
     const Status issued = issue(read.views(), written.views());
+    plan.rank().traffic->collectives += world.traffic().collectives - before.collectives;
+    plan.rank().traffic->bytesSent += world.traffic().bytesSent - before.bytesSent;
     const Status waited = waits ? World(plan.rank().world).wait() : Status();
     return issued.ok() ? waited : issued;
   });

@@ -2,6 +2,8 @@
 #include "Tensors.h"
 #include "shardroute/Compile.h"
 #include "shardroute/Core/Elements.h"
+#include "shardroute/JIT/Lookup.h"
+#include "shardroute/Runtime/Plan/Program.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -26,6 +28,46 @@ ExecutableHandle compileFor(const WorldHandle &rank, const Program &program,
   for (const auto &[extents, isWhole] : shapes)
     given.push_back({extents, isWhole});
   return {rank, rank.serve([&] { return compile(rank.world, program, given, options); })};
+}
+
+/// Each is named as MLIR spells it, and a gather has no combiner.
+template <typename Enum>
+std::optional<Enum> named(const std::string &name, Enum last) {
+  for (int64_t number = 0; number <= static_cast<int64_t>(last); ++number)
+    if (name == toString(static_cast<Enum>(number)))
+      return static_cast<Enum>(number);
+  return std::nullopt;
+}
+
+ExecutableHandle assembleLookup(const WorldHandle &rank, const std::string &name,
+                                const std::string &combiner,
+                                const std::pair<std::string, Extents> &table,
+                                const std::pair<std::string, Extents> &index, int64_t dim,
+                                const Extents &rows, const Extents &requests, bool sharesIndex,
+                                bool wrap, std::optional<int64_t> ignore, bool donatesTable,
+                                std::pair<bool, bool> gradients) {
+  const jit::Lookup lookup{name,
+                           named(combiner, Reduction::Min),
+                           named(table.first, ElementType::C128).value(),
+                           named(index.first, ElementType::I64).value(),
+                           table.second,
+                           index.second,
+                           dim,
+                           rows,
+                           requests,
+                           sharesIndex,
+                           wrap,
+                           ignore,
+                           donatesTable,
+                           gradients.first,
+                           gradients.second};
+  return {rank, rank.serveLocally([&] { return jit::assembleLookup(rank.world, lookup); })};
+}
+
+ExecutableHandle withSharedWorkspace(const ExecutableHandle &self) {
+  auto program = std::make_shared<runtime::RankProgram>(self.executable.impl());
+  program->pool = self.rank.workspace;
+  return {self.rank, Executable(self.rank.world, std::move(program))};
 }
 
 nb::list describe(const std::vector<TensorInfo> &infos) {
@@ -102,6 +144,7 @@ void bindPrograms(nb::module_ &module) {
       .def("workspace_bytes", [](Self self) { return self.executable.workspaceBytes(); })
       .def("explain", [](Self self) { return self.executable.explain(); })
       .def("warnings", [](Self self) { return self.executable.warnings(); })
+      .def("with_shared_workspace", withSharedWorkspace)
       .def("prepare", prepare)
       .def("distribute", moveTensor<&Executable::distribute>, nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg().none())
@@ -109,6 +152,9 @@ void bindPrograms(nb::module_ &module) {
            nb::arg().none());
   module.def("parse", parse);
   module.def("compile", compileFor);
+  module.def("assemble_lookup", assembleLookup, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg(), nb::arg());
 }
 
 } // namespace shardroute::python

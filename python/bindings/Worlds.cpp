@@ -46,6 +46,12 @@ bool tryAbort(const WorldHandle &self, const std::string &reason) {
   return lock.owns_lock();
 }
 
+std::pair<int64_t, int64_t> traffic(const WorldHandle &self) {
+  const int64_t throughWindows =
+      self.serveLocally([&] { return self.world.impl()->windowBytes(); });
+  return {self.traffic->collectives, self.traffic->bytesSent + throughWindows};
+}
+
 std::vector<WorldHandle> threadWorlds(int ranks, double timeout) {
   std::vector<WorldHandle> handles;
   for (World &world : check(makeThreadWorlds(ranks, worldOptions(timeout, true))))
@@ -71,6 +77,7 @@ void bindWorlds(nb::module_ &module) {
       .def("wait_lagging",
            [](WorldHandle &self) { self.serve([&] { return self.world.impl()->waitLagging(); }); })
       .def("skip_call", skipCall)
+      .def("traffic", traffic)
       .def("all_equal", allEqual)
       .def("all_gather", allGather)
       .def("try_abort", tryAbort);

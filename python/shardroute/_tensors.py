@@ -20,6 +20,11 @@ _DTYPE_NAMES = {
     "bf16": "bfloat16",
     "f32": "float32",
     "f64": "float64",
+    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E5M2": "float8_e5m2",
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
 }
 
 
@@ -76,7 +81,7 @@ def readable(array: Array) -> Array:
     if isinstance(array, np.ndarray | np.generic):
         native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
         return np.require(array, native, ["C", "A", "E"])
-    return array.resolve_neg() if _is_torchs(array) else array
+    return array.resolve_neg().resolve_conj() if _is_torchs(array) else array
 
 
 def output(array: Array, role: str) -> Array:
@@ -88,7 +93,7 @@ def output(array: Array, role: str) -> Array:
         if not array.dtype.isnative:
             raise ValueError(f"{role} has {array.dtype}, but must have this machine's byte order")
     elif _is_torchs(array):
-        if array.is_neg():
+        if array.is_neg() or array.is_conj():
             raise ValueError(f"{role} is a negated view, but must hold its own values")
         # So that autograd notices if it has saved the old values.
         sys.modules["torch"].autograd.graph.increment_version(array)
@@ -148,7 +153,7 @@ def _require_plain(array: Array) -> None:
     """That its memory holds its elements, and nothing else gives them meaning."""
     if isinstance(array, np.ndarray | np.generic):
         if array.dtype.kind not in "biufc":
-            raise TypeError(f"a tensor has {array.dtype}, but must have bool, integers or floats")
+            raise TypeError(f"a tensor has {array.dtype}, but must have bool or numbers")
         if type(array) is not np.ndarray and np.ma.is_masked(array):
             raise TypeError("a tensor has masked elements, but must have none; use its filled()")
     elif _is_torchs(array):
@@ -165,7 +170,7 @@ def _require_plain(array: Array) -> None:
 
 
 def empty(shape: tuple[int, ...], dtype: str, is_cpu: bool) -> Array:
-    if dtype == "bfloat16" or not is_cpu:
-        kind = "bfloat16" if is_cpu else "GPU memory"
+    if dtype.startswith(("bfloat16", "float8")) or not is_cpu:
+        kind = dtype if is_cpu else "GPU memory"
         raise TypeError(f"numpy has no {kind}, so give tensors for the results as `out`")
     return np.empty(shape, dtype)

@@ -38,3 +38,14 @@ func.func @lowered(%t: !t, %i: !i) attributes {shard.per_rank = @m} {
   %4 = shard.peer_pool max %t[%i] on @m[x] rows [9, 9] staged : !t, !i -> !r
   return
 }
+
+// CHECK-LABEL: func @probes(
+// CHECK-NEXT: shard.bag_probe sum %arg0[%arg1], %arg2 : {{.*}} -> tensor<5x3xf64>
+// CHECK-NEXT: shard.bag_probe max %arg0[%arg1], %arg2 ignore 0 : {{.*}} -> tensor<5x4xi64>
+// CHECK-NEXT: shard.embedding_bag sum %arg0[%arg1] offsets %arg3 : {{.*}} -> tensor<10x4xf32>
+func.func @probes(%t: !t, %i: !i, %g: !r, %o: tensor<5x3xi64>) {
+  %0 = shard.bag_probe sum %t[%i], %g : !t, !i, !r -> tensor<5x3xf64>
+  %1 = shard.bag_probe max %t[%i], %g ignore 0 : !t, !i, !r -> tensor<5x4xi64>
+  %2 = shard.embedding_bag sum %t[%i] offsets %o : !t, !i, tensor<5x3xi64> -> tensor<10x4xf32>
+  return
+}

@@ -25,7 +25,7 @@ func.func @f(%t: tensor<9x4xf32>, %i: tensor<7xi64>) {
 // -----
 
 func.func @f(%t: tensor<9x4xf32>, %i: tensor<5x3xi64>, %o: tensor<6xi64>) {
-  // expected-error @+1 {{has an index of 2 dimensions, but needs 1 with offsets}}
+  // expected-error @+1 {{has an index of 2 dimensions, but needs 1 with one list of offsets}}
   %r = shard.embedding_bag sum %t[%i] offsets %o : tensor<9x4xf32>, tensor<5x3xi64>, tensor<6xi64> -> tensor<5x4xf32>
   return
 }
@@ -133,5 +133,21 @@ func.func @f(%t: tensor<9x4xf32>, %i: tensor<5x3xi64>) {
 func.func @f(%t: tensor<5x2x4xf32>, %i: tensor<5x3xi64>) {
   // expected-error @+1 {{the tensor of gathered rows has type 'tensor<5x2x4xf32>', but must have 'tensor<5x3x4xf32>'}}
   %r = shard.pool sum %t[%i] rows [9] gathered : tensor<5x2x4xf32>, tensor<5x3xi64> -> tensor<5x4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%t: tensor<9x4xf32>, %i: tensor<5x3xi64>, %g: tensor<5x4xf32>) {
+  // expected-error @+1 {{probes a mean, but needs sum or max}}
+  %r = shard.bag_probe mean %t[%i], %g : tensor<9x4xf32>, tensor<5x3xi64>, tensor<5x4xf32> -> tensor<5x3xf64>
+  return
+}
+
+// -----
+
+func.func @f(%t: tensor<9x4xf32>, %i: tensor<5x3xi64>, %o: tensor<4x3xi64>) {
+  // expected-error @+1 {{the number of rows of offsets}}
+  %r = shard.embedding_bag sum %t[%i] offsets %o : tensor<9x4xf32>, tensor<5x3xi64>, tensor<4x3xi64> -> tensor<10x4xf32>
   return
 }

@@ -209,7 +209,7 @@ func.func @f(%a: tensor<4xf32>) {
 // -----
 
 func.func @f(%a: memref<4xf32>) {
-  // expected-error @+1 {{has 1 word of parameters, but check_bags takes 10}}
+  // expected-error @+1 {{has 1 word of parameters, but check_bags takes 11}}
   "shard.call"(%a) <{id = 1 : i32, words = array<i64: 4>}> : (memref<4xf32>) -> ()
   return
 }

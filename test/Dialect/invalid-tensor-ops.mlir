@@ -33,9 +33,9 @@ func.func @f(%t: tensor<9x4xf32>) {
 
 // -----
 
-func.func @f(%t: tensor<9xui8>, %i: tensor<5xi64>) {
-  // expected-error @+1 {{must be a tensor of i1, i8, i16, i32, i64, f16, bf16, f32 or f64, but got 'tensor<9xui8>'}}
-  %r = shard.getitem %t[%i] : tensor<9xui8>, tensor<5xi64> -> tensor<5xui8>
+func.func @f(%t: tensor<9xi4>, %i: tensor<5xi64>) {
+  // expected-error @+1 {{must be a tensor of i1, i8 to i64, ui8 to ui64, f8E4M3FN, f8E5M2, f16, bf16, f32, f64, or complex f32 or f64, but got 'tensor<9xi4>'}}
+  %r = shard.getitem %t[%i] : tensor<9xi4>, tensor<5xi64> -> tensor<5xi4>
   return
 }
 

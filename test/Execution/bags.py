@@ -26,7 +26,8 @@ class Bags:
         given = dict(zip(self.optional(), optional, strict=True))
         places = np.arange(index.size).reshape(index.shape)
         if self.offsets:
-            places = [places[begin:end] for begin, end in pairwise(given["offsets"])]
+            rows = zip(*np.atleast_2d(places, given["offsets"]), strict=True)
+            places = [row[begin:end] for row, offsets in rows for begin, end in pairwise(offsets)]
         elif self.lengths:
             places = [row[:length] for row, length in zip(places, given["lengths"], strict=True)]
         weights = given.get("weights", np.ones(index.shape)).astype(float)

@@ -19,8 +19,10 @@ STRATEGIES = ["padded", "direct", "planned", "bucketed", "all_gather"]
 
 
 def type_of(array):
-    names = {"b": "i1", "V": "bf16"}
-    element = names.get(array.dtype.kind, f"{array.dtype.kind}{8 * array.itemsize}")
+    kind, bits = array.dtype.kind, 8 * array.itemsize
+    names = {"b": "i1", "u": f"ui{bits}", "c": f"complex<f{bits // 2}>"}
+    names["V"] = "bf16" if bits == 16 else "f8E4M3FN"
+    element = names.get(kind, f"{kind}{bits}")
     return f"tensor<{'x'.join([*map(str, array.shape), element])}>"
 
 

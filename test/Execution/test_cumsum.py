@@ -48,3 +48,12 @@ def test_halves_are_rounded_once_across_ranks(runner):
     p.result(p.cumsum(p.argument(np.ones(3 * 2049, np.float16), "shard(0)"), 0))
     p.result(p.cumsum(p.argument(np.float32([-0.0, -0.0, np.inf, 1]), "hashed(0)"), 0))
     runner.check(p, 3)
+
+
+def test_long_lines_are_summed_in_chunks(runner):
+    p = IndexingProgram()
+    for shape, dim in (((70_001,), 0), ((2, 5000, 3), 1)):
+        x = p.argument(whole_numbers(*shape), "shard(0)")
+        p.result(p.cumsum(x, dim))
+        p.result(p.cumsum(x, dim, reverse=True))
+    runner.check(p, 2)

@@ -42,3 +42,27 @@ def test_a_k_past_a_late_extent_is_refused(runner):
       return %v : tensor<6xf32>
     }"""
     assert "k = 6, but dimension 0 has only 5" in runner.refuse(text, [whole_numbers(5)], 1)
+
+
+@pytest.mark.parametrize("cut", ["shard(0, sizes = [2, 0, 997, 1])", "zigzag(0)", "hashed(0)"])
+def test_the_ranks_sort_one_line_together(runner, cut):
+    p, numbers = IndexingProgram(), whole_numbers(1000)
+    for kind, special in enumerate([np.nan, np.inf, -np.inf, -0.0]):
+        numbers[kind::23] = special
+    p.result(p.argsort(p.argument(numbers, cut), 0, descending="zigzag" in cut))
+    extremes = np.int8([127, -128, 5])[np.arange(2000).reshape(1000, 2) % 3]
+    p.result(p.argsort(p.argument(extremes, cut), 0, descending="zigzag" not in cut))
+    runner.check(p, 4, "--no-implicit-gather")
+
+
+def test_a_sorted_line_is_on_no_rank_whole(runner):
+    p = IndexingProgram()
+    p.result(p.argsort(p.argument(np.random.default_rng(0).random(30_011), ROWS), 0))
+    for rank in runner.stats(p, 3, "--no-implicit-gather")["ranks"]:
+        assert rank["bytes_sent"] <= 10_100 * (3 * 16 + 8)
+
+
+def test_lines_are_dealt_out_and_not_assembled(runner):
+    p = IndexingProgram()
+    p.result(p.argsort(p.argument(np.int8(whole_numbers(301, 4)), ROWS), 0), ROWS)
+    runner.check(p, 2, "--no-implicit-gather")

@@ -35,7 +35,7 @@ struct WholeTensor {
     return value;
   }
 
-  /// Exact for every element type.
+  /// Exact, but a complex number gives its real part, and an 8-bit float its bits.
   long double at(int64_t i) const {
     switch (type) {
     case ElementType::I1:
@@ -57,6 +57,20 @@ struct WholeTensor {
       return load<float>(i);
     case ElementType::F64:
       return load<double>(i);
+    case ElementType::U8:
+    case ElementType::F8E4M3FN:
+    case ElementType::F8E5M2:
+      return load<uint8_t>(i);
+    case ElementType::U16:
+      return load<uint16_t>(i);
+    case ElementType::U32:
+      return load<uint32_t>(i);
+    case ElementType::U64:
+      return load<uint64_t>(i);
+    case ElementType::C64:
+      return load<float>(2 * i);
+    case ElementType::C128:
+      return load<double>(2 * i);
     }
     return 0;
   }
@@ -94,8 +108,10 @@ Result<double> compare(const WholeTensor &got, const WholeTensor &want, long dou
     if (std::memcmp(&got.bytes[i * width], &want.bytes[i * width], width) == 0)
       continue;
     long double error = std::abs(got.at(i) - want.at(i));
-    bool bothNaN = std::isnan(got.at(i)) && std::isnan(want.at(i));
-    bool close = bothNaN || error <= toleranceOf(want.type) * scale + finestStepOf(want.type);
+    // A GPU's conversions give one NaN for all.
+    if (isFloat(want.type) && std::isnan(got.at(i)) && std::isnan(want.at(i)))
+      continue;
+    bool close = error <= toleranceOf(want.type) * scale + finestStepOf(want.type);
     if (!reordersSums || !isFloat(want.type) || !close)
       return invalidArgument(std::setprecision(19), "has ", got.at(i), " at ",
                              listToString(unflatten(i, want.shape)),

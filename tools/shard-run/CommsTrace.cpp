@@ -13,7 +13,8 @@ using runtime::ExchangeLog;
 const char *dtypeOf(ElementType type) {
   constexpr std::array names = {"bool", "int8",     "short", "int",   "long",
                                 "half", "bfloat16", "float", "double"};
-  return names[static_cast<size_t>(type)];
+  // The other types that are only copied travel as integers.
+  return type == ElementType::C128 ? "complex128" : names[static_cast<size_t>(type)];
 }
 
 /// An exchange within groups is one of the whole world in which other groups get nothing, so a

@@ -107,14 +107,14 @@ Status parseDescr(NpyHeader &header) {
   descr = descr.drop_front(order ? 1 : 0);
   if (descr.starts_with("O"))
     return invalidArgument("holds pickled Python objects, but must hold plain numbers");
-  constexpr std::array known = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                "u4", "u8", "f2", "f4", "f8", "V2"};
+  constexpr std::array known = {"b1", "i1", "i2", "i4", "i8", "u1",  "u2", "u4", "u8",
+                                "f1", "f2", "f4", "f8", "c8", "c16", "V1", "V2"};
   if (!llvm::is_contained(known, descr))
     return invalidArgument("holds the type ", quoted(header.descr),
                            ", but must hold bool, integers, ",
-                           "float16, float32, float64, or bfloat16 as V2");
+                           "floats or complex numbers, or bfloat16 as V2, or an 8-bit float as V1");
   header.kind = descr[0];
-  header.elementBytes = descr[1] - '0';
+  descr.drop_front().getAsInteger(10, header.elementBytes);
   header.swapped = (order == '<' || order == '>') && order != nativeOrder;
   return {};
 }
@@ -171,9 +171,15 @@ Status readInto(const File &file, NpyHeader &header) {
 } // namespace
 
 std::string NpyHeader::typeName() const {
-  if (kind == 'b' || kind == 'V')
-    return kind == 'b' ? "bool" : "V2 (bfloat16)";
-  return concat(kind == 'f' ? "float" : kind == 'u' ? "uint" : "int", 8 * elementBytes);
+  if (kind == 'b')
+    return "bool";
+  if (kind == 'V')
+    return elementBytes == 2 ? "V2 (bfloat16)" : "V1 (an 8-bit float)";
+  return concat(kind == 'f'   ? "float"
+                : kind == 'c' ? "complex"
+                : kind == 'u' ? "uint"
+                              : "int",
+                8 * elementBytes);
 }
 
 Result<NpyHeader> readNpyHeader(const File &file) {
@@ -183,9 +189,18 @@ Result<NpyHeader> readNpyHeader(const File &file) {
 }
 
 char npyKind(ElementType type) {
-  if (type == ElementType::I1 || type == ElementType::BF16)
+  switch (toDLPack(type).code) {
+  case kDLInt:
+    return 'i';
+  case kDLUInt:
+    return 'u';
+  case kDLFloat:
+    return 'f';
+  case kDLComplex:
+    return 'c';
+  default:
     return type == ElementType::I1 ? 'b' : 'V';
-  return isFloat(type) ? 'f' : 'i';
+  }
 }
 
 std::string formatNpyHeader(ElementType type, const Shape &shape) {

@@ -81,14 +81,26 @@ private:
   int64_t start = -1;
 };
 
+bool isInteger(char kind) { return kind == 'i' || kind == 'u'; }
+
+/// ml_dtypes saves its float8_e5m2 as f1, and its other 8-bit floats as V1.
+bool holds(const NpyHeader &header, ElementType type) {
+  return header.elementBytes == byteWidth(type) &&
+         (header.kind == npyKind(type) || (header.kind == 'f' && type == ElementType::F8E5M2));
+}
+
+void toRowMajor(const Shape &shape, int64_t width, const std::byte *raw, std::byte *out) {
+  Cursor cursor(shape, /*columnMajor=*/true);
+  for (int64_t i = 0, count = product(shape); i < count; ++i, cursor.advance())
+    std::memcpy(out + i * width, raw + cursor.position() * width, width);
+}
+
 } // namespace
 
 Result<NpyReader> NpyReader::open(const std::string &path, ElementType type) {
   SHARDROUTE_TRY_VALUE(file, File::openToRead(path));
   SHARDROUTE_TRY_VALUE(header, readNpyHeader(file));
-  bool same = header.kind == npyKind(type) && header.elementBytes == byteWidth(type);
-  bool integers = npyKind(type) == 'i' && (header.kind == 'i' || header.kind == 'u');
-  if (!same && !integers)
+  if (!holds(header, type) && !(isInteger(npyKind(type)) && isInteger(header.kind)))
     return invalidArgument(path, ": holds ", header.typeName(), ", but the program wants ",
                            toString(type));
   return NpyReader(std::move(file), std::move(header), type);
@@ -105,8 +117,9 @@ Status NpyReader::readRaw(Part part, std::byte *out) const {
   SHARDROUTE_TRY(forEachRun(whole, part, [&](int64_t inWhole, int64_t inPart, int64_t count) {
     return pages.read(header.dataOffset + inWhole * width, out + inPart * width, count * width);
   }));
-  for (int64_t i = 0, count = part.elements(); header.swapped && i < count; ++i)
-    std::reverse(out + i * width, out + (i + 1) * width);
+  const int64_t numberBytes = header.kind == 'c' ? width / 2 : width;
+  for (int64_t at = 0, end = part.elements() * width; header.swapped && at < end; at += numberBytes)
+    std::reverse(out + at, out + at + numberBytes);
   // numpy takes any byte but zero for true.
   for (int64_t i = 0, count = part.elements(); header.kind == 'b' && i < count; ++i)
     out[i] = static_cast<std::byte>(out[i] != std::byte{0});
@@ -114,6 +127,7 @@ Status NpyReader::readRaw(Part part, std::byte *out) const {
 }
 
 Status NpyReader::convert(const Part &part, const std::byte *raw, std::byte *out) const {
+  const bool isUnsigned = npyKind(type) == 'u';
   auto convertAll = [&]<typename From, typename To>(From, To) -> Status {
     const Shape shape = part.shape();
     Cursor cursor(shape, header.fortranOrder);
@@ -123,8 +137,11 @@ Status NpyReader::convert(const Part &part, const std::byte *raw, std::byte *out
       auto signedBits = static_cast<std::make_signed_t<From>>(bits);
       auto value = header.kind == 'i' ? static_cast<To>(signedBits) : static_cast<To>(bits);
       std::memcpy(out + i * sizeof(To), &value, sizeof(To));
-      if (header.kind == 'i' ? std::in_range<std::make_signed_t<To>>(signedBits)
-                             : header.kind != 'u' || std::in_range<std::make_signed_t<To>>(bits))
+      auto fits = [&](auto number) {
+        return isUnsigned ? std::in_range<To>(number)
+                          : std::in_range<std::make_signed_t<To>>(number);
+      };
+      if (header.kind == 'i' ? fits(signedBits) : fits(bits))
         continue;
       const Shape where = positionInWhole(part, unflatten(i, shape));
       return invalidArgument(file.name(), ": holds ",
@@ -140,12 +157,14 @@ Status NpyReader::convert(const Part &part, const std::byte *raw, std::byte *out
 }
 
 Status NpyReader::read(const Part &part, std::byte *out) const {
-  if (!header.fortranOrder && header.kind == npyKind(type) &&
-      header.elementBytes == byteWidth(type))
+  if (!header.fortranOrder && holds(header, type))
     return readRaw(part, out);
   std::vector<std::byte> raw(part.elements() * header.elementBytes);
   SHARDROUTE_TRY(readRaw(part, raw.data()));
-  return convert(part, raw.data(), out);
+  if (!holds(header, type))
+    return convert(part, raw.data(), out);
+  toRowMajor(part.shape(), header.elementBytes, raw.data(), out);
+  return {};
 }
 
 } // namespace shardroute::tool

@@ -43,6 +43,7 @@ def Shard_EmbeddingBagOp : Shard_PoolingOp<"embedding_bag", [Shard_MayFault], 0>
     | two dimensions | `index[b, :]` |
     | two dimensions, with `lengths` | `index[b, :lengths[b]]` |
     | one dimension, with B + 1 `offsets` | `index[offsets[b]:offsets[b + 1]]` |
+    | two dimensions, with B + 1 `offsets` for each row | `index[r, offsets[r, n]:offsets[r, n + 1]]`, where b = r B + n |
 
     Entries that no bag covers are not looked at. A position equal to `ignore` is left out of its
     bag, and of the count of a mean. `weights` have the shape of the index, and scale each row of a
@@ -91,7 +92,7 @@ def Shard_RoutedBagOp : Shard_PoolingOp<"routed_bag", [Shard_MayFault, Shard_Rou
   let summary = "An `embedding_bag` whose table is cut by rows";
   let description = [{
     Each rank holds as many rows of the table as `rows` says, and gets as many bags as `bags` says.
-    With `offsets`, all ranks hold the same index and take its bags in turn; otherwise each brings
+    All ranks hold the same flat index and take its bags in turn; of any other, each brings
     its own. Without `bags`, all hold the same index and get the same result.
 
     ```mlir
@@ -108,8 +109,44 @@ def Shard_RoutedBagAddOp : Shard_PoolingOp<"routed_bag_add", [Shard_MayFault, Sh
     The adjoint of `routed_bag`. Without `bags`, all ranks hold the same index and addends, which
     count once.
 
-    Constraints: `bags` does not go with `offsets`.
+    Constraints: `bags` does not go with a flat index.
   }];
+}
+
+class Shard_ProbeOp<string mnemonic, list<Trait> traits, dag attributes = (ins), string attributesFormat = "">
+    : Shard_BagsOp<mnemonic, traits # [Shard_ReadsRows, PoolingOpInterface]> {
+  let arguments = !con(
+    (ins Shard_PoolingAttr:$pooling, Shard_FloatTensor:$table, Shard_IndexTensor:$index,
+         Shard_FloatTensor:$probes), bounds, (ins OptionalAttr<Shard_IntAttr>:$ignore), attributes);
+  let results = (outs Shard_Tensor:$result);
+  let assemblyFormat = "$pooling $table `[` $index `]` `,` $probes" # boundsFormat # attributesFormat #
+    " (`ignore` $ignore^)? attr-dict `:` type(operands) `->` type($result)";
+  let extraClassDeclaration = "::mlir::TypedValue<::mlir::RankedTensorType> getWeights() { return {}; }";
+}
+
+def Shard_BagProbeOp : Shard_ProbeOp<"bag_probe", [Shard_MayFault]> {
+  let summary = "Sets each entry's row beside a row for its bag";
+  let description = [{
+    The gradients of `embedding_bag` use this, so as to keep no row for each entry. Bags and faults are the same.
+
+    | Pooling | The result has | Which is |
+    |---|---|---|
+    | `sum` | the shape of the index, and the widest accumulator's type | the dot product of the entry's row and its bag's probe, or 0 |
+    | `max` | the shape of the probes, and i64 | along the index's last dimension, the place of the bag's first entry whose element equals the probe's or is NaN; or that extent |
+
+    ```mlir
+    %slopes = shard.bag_probe sum %t[%i], %g
+        : tensor<9x4xf32>, tensor<5x3xi64>, tensor<5x4xf32> -> tensor<5x3xf64>
+    ```
+
+    Constraints: those of `embedding_bag`, whose result has the type of the probes; no `mean`.
+  }];
+}
+
+def Shard_RoutedProbeOp : Shard_ProbeOp<"routed_probe", [Shard_MayFault, Shard_Routed],
+    Shard_BagOwners, Shard_BagOwnersFormat> {
+  let summary = "A `bag_probe` whose table is cut by rows";
+  let description = "Its ranks hold what those of `routed_bag_add` do.";
 }
 
 class Shard_BagIndexOp<string mnemonic, list<Trait> traits, string resultsFormat>
@@ -141,6 +178,20 @@ def Shard_BagEntriesOp : Shard_BagIndexOp<"bag_entries", [Pure], " `->` type(res
   let results = (outs Shard_IndexTensor:$positions, Shard_FaultsTensor:$counts);
 }
 
+def Shard_BagNumbersOp : Shard_BagIndexOp<"bag_numbers", [Pure], " `->` type(results)"> {
+  let summary = "Finds the bag of each entry that counts";
+  let description = "Like `bag_entries`, with the number of its bag in place of an entry's position.";
+  let results = (outs Shard_IndexTensor:$positions, Shard_FaultsTensor:$counts);
+}
+
+def Shard_CheckOffsetsOp : Shard_Op<"check_offsets", [Shard_MayFault]> {
+  let summary = "Reports a bad offset into a flat index of so many entries";
+  let description = "As `check_bags` does, without the index.";
+  let arguments = (ins Shard_IndexTensor:$offsets, Shard_IntAttr:$entries);
+  let assemblyFormat = "$offsets `entries` $entries attr-dict `:` type($offsets)";
+  let hasVerifier = 1;
+}
+
 defvar Shard_OwnRows = (ins OptionalAttr<Shard_AxisAttr>:$axis, Shard_RankTable:$rows,
   UnitAttr:$widen);
 defvar Shard_OwnRowsFormat = "(`on` custom<Axis>($axis)^)? `rows` $rows (`widen` $widen^)?";
@@ -163,6 +214,13 @@ def Shard_UnpoolOp : Shard_PoolingOp<"unpool", [Pure], 1, Shard_OwnRows, Shard_O
     The adjoint of `pool`: a `sort` of the bags' entries, and an `accumulate` that reads the bag's
     row for each.
   }];
+}
+
+def Shard_ProbeOwnOp : Shard_ProbeOp<"probe", [Pure],
+    (ins OptionalAttr<Shard_AxisAttr>:$axis, Shard_RankTable:$rows, UnitAttr:$gathered),
+    "(`on` custom<Axis>($axis)^)? `rows` $rows (`gathered` $gathered^)?"> {
+  let summary = "A `bag_probe` of this rank's own rows";
+  let description = "`rows` and `gathered` are as for `pool`. An entry that names another rank's row is skipped.";
 }
 
 def Shard_PeerPoolOp : Shard_PoolingOp<"peer_pool", Shard_CollectiveTraits # [Shard_ReadsPeers], 0,

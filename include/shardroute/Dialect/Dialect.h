@@ -93,6 +93,7 @@ inline constexpr llvm::StringLiteral perRank = "shard.per_rank";
 inline constexpr llvm::StringLiteral wholeShape = "shard.whole_shape";
 
 // These pass between the stages of lowering; Passes.td says which pass leaves which.
+inline constexpr llvm::StringLiteral elementType = "shard.element_type";
 inline constexpr llvm::StringLiteral prepare = "shard.prepare";
 inline constexpr llvm::StringLiteral state = "shard.state";
 inline constexpr llvm::StringLiteral adjointOf = "shard.adjoint_of";

@@ -15,7 +15,8 @@ def Shard_Dialect : Dialect {
     placed on a mesh of ranks. Placements never change its meaning. Partitioning turns it into a
     per-rank function, whose types are local and which calls collectives.
 
-    Elements are i1, i8, i16, i32, i64, f16, bf16, f32 or f64, and indices are i32 or i64.
+    Elements are i1, i8, i16, i32, i64, f16, bf16, f32 or f64, and indices are i32 or i64. Ops that
+    only copy bits also take [unsigned integers, 8-bit floats and complex numbers](indexing.md#element-types).
 
     This dialect is unrelated to MLIR's own `shard` dialect, and cannot be loaded beside it.
 
@@ -106,8 +107,10 @@ class Shard_TensorOf<list<Type> elements, string wanted>
   let summary = wanted;
 }
 
-def Shard_Tensor : Shard_TensorOf<[I1, I8, I16, I32, I64, F16, BF16, F32, F64],
-    "a tensor of i1, i8, i16, i32, i64, f16, bf16, f32 or f64">;
+// i128 is what `shard-carry-as-bits` makes of complex<f64>.
+def Shard_Tensor : Shard_TensorOf<[I1, I8, I16, I32, I64, F16, BF16, F32, F64, UI8, UI16, UI32, UI64,
+    F8E4M3FN, F8E5M2, Complex<F32>, Complex<F64>, I128],
+    "a tensor of i1, i8 to i64, ui8 to ui64, f8E4M3FN, f8E5M2, f16, bf16, f32, f64, or complex f32 or f64">;
 def Shard_IndexTensor : Shard_TensorOf<[I32, I64], "a tensor of i32 or i64">;
 def Shard_OwnersTensor : Shard_TensorOf<[I32], "a tensor of i32">;
 def Shard_FaultsTensor : Shard_TensorOf<[I64], "a tensor of i64">;

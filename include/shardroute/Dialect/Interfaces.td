@@ -56,6 +56,13 @@ def BagsOpInterface : Shard_Interface<"BagsOpInterface"> {
     InterfaceMethod<"The position that asks for nothing, or null.", "::mlir::IntegerAttr",
       "getIgnoreAttr">
   ];
+  let extraClassDeclaration = [{
+    /// Whether the index has one dimension, so that only its offsets say where it could be cut.
+    bool isFlat();
+    /// The bags in each row of the index, or in a flat one, and in all. Both may be dynamic.
+    int64_t getBagsPerRow();
+    int64_t getBagCount();
+  }];
 }
 
 def PoolingOpInterface : OpInterface<"PoolingOpInterface", [BagsOpInterface]> {
@@ -65,6 +72,8 @@ def PoolingOpInterface : OpInterface<"PoolingOpInterface", [BagsOpInterface]> {
     InterfaceMethod<"", "::shardroute::PoolingKind", "getPooling">,
     InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getTable">,
     InterfaceMethod<"May be null.", "::mlir::TypedValue<::mlir::RankedTensorType>", "getWeights">,
+    InterfaceMethod<"A row for each bag, if the op sets the entries' rows beside those. Else null.",
+      "::mlir::TypedValue<::mlir::RankedTensorType>", "getProbes", (ins), "", "return {};">,
     InterfaceMethod<"As in `IndexOpInterface`.", "::mlir::Value", "getUpdates">,
     InterfaceMethod<"Likewise.", "::std::optional<::shardroute::CombinerKind>", "getCombiner">
   ];

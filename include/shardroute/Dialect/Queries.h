@@ -11,6 +11,11 @@ using EmitError = llvm::function_ref<mlir::InFlightDiagnostic()>;
 
 /// The runtime's name for an element type, if it has one.
 std::optional<ElementType> toElementType(mlir::Type type);
+/// The elements that callers see in an argument or a result with these attributes, which may be
+/// null.
+ElementType declaredElements(mlir::Type tensor, mlir::DictionaryAttr attributes);
+/// The integers that hold the bits of elements which are only copied. Null for any other type.
+mlir::IntegerType carrierOf(mlir::Type element);
 /// The bytes of a tensor or buffer whose shape is static, and whose elements are numbers.
 int64_t byteSize(mlir::ShapedType type);
 int64_t elementBytes(mlir::Type type);

@@ -215,7 +215,7 @@ def Shard_CumsumOp : Shard_SameTypeLineOp<"cumsum", (ins UnitAttr:$reverse)> {
   let summary = "Gives the inclusive sums along a dimension";
   let description = [{
     For `dim 0`, `result[i, ...] = input[0, ...] + ... + input[i, ...]`. With `reverse`, the sums run
-    from the last position to `i` instead. A rank adds its terms in order. f32 is summed in f64, and f16
+    from the last position to `i` instead. The order of the additions is fixed. f32 is summed in f64, and f16
     and bf16 in f32, and each result is narrowed once. Integers wrap, and on i1 the sum is "or".
 
     Where `dim` is cut, only the totals of the blocks travel. A `hashed` one is moved into blocks first.
@@ -237,8 +237,8 @@ def Shard_ArgsortOp : Shard_LineOp<"argsort", (ins UnitAttr:$descending, Optiona
     The sort is stable, also with `descending`. NaN is largest, -0.0 equals 0.0, and integers are signed.
     With `first`, the result has at most that many positions of each line.
 
-    Every dimension but `dim` may be cut. A tensor that is cut along `dim` is moved first, which assembles
-    one that has no other dimension.
+    A tensor that is cut along `dim` is cut along another dimension first. If none has a position for each
+    rank, the ranks [sort each line together](indexing.md#sorting-a-cut-line).
 
     ```mlir
     %r = shard.argsort %x dim 1 : tensor<4x9xf32> -> tensor<4x9xi64>

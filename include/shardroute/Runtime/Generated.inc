@@ -16,7 +16,7 @@ struct AskCall {
 };
 struct BagsParams {
   enum class Bounds : int64_t { Rows, Lengths, Offsets };
-  int64_t count; int64_t entries; int64_t rowEntries; Bounds bounds; int64_t indexBytes; int64_t boundsBytes; int64_t extent; int64_t hasIgnore; int64_t ignore;
+  int64_t count; int64_t entries; int64_t rowEntries; Bounds bounds; int64_t indexBytes; int64_t boundsBytes; int64_t extent; int64_t hasIgnore; int64_t ignore; int64_t indexRows = 1;
 };
 struct CapacityParams {
   int64_t capacity; int64_t positions; int64_t site;
@@ -82,7 +82,7 @@ struct SplitParams {
   int64_t rows; int64_t room; int64_t count; int64_t slotBytes; int64_t wrap;
 };
 struct BagEntriesParams {
-  BagsParams bags; int64_t positionBytes;
+  BagsParams bags; int64_t positionBytes; int64_t givesBags;
 };
 struct BucketParams {
   RouteParams route; int64_t owners; int64_t self;
@@ -180,6 +180,7 @@ struct BagsKernels {
   virtual void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled) = 0;
   virtual void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) = 0;
   virtual int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) = 0;
+  virtual void probe(const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found) = 0;
   virtual void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) = 0;
 };
 struct BucketsKernels {
@@ -192,13 +193,13 @@ struct JaggedKernels {
   virtual void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) = 0;
 };
 struct NodesKernels {
-  virtual void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) = 0;
+  virtual void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, Tally tally) = 0;
   virtual void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) = 0;
   virtual void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) = 0;
   virtual void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) = 0;
   virtual void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) = 0;
-  virtual void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally) = 0;
-  virtual void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) = 0;
+  virtual void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, Tally tally) = 0;
+  virtual void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, Tally tally, Fault *status) = 0;
   virtual void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) = 0;
 };
 struct OrdersKernels {
@@ -217,7 +218,7 @@ struct RowsKernels {
   virtual int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) = 0;
 };
 struct ScansKernels {
-  virtual void cumsum(const CumsumParams &params, const void *input, void *sums) = 0;
+  virtual void cumsum(const CumsumParams &params, const void *input, void *sums, void *scratch) = 0;
 };
 struct SumsKernels {
   virtual void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) = 0;
@@ -235,6 +236,7 @@ void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *position
 void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch, Fault *status);
 void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled);
 int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled);
+void probe(const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found);
 void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch);
 void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch);
 void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch);
@@ -249,7 +251,7 @@ void merge(const MergeParams &params, const void *table, const void *fetched, co
 void put(const RowsParams &params, const void *list, const void *slots, void *table);
 void take(const RowsParams &params, const void *table, const void *slots, void *list);
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list);
-void cumsum(const CumsumParams &params, const void *input, void *sums);
+void cumsum(const CumsumParams &params, const void *input, void *sums, void *scratch);
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch);
 void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table);
 void reduce(const ReduceParams &params, const void *terms, void *result);
@@ -264,19 +266,20 @@ void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch
 void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled) override { return SHARDROUTE_ISA::pool(params, table, inputs, pooled); }
 void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) override { lacks(params, table, inputs, pooled, scratch); }
 int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) override { return SHARDROUTE_ISA::poolParts(params, table, inputs, pooled); }
+void probe(const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found) override { return SHARDROUTE_ISA::probe(params, table, inputs, probes, found); }
 void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) override { return SHARDROUTE_ISA::unpool(params, list, inputs, table, scratch); }
 void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch) override { return SHARDROUTE_ISA::bucket(params, rowBounds, roomBounds, index, outputs, scratch); }
 void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch) override { return SHARDROUTE_ISA::expand(params, bounds, roomBounds, requests, outputs, scratch); }
 void split(const SplitParams &params, const void *places, void *own, void *remote) override { return SHARDROUTE_ISA::split(params, places, own, remote); }
 void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch) override { return SHARDROUTE_ISA::packBags(params, featureBounds, inputs, outgoing, status, scratch); }
 void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) override { return SHARDROUTE_ISA::regroupBags(params, rowBounds, incoming, outputs, status, scratch); }
-void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) override { lacks(params, mates, bounds, table, scratch, tally); }
+void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, Tally tally) override { lacks(params, mates, bounds, table, scratch, tally); }
 void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) override { lacks(params, mates, bounds, index, relayed, cleared, scratch); }
 void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) override { lacks(params, mates, bounds, forRelay, table, returned, scratch, list); }
 void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) override { lacks(params, mates, bounds, outgoing, notes); }
 void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) override { lacks(params, mates, bounds, index, addends, cleared, scratch, status); }
-void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally) override { lacks(params, mates, bounds, notes, incoming, tally); }
-void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) override { lacks(params, mates, bounds, index, table, cleared, scratch, tally, status); }
+void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, Tally tally) override { lacks(params, mates, bounds, notes, incoming, tally); }
+void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, Tally tally, Fault *status) override { lacks(params, mates, bounds, index, table, cleared, scratch, tally, status); }
 void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) override { lacks(params, index, order, cleared, scratch); }
 void argsort(const ArgsortParams &params, const void *input, void *positions, void *scratch) override { return SHARDROUTE_ISA::argsort(params, input, positions, scratch); }
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override { return SHARDROUTE_ISA::check(params, faults, status); }
@@ -287,7 +290,7 @@ void merge(const MergeParams &params, const void *table, const void *fetched, co
 void put(const RowsParams &params, const void *list, const void *slots, void *table) override { return SHARDROUTE_ISA::put(params, list, slots, table); }
 void take(const RowsParams &params, const void *table, const void *slots, void *list) override { return SHARDROUTE_ISA::take(params, table, slots, list); }
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) override { return SHARDROUTE_ISA::takeFromParts(params, table, slots, list); }
-void cumsum(const CumsumParams &params, const void *input, void *sums) override { return SHARDROUTE_ISA::cumsum(params, input, sums); }
+void cumsum(const CumsumParams &params, const void *input, void *sums, void *scratch) override { return SHARDROUTE_ISA::cumsum(params, input, sums, scratch); }
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) override { return SHARDROUTE_ISA::accumulate(params, list, received, order, table, scratch); }
 void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) override { return SHARDROUTE_ISA::accumulateParts(params, all, received, count, firstRow, table); }
 void reduce(const ReduceParams &params, const void *terms, void *result) override { return SHARDROUTE_ISA::reduce(params, terms, result); }
@@ -301,19 +304,20 @@ cudaError_t bagEntries(cudaStream_t stream, const BagEntriesParams &params, BagI
 cudaError_t checkBags(cudaStream_t stream, const CheckBagsParams &params, BagInputs inputs, int64_t *scratch, Fault *status);
 cudaError_t pool(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs, void *pooled);
 cudaError_t poolLong(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch);
+cudaError_t probe(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found);
 cudaError_t unpool(cudaStream_t stream, const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch);
 cudaError_t bucket(cudaStream_t stream, const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch);
 cudaError_t expand(cudaStream_t stream, const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch);
 cudaError_t split(cudaStream_t stream, const SplitParams &params, const void *places, void *own, void *remote);
 cudaError_t packBags(cudaStream_t stream, const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch);
 cudaError_t regroupBags(cudaStream_t stream, const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch);
-cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally);
+cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, Tally tally);
 cudaError_t claimRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch);
 cudaError_t collectRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list);
 cudaError_t offerBags(cudaStream_t stream, const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes);
 cudaError_t offerTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status);
-cudaError_t pullBags(cudaStream_t stream, const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally);
-cudaError_t serveRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status);
+cudaError_t pullBags(cudaStream_t stream, const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, Tally tally);
+cudaError_t serveRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, Tally tally, Fault *status);
 cudaError_t sortPositions(cudaStream_t stream, const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch);
 cudaError_t argsort(cudaStream_t stream, const ArgsortParams &params, const void *input, void *positions, void *scratch);
 cudaError_t check(cudaStream_t stream, const CheckParams &params, const RouteFaults *faults, Fault *status);
@@ -323,7 +327,7 @@ cudaError_t route(cudaStream_t stream, const RouteParams &params, std::span<cons
 cudaError_t merge(cudaStream_t stream, const MergeParams &params, const void *table, const void *fetched, const void *places, void *list);
 cudaError_t put(cudaStream_t stream, const RowsParams &params, const void *list, const void *slots, void *table);
 cudaError_t take(cudaStream_t stream, const RowsParams &params, const void *table, const void *slots, void *list);
-cudaError_t cumsum(cudaStream_t stream, const CumsumParams &params, const void *input, void *sums);
+cudaError_t cumsum(cudaStream_t stream, const CumsumParams &params, const void *input, void *sums, void *scratch);
 cudaError_t accumulate(cudaStream_t stream, const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch);
 cudaError_t reduce(cudaStream_t stream, const ReduceParams &params, const void *terms, void *result);
 cudaError_t sort(cudaStream_t stream, const SortParams &params, const void *slots, void *order, void *scratch);
@@ -337,19 +341,20 @@ void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch
 void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled) override { enqueue("pool", cuda::pool, params, table, inputs, pooled); }
 void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) override { enqueue("poolLong", cuda::poolLong, params, table, inputs, pooled, scratch); }
 int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) override { return lacks<int64_t>("poolParts", params, table, inputs, pooled); }
+void probe(const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found) override { enqueue("probe", cuda::probe, params, table, inputs, probes, found); }
 void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) override { enqueue("unpool", cuda::unpool, params, list, inputs, table, scratch); }
 void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch) override { enqueue("bucket", cuda::bucket, params, rowBounds, roomBounds, index, outputs, scratch); }
 void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch) override { enqueue("expand", cuda::expand, params, bounds, roomBounds, requests, outputs, scratch); }
 void split(const SplitParams &params, const void *places, void *own, void *remote) override { enqueue("split", cuda::split, params, places, own, remote); }
 void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch) override { enqueue("packBags", cuda::packBags, params, featureBounds, inputs, outgoing, status, scratch); }
 void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) override { enqueue("regroupBags", cuda::regroupBags, params, rowBounds, incoming, outputs, status, scratch); }
-void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, int64_t *tally) override { enqueue("addTerms", cuda::addTerms, params, mates, bounds, table, scratch, tally); }
+void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, Tally tally) override { enqueue("addTerms", cuda::addTerms, params, mates, bounds, table, scratch, tally); }
 void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) override { enqueue("claimRows", cuda::claimRows, params, mates, bounds, index, relayed, cleared, scratch); }
 void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) override { enqueue("collectRows", cuda::collectRows, params, mates, bounds, forRelay, table, returned, scratch, list); }
 void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) override { enqueue("offerBags", cuda::offerBags, params, mates, bounds, outgoing, notes); }
 void offerTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const OrderedAddends &addends, std::byte *cleared, std::byte *scratch, Fault *status) override { enqueue("offerTerms", cuda::offerTerms, params, mates, bounds, index, addends, cleared, scratch, status); }
-void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, int64_t *tally) override { enqueue("pullBags", cuda::pullBags, params, mates, bounds, notes, incoming, tally); }
-void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) override { enqueue("serveRows", cuda::serveRows, params, mates, bounds, index, table, cleared, scratch, tally, status); }
+void pullBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, const std::byte *notes, JaggedBuckets incoming, Tally tally) override { enqueue("pullBags", cuda::pullBags, params, mates, bounds, notes, incoming, tally); }
+void serveRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *table, std::byte *cleared, std::byte *scratch, Tally tally, Fault *status) override { enqueue("serveRows", cuda::serveRows, params, mates, bounds, index, table, cleared, scratch, tally, status); }
 void sortPositions(const CheckedIndex &params, const void *index, void *order, std::byte *cleared, void *scratch) override { enqueue("sortPositions", cuda::sortPositions, params, index, order, cleared, scratch); }
 void argsort(const ArgsortParams &params, const void *input, void *positions, void *scratch) override { enqueue("argsort", cuda::argsort, params, input, positions, scratch); }
 void check(const CheckParams &params, const RouteFaults *faults, Fault *status) override { enqueue("check", cuda::check, params, faults, status); }
@@ -360,7 +365,7 @@ void merge(const MergeParams &params, const void *table, const void *fetched, co
 void put(const RowsParams &params, const void *list, const void *slots, void *table) override { enqueue("put", cuda::put, params, list, slots, table); }
 void take(const RowsParams &params, const void *table, const void *slots, void *list) override { enqueue("take", cuda::take, params, table, slots, list); }
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) override { return lacks<int64_t>("takeFromParts", params, table, slots, list); }
-void cumsum(const CumsumParams &params, const void *input, void *sums) override { enqueue("cumsum", cuda::cumsum, params, input, sums); }
+void cumsum(const CumsumParams &params, const void *input, void *sums, void *scratch) override { enqueue("cumsum", cuda::cumsum, params, input, sums, scratch); }
 void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) override { enqueue("accumulate", cuda::accumulate, params, list, received, order, table, scratch); }
 void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) override { return lacks<void>("accumulateParts", params, all, received, count, firstRow, table); }
 void reduce(const ReduceParams &params, const void *terms, void *result) override { enqueue("reduce", cuda::reduce, params, terms, result); }
@@ -374,6 +379,7 @@ void shardroute_rt_bag_entries(CallContext *context, const BagEntriesParams *par
 void shardroute_rt_check_bags(CallContext *context, const CheckBagsParams *params, const void *index, const void *bounds, int64_t *scratch);
 void shardroute_rt_pool(CallContext *context, const PoolCall *params, const void *table, const void *index, const void *bounds, const void *weights, void *pooled);
 void shardroute_rt_pool_long(CallContext *context, const PoolCall *params, const void *table, const void *index, const void *bounds, const void *weights, void *pooled, std::byte *scratch);
+void shardroute_rt_probe(CallContext *context, const PoolCall *params, const void *table, const void *index, const void *probes, const void *bounds, void *found);
 void shardroute_rt_unpool(CallContext *context, const UnpoolCall *params, void *table, const void *index, const void *list, const void *bounds, const void *weights, std::byte *scratch);
 void shardroute_rt_copy(CallContext *context, const CopyParams *params, const void *from, void *to);
 void shardroute_rt_fill(CallContext *context, const FillParams *params, void *to);
@@ -424,7 +430,7 @@ void shardroute_rt_lookup(CallContext *context, const LookupParams *params, cons
 void shardroute_rt_route(CallContext *context, const RouteCall *params, const void *index, void *requests, int32_t *owners, RouteFaults *faults);
 void shardroute_rt_put(CallContext *context, const RowsParams *params, const void *list, const void *slots, void *table);
 void shardroute_rt_take(CallContext *context, const RowsParams *params, const void *table, const void *slots, void *list);
-void shardroute_rt_cumsum(CallContext *context, const CumsumParams *params, const void *input, void *sums);
+void shardroute_rt_cumsum(CallContext *context, const CumsumParams *params, const void *input, void *sums, void *scratch);
 void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *params, void *table, const void *order, const void *list, void *scratch);
 void shardroute_rt_sort(CallContext *context, const SortParams *params, const void *slots, void *order, void *scratch);
 #endif
@@ -434,30 +440,31 @@ void shardroute_rt_sort(CallContext *context, const SortParams *params, const vo
 void shardroute_rt_argsort(CallContext *context, const ArgsortParams *params, const void *input, void *positions, void *scratch) { issue(context, "argsort", [&](Rank &rank) { rank.kernels().argsort(*params, input, positions, scratch); }); }
 void shardroute_rt_put(CallContext *context, const RowsParams *params, const void *list, const void *slots, void *table) { issue(context, "put", [&](Rank &rank) { rank.kernels().put(*params, list, slots, table); }); }
 void shardroute_rt_take(CallContext *context, const RowsParams *params, const void *table, const void *slots, void *list) { issue(context, "take", [&](Rank &rank) { rank.kernels().take(*params, table, slots, list); }); }
-void shardroute_rt_cumsum(CallContext *context, const CumsumParams *params, const void *input, void *sums) { issue(context, "cumsum", [&](Rank &rank) { rank.kernels().cumsum(*params, input, sums); }); }
+void shardroute_rt_cumsum(CallContext *context, const CumsumParams *params, const void *input, void *sums, void *scratch) { issue(context, "cumsum", [&](Rank &rank) { rank.kernels().cumsum(*params, input, sums, scratch); }); }
 void shardroute_rt_sort(CallContext *context, const SortParams *params, const void *slots, void *order, void *scratch) { issue(context, "sort", [&](Rank &rank) { rank.kernels().sort(*params, slots, order, scratch); }); }
 #endif
 
 #ifdef GET_CALL_SYMBOLS
 #undef GET_CALL_SYMBOLS
 SYMBOL(shardroute_rt_bag_entries), SYMBOL(shardroute_rt_check_bags), SYMBOL(shardroute_rt_pool),
-SYMBOL(shardroute_rt_pool_long), SYMBOL(shardroute_rt_unpool), SYMBOL(shardroute_rt_copy),
-SYMBOL(shardroute_rt_fill), SYMBOL(shardroute_rt_launch), SYMBOL(shardroute_rt_load),
-SYMBOL(shardroute_rt_upload), SYMBOL(shardroute_rt_all_reduce), SYMBOL(shardroute_rt_arrange),
-SYMBOL(shardroute_rt_ask), SYMBOL(shardroute_rt_bucket), SYMBOL(shardroute_rt_deliver),
-SYMBOL(shardroute_rt_fetch), SYMBOL(shardroute_rt_halo), SYMBOL(shardroute_rt_halo_begin),
-SYMBOL(shardroute_rt_halo_end), SYMBOL(shardroute_rt_jagged), SYMBOL(shardroute_rt_move),
-SYMBOL(shardroute_rt_node_add), SYMBOL(shardroute_rt_node_jagged), SYMBOL(shardroute_rt_node_take),
-SYMBOL(shardroute_rt_peer_add), SYMBOL(shardroute_rt_peer_close), SYMBOL(shardroute_rt_peer_first),
-SYMBOL(shardroute_rt_peer_open), SYMBOL(shardroute_rt_peer_pool), SYMBOL(shardroute_rt_peer_read),
-SYMBOL(shardroute_rt_peer_relay), SYMBOL(shardroute_rt_peer_take), SYMBOL(shardroute_rt_plan),
-SYMBOL(shardroute_rt_planned_fetch), SYMBOL(shardroute_rt_planned_push), SYMBOL(shardroute_rt_push),
-SYMBOL(shardroute_rt_reduce_in_rounds), SYMBOL(shardroute_rt_reduce_scatter),
-SYMBOL(shardroute_rt_reserve_fetch), SYMBOL(shardroute_rt_reserve_push),
-SYMBOL(shardroute_rt_reshard), SYMBOL(shardroute_rt_serve), SYMBOL(shardroute_rt_slice),
-SYMBOL(shardroute_rt_weighted_jagged), SYMBOL(shardroute_rt_weighted_node_jagged),
-SYMBOL(shardroute_rt_argsort), SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check),
-SYMBOL(shardroute_rt_check_capacity), SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_lookup),
-SYMBOL(shardroute_rt_route), SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take),
-SYMBOL(shardroute_rt_cumsum), SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
+SYMBOL(shardroute_rt_pool_long), SYMBOL(shardroute_rt_probe), SYMBOL(shardroute_rt_unpool),
+SYMBOL(shardroute_rt_copy), SYMBOL(shardroute_rt_fill), SYMBOL(shardroute_rt_launch),
+SYMBOL(shardroute_rt_load), SYMBOL(shardroute_rt_upload), SYMBOL(shardroute_rt_all_reduce),
+SYMBOL(shardroute_rt_arrange), SYMBOL(shardroute_rt_ask), SYMBOL(shardroute_rt_bucket),
+SYMBOL(shardroute_rt_deliver), SYMBOL(shardroute_rt_fetch), SYMBOL(shardroute_rt_halo),
+SYMBOL(shardroute_rt_halo_begin), SYMBOL(shardroute_rt_halo_end), SYMBOL(shardroute_rt_jagged),
+SYMBOL(shardroute_rt_move), SYMBOL(shardroute_rt_node_add), SYMBOL(shardroute_rt_node_jagged),
+SYMBOL(shardroute_rt_node_take), SYMBOL(shardroute_rt_peer_add), SYMBOL(shardroute_rt_peer_close),
+SYMBOL(shardroute_rt_peer_first), SYMBOL(shardroute_rt_peer_open), SYMBOL(shardroute_rt_peer_pool),
+SYMBOL(shardroute_rt_peer_read), SYMBOL(shardroute_rt_peer_relay), SYMBOL(shardroute_rt_peer_take),
+SYMBOL(shardroute_rt_plan), SYMBOL(shardroute_rt_planned_fetch), SYMBOL(shardroute_rt_planned_push),
+SYMBOL(shardroute_rt_push), SYMBOL(shardroute_rt_reduce_in_rounds),
+SYMBOL(shardroute_rt_reduce_scatter), SYMBOL(shardroute_rt_reserve_fetch),
+SYMBOL(shardroute_rt_reserve_push), SYMBOL(shardroute_rt_reshard), SYMBOL(shardroute_rt_serve),
+SYMBOL(shardroute_rt_slice), SYMBOL(shardroute_rt_weighted_jagged),
+SYMBOL(shardroute_rt_weighted_node_jagged), SYMBOL(shardroute_rt_argsort),
+SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check), SYMBOL(shardroute_rt_check_capacity),
+SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_lookup), SYMBOL(shardroute_rt_route),
+SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take), SYMBOL(shardroute_rt_cumsum),
+SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
 #endif

@@ -29,9 +29,20 @@ def VerifySupportedPass : Shard_Pass<"verify-supported"> {
 
     Accepts functions of one block on tensors of the dialect's element types, and in them: `shard`,
     `math`, and `arith` without its `scaling` ops; `linalg`'s structured ops and `softmax`;
-    `scf.for` and `scf.if`; and of `tensor`, `cast`, `collapse_shape`, `concat`, `dim`, `empty`,
+    `scf.for` and `scf.if`; and of `tensor`, `bitcast`, `cast`, `collapse_shape`, `concat`, `dim`, `empty`,
     `expand_shape`, `extract`, `extract_slice`, `from_elements`, `generate`, `insert`,
     `insert_slice`, `pad`, `reshape` and `splat`.
+  }];
+}
+
+def CarryAsBitsPass : Shard_Pass<"carry-as-bits"> {
+  let summary = "Puts integers in place of the elements that are only copied";
+  let description = [{
+    Unsigned integers, 8-bit floats and complex numbers become signless integers of their width, so no
+    later pass knows them. An argument or a result keeps its type as `shard.element_type`. `tensor.bitcast`,
+    and `arith.extf` of an 8-bit float, become arithmetic on those bits.
+
+    Refuses any other op that would [look at their values](indexing.md#element-types).
   }];
 }
 

@@ -84,7 +84,7 @@ void NodeExchange::takeOnGpus(const NodeTakeParams &params, const void *table, c
   PeerMemory &memory = **group.communicator().peerMemory();
   const Mates mates = matesIn(group, perNode);
   const uint64_t signature = signatureOf({0, perNode, visit.room, visit.outer, visit.rowBytes});
-  int64_t *tally = visits.begin(group, name, perNode, /*continues=*/layout.hasRail);
+  const Tally tally = visits.begin(group, name, perNode, /*continues=*/layout.hasRail);
   kernels.claimRows(visit, mates, layout.bounds, index, relayed, visits.cleared(), work);
   memory.barrier(mates, {name, signature, notesAt(visits.cleared() + cuda::ClearedLayout(0).notes),
                          notesAt(work + cuda::TakeScratch(visit).incoming)});
@@ -127,7 +127,7 @@ void NodeExchange::addOnGpus(const NodeAddParams &params, void *table, const voi
   const Mates mates = matesIn(group, perNode);
   const uint64_t signature = signatureOf(
       {1, perNode, visit.room, sum.outer, sum.width, static_cast<int64_t>(sum.type), sum.widenF32});
-  int64_t *tally = visits.begin(group, name, perNode, /*continues=*/layout.hasRail);
+  const Tally tally = visits.begin(group, name, perNode, /*continues=*/layout.hasRail);
   std::byte *own = scratch + layout.ofVisit;
   const cuda::AddScratch parts(visit, perNode);
   kernels.offerTerms(visit, mates, layout.bounds, index, ordered, visits.cleared(), own,

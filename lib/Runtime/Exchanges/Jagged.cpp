@@ -79,7 +79,7 @@ void visitMates(Rank &rank, Visits &visits, const JaggedParams &params,
   const std::span bounds = featureBounds.subspan(node.start, node.size + 1);
   const uint64_t signature = signatureOf({2, node.size, params.features, params.samples,
                                           params.capacity, params.idBytes, params.weightBytes});
-  int64_t *tally = visits.begin(rank, name, mates.count, /*continues=*/node.size < rank.size());
+  const Tally tally = visits.begin(rank, name, mates.count, /*continues=*/node.size < rank.size());
   std::byte *incoming = notes + cuda::notesBytes;
   rank.kernels().offerBags({params, node.start}, mates, bounds, sent, notes);
   memory.barrier(mates, {name, signature, notesAt(notes), notesAt(incoming)});

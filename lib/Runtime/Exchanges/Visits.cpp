@@ -10,15 +10,6 @@ namespace {
 
 constexpr int64_t wordBytes = sizeof(int64_t);
 
-Status allocateZeros(Device &device, int64_t bytes, Buffer &buffer) {
-  if (bytes == 0)
-    return {};
-  SHARDROUTE_TRY_VALUE(memory, device.allocate(bytes));
-  buffer = std::move(memory);
-  device.fill({bytes, 1, 0}, buffer.get());
-  return {};
-}
-
 } // namespace
 
 Mates matesIn(Rank &group, int64_t perNode) {
@@ -38,12 +29,13 @@ uint64_t signatureOf(std::initializer_list<int64_t> words) {
 
 Note *notesAt(std::byte *memory) { return reinterpret_cast<Note *>(memory); }
 
-Status Visits::allocateCleared(Device &device, int64_t bytes) {
-  return allocateZeros(device, bytes, cleared_);
-}
-
 Status Visits::allocateTallies(Device &device) {
-  return allocateZeros(device, mostUsed_ * wordBytes, tallies_);
+  if (mostUsed_ == 0)
+    return {};
+  SHARDROUTE_TRY_VALUE(memory, device.allocate(mostUsed_ * wordBytes));
+  tallies_ = std::move(memory);
+  device.fill({mostUsed_, wordBytes, 0}, tallies_.get());
+  return {};
 }
 
 void Visits::restart() {
@@ -51,14 +43,15 @@ void Visits::restart() {
   logged_.clear();
 }
 
-int64_t *Visits::begin(Rank &group, const char *name, int perNode, bool continues) {
+Tally Visits::begin(Rank &group, const char *name, int perNode, bool continues) {
   const int64_t first = std::exchange(used_, used_ + perNode);
   const int firstMate = group.rank() - group.rank() % perNode;
   if (const int64_t entry = group.communicator().countVisit(name, firstMate, perNode, continues);
       entry >= 0)
     logged_.push_back({entry, first});
   mostUsed_ = std::max(mostUsed_, used_);
-  return tallies_ ? reinterpret_cast<int64_t *>(tallies_.get()) + first : nullptr;
+  return {tallies_ ? reinterpret_cast<int64_t *>(tallies_.get()) + first : nullptr,
+          group.windowBytesWord()};
 }
 
 Result<int64_t> Visits::readTallies(Rank &rank, int64_t words, ExchangeLog *log) const {

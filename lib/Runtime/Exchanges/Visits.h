@@ -15,15 +15,15 @@ Note *notesAt(std::byte *memory);
 
 class Visits {
 public:
-  Status allocateCleared(Device &device, int64_t bytes);
-  std::byte *cleared() const { return cleared_.get(); }
+  void setCleared(std::shared_ptr<Buffer> zeros) { cleared_ = std::move(zeros); }
+  std::byte *cleared() const { return cleared_->get(); }
 
   /// Before each call of a function.
   void restart();
 
-  /// Counts a visit of a group's members, and gives device memory for the bytes that come from each
-  /// mate. That is null until `allocateTallies`.
-  int64_t *begin(Rank &group, const char *name, int perNode, bool continues);
+  /// Counts a visit of a group's members, and says where the device counts its bytes. Those of each
+  /// mate have no place until `allocateTallies`.
+  Tally begin(Rank &group, const char *name, int perNode, bool continues);
 
   /// Makes room for as many visits as any call so far has made.
   Status allocateTallies(Device &device);
@@ -40,7 +40,8 @@ private:
     int64_t entry, firstWord;
   };
 
-  Buffer cleared_, tallies_;
+  std::shared_ptr<Buffer> cleared_;
+  Buffer tallies_;
   int64_t used_ = 0, mostUsed_ = 0;
   std::vector<Logged> logged_;
 };

@@ -2,6 +2,7 @@
 #include "Kernels/Buckets/Scratch.h"
 #include "Kernels/Jagged/Scratch.h"
 #include "Kernels/Orders/Scratch.h"
+#include "Kernels/Scans/Scratch.h"
 
 #include <bit>
 
@@ -10,8 +11,7 @@ namespace shardroute::runtime {
 LongBagsScratch::LongBagsScratch(const PoolParams &params) {
   constexpr int64_t longestForOneThread = 1024;
   const BagsParams &bags = params.bags;
-  const int64_t longest =
-      bags.bounds == BagsParams::Bounds::Offsets ? bags.entries : bags.rowEntries;
+  const int64_t longest = bags.rowEntries;
   chunkEntries = longest > longestForOneThread
                      ? int64_t{1} << (std::bit_width(static_cast<uint64_t>(longest)) / 2)
                      : 0;
@@ -55,6 +55,11 @@ int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params) {
 
 int64_t scratchBytes(DLDeviceType device, const ArgsortParams &params) {
   return device == kDLCUDA ? cuda::ArgsortScratch(params).bytes() : cpu::argsortBytes(params);
+}
+
+int64_t scratchBytes(DLDeviceType device, const CumsumParams &params) {
+  return device == kDLCUDA ? cuda::CumsumScratch(params.outer * params.inner, params.extent).bytes
+                           : 0;
 }
 
 int64_t scratchBytes(DLDeviceType device, const BucketParams &params) {

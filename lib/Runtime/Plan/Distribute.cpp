@@ -10,14 +10,6 @@ namespace shardroute {
 namespace runtime {
 namespace {
 
-/// For a type that a program has.
-ElementType elementTypeOf(DLDataType dtype) {
-  int64_t number = 0;
-  while (!sameType(toDLPack(static_cast<ElementType>(number)), dtype))
-    ++number;
-  return static_cast<ElementType>(number);
-}
-
 /// One call of either, on one rank.
 class Carriage {
 public:
@@ -151,7 +143,7 @@ private:
     SHARDROUTE_TRY(verify(whole, part));
     Resharding resharding{layout()->mesh(),
                           layout()->shape(),
-                          elementTypeOf(infos[number].dtype),
+                          *fromDLPack(infos[number].dtype),
                           {},
                           layout()->sharding()};
     for (int64_t coordinate : layout()->coordinates(root))

@@ -14,6 +14,7 @@ struct PlanState {
   std::vector<Reshard> reshards;
   LoadedKernels kernels;
   Visits visits;
+  const void *ownerOfCode = nullptr;
   bool isPreparing = true;
   /// Whether the current call takes its routes from a residual.
   bool isBackward = false;

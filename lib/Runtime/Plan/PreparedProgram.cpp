@@ -5,6 +5,7 @@
 #include "Plan/TensorChecks.h"
 #include "shardroute/Core/Errors.h"
 #include "shardroute/Runtime/Device/Trace.h"
+#include "shardroute/Runtime/Plan/WorkspacePool.h"
 
 #include <algorithm>
 #include <atomic>
@@ -47,6 +48,8 @@ void makeLevels(Rank &group, const Code &code, const Shape &axes) {
 
 } // namespace
 
+const void *ownerOfCode(const CallContext &context) { return context.state.ownerOfCode; }
+
 ResidualMemory::~ResidualMemory() {
   rank->settle();
   if (graphs.any())
@@ -62,6 +65,7 @@ PreparedProgram::PreparedProgram(std::shared_ptr<Rank> rank,
     if (program_->arguments[number].invariant)
       invariants_.push_back(number);
   const Code &code = *program_->code;
+  kept_.ownerOfCode = code.owner.get();
   Shape allAxes(code.mesh.size());
   std::iota(allAxes.begin(), allAxes.end(), 0);
   addContext(*rank_);
@@ -86,8 +90,8 @@ void PreparedProgram::addContext(Rank &group) {
 PreparedProgram::~PreparedProgram() {
   rank_->settle();
   if (callersGraphs_.any())
-    rank_->keptForGraphs().add(callersGraphs_, std::move(memory_), std::move(absentScalars_),
-                               std::move(ownTensors_), std::move(kept_));
+    rank_->keptForGraphs().add(callersGraphs_, std::move(workspace_), std::move(state_),
+                               std::move(absentScalars_), std::move(ownTensors_), std::move(kept_));
 }
 
 int64_t PreparedProgram::memoryBytes(const RankProgram &program, const Device &device) {
@@ -115,19 +119,45 @@ Result<Buffer> PreparedProgram::allocateForCode(int64_t bytes) {
   return allocateReadable(rank_->communicator(), rank_->device(), bytes);
 }
 
+Status PreparedProgram::allocateWorkspace() {
+  using Kind = WorkspacePool::Kind;
+  const Code &code = *program_->code;
+  Device &device = rank_->device();
+  WorkspacePool unshared;
+  WorkspacePool &pool = program_->pool ? *program_->pool : unshared;
+  auto filled = [&](Result<Buffer> memory, int64_t bytes, int64_t byte) {
+    if (memory.ok())
+      device.fill({bytes, 1, byte}, memory->get());
+    return memory;
+  };
+  if (code.clearedBytes > 0) {
+    auto zeros = [&](int64_t bytes) { return filled(device.allocate(bytes), bytes, 0); };
+    SHARDROUTE_TRY_VALUE(cleared, pool.take(Kind::Cleared, code.clearedBytes, zeros));
+    kept_.visits.setCleared(std::move(cleared));
+  }
+  // Filling maps the pages before the first call. The pattern is a NaN in every float type, so
+  // filler that leaks into a result cannot pass for data. A pool is as large as the worst case of
+  // all its plans, most of which no call touches.
+  auto allocate = [&](int64_t bytes) {
+    return filled(allocateForCode(bytes), program_->pool ? 0 : bytes, 0xff);
+  };
+  const Kind kind = code.sharing == Sharing::None ? Kind::Own : Kind::Readable;
+  SHARDROUTE_TRY_VALUE(workspace, pool.take(kind, alignBuffer(code.workspaceBytes), allocate));
+  workspace_ = std::move(workspace);
+  if (code.stateBytes.empty())
+    return {};
+  SHARDROUTE_TRY_VALUE(state, allocate(code.memoryBytes() - alignBuffer(code.workspaceBytes)));
+  state_ = std::move(state);
+  return {};
+}
+
 Status PreparedProgram::allocate() {
   const Code &code = *program_->code;
   SHARDROUTE_TRY(verifyWorldSuits(*rank_, code, workspaceBytes()));
   if (code.multiplies)
     SHARDROUTE_TRY(rank_->device().kernels().products().prepare());
   SHARDROUTE_TRY(kept_.gauges.allocate(rank_->device(), code.sites.size()));
-  SHARDROUTE_TRY(kept_.visits.allocateCleared(rank_->device(), code.clearedBytes));
-  Result<Buffer> memory = allocateForCode(code.memoryBytes());
-  SHARDROUTE_TRY(withContext("workspace", memory.status()));
-  memory_ = std::move(*memory);
-  // This maps the pages before the first call. The pattern is a NaN in every float type, so
-  // filler that leaks into a result cannot pass for data.
-  rank_->device().fill({code.memoryBytes(), 1, 0xff}, memory_.get());
+  SHARDROUTE_TRY(withContext("workspace", allocateWorkspace()));
 
   auto isAbsent = [](const TensorInfo &info) { return !info.present; };
   if (std::ranges::any_of(program_->arguments, isAbsent) ||
@@ -138,8 +168,8 @@ Status PreparedProgram::allocate() {
     rank_->device().fill({words, wordBytes, 0}, absentScalars_.get());
   }
 
-  fixed_ = {.workspace = memory_.get(), .absentScalars = absentScalars_.get()};
-  std::byte *next = memory_.get() + alignBuffer(code.workspaceBytes);
+  fixed_ = {.workspace = workspace_->get(), .absentScalars = absentScalars_.get()};
+  std::byte *next = state_.get();
   for (int64_t bytes : code.stateBytes)
     fixed_.state.push_back(std::exchange(next, next + alignBuffer(bytes)));
   auto addFunction = [&](Phase phase, EntryPoint entry) {
@@ -222,7 +252,7 @@ Status PreparedProgram::routeInvariants(Tensors invariants) {
       buffers.push_back(
           fixed_.addressOf(invariants[buffers.size()], program_->arguments[number], number));
     buffers.insert(buffers.end(), fixed_.state.begin(), fixed_.state.end());
-    buffers.push_back(memory_.get());
+    buffers.push_back(workspace_->get());
     call(program_->code->prepare, buffers);
   }
   Status outcome = rank_->wait();
@@ -235,7 +265,7 @@ void PreparedProgram::issueWithoutTensors() {
   for (Function &function : functions_) {
     // No address is followed, so any will do.
     Frame frame = function.own;
-    frame.bindOwn(ownLayout_, memory_.get());
+    frame.bindOwn(ownLayout_, workspace_->get());
     kept_.isBackward = function.phase == Phase::Backward;
     call(function.entry, frame.buffers());
     function.tallies = kept_.visits.talliesUsed();

@@ -65,6 +65,7 @@ private:
 
   void addContext(Rank &group);
   Status allocate();
+  Status allocateWorkspace();
   /// Collective.
   Status reserveWindows();
   /// Collective. For the calls of `issueWithoutTensors`.
@@ -110,8 +111,8 @@ private:
   /// For the world, and then for each of the code's groups.
   std::vector<std::vector<int64_t>> sites_;
   std::vector<CallContext> contexts_;
-  /// The workspace, followed by the state.
-  Buffer memory_;
+  std::shared_ptr<Buffer> workspace_;
+  Buffer state_;
   Buffer absentScalars_;
   FixedMemory fixed_;
   PlanState kept_;

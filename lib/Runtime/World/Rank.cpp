@@ -41,8 +41,8 @@ Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
   rank->makeRounds();
   rank->sites_.resize(judgedRefusal + 1);
   constexpr int64_t reportBytes = sizeof(Report), faultsBytes = sizeof(RouteFaults);
-  SHARDROUTE_TRY_VALUE(words,
-                       rank->device().allocate((rank->size() + 1) * reportBytes + faultsBytes));
+  SHARDROUTE_TRY_VALUE(words, rank->device().allocate((rank->size() + 1) * reportBytes +
+                                                      faultsBytes + int64_t{sizeof(int64_t)}));
   rank->statusWords_ = std::move(words);
   SHARDROUTE_TRY_VALUE(snapshot, rank->device().makeReadback(rank->size() * reportBytes));
   rank->snapshot_ = std::move(snapshot);
@@ -50,6 +50,7 @@ Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
     SHARDROUTE_TRY(rank->allocateStaging());
   rank->device().fill({reportBytes, 1, 0}, rank->statusWord());
   rank->device().fill({faultsBytes, 1, 1}, rank->certainFault());
+  rank->device().fill({1, sizeof(int64_t), 0}, rank->windowBytesWord());
   SHARDROUTE_TRY(rank->health());
   return World(std::move(rank));
 }
@@ -119,6 +120,15 @@ Rank &Rank::group(const Members &members) {
 void Rank::settle() {
   if (process_ == getpid() && !device_->isCapturing())
     static_cast<void>(communicator_->drain());
+}
+
+Result<int64_t> Rank::windowBytes() {
+  SHARDROUTE_TRY(refuseCapture("counting traffic"));
+  // A download waits for earlier exchanges too, but without a time-out.
+  SHARDROUTE_TRY(communicator_->drain());
+  int64_t bytes = 0;
+  SHARDROUTE_TRY(device_->download(&bytes, windowBytesWord(), sizeof(bytes)));
+  return bytes;
 }
 
 Status Rank::refuseCapture(const char *name) const {

@@ -19,7 +19,7 @@ BagsParams bagsParams(BagsOpInterface op, int64_t extent) {
   const RankedTensorType index = op.getIndex().getType();
   const IntegerAttr ignore = op.getIgnoreAttr();
   Value bounds = lengthsOrOffsets(op);
-  return {.count = countBags(op),
+  return {.count = op.getBagCount(),
           .entries = index.getNumElements(),
           .rowEntries = index.getShape().back(),
           .bounds = op.getOffsets()   ? BagsParams::Bounds::Offsets
@@ -29,11 +29,12 @@ BagsParams bagsParams(BagsOpInterface op, int64_t extent) {
           .boundsBytes = bounds ? elementBytes(bounds.getType()) : 0,
           .extent = extent,
           .hasIgnore = ignore != nullptr,
-          .ignore = ignore ? ignore.getInt() : 0};
+          .ignore = ignore ? ignore.getInt() : 0,
+          .indexRows = op.isFlat() ? 1 : index.getDimSize(0)};
 }
 
 template <typename Op>
-PoolParams poolParams(Op op) {
+PoolParams poolParams(Op op, bool widenF32) {
   const RankedTensorType table = op.getTable().getType();
   return {.bags = bagsParams(op, total(op.getRows())),
           .pooling = op.getPooling() == PoolingKind::Sum    ? Pooling::Sum
@@ -43,7 +44,7 @@ PoolParams poolParams(Op op) {
           .rows = resolveAxis(op, op.getAxisAttr())->entryOf(op.getRows()),
           .width = table.getShape().back(),
           .type = *toElementType(table.getElementType()),
-          .widenF32 = op.getWiden()};
+          .widenF32 = widenF32};
 }
 
 Call callFor(CheckBagsOp op, CallTarget &target) {
@@ -56,8 +57,31 @@ Call callFor(BagEntriesOp op, CallTarget &) {
       {bagsParams(op, op.getExtent()), elementBytes(op.getPositions().getType())})};
 }
 
+Call callFor(BagNumbersOp op, CallTarget &) {
+  return {calls::BagEntries::with({bagsParams(op, op.getExtent()),
+                                   elementBytes(op.getPositions().getType()), /*givesBags=*/true})};
+}
+
+Call callFor(CheckOffsetsOp op, CallTarget &target) {
+  const RankedTensorType offsets = op.getOffsets().getType();
+  const BagsParams bags{.count = offsets.getDimSize(0) - 1,
+                        .rowEntries = op.getEntries(),
+                        .bounds = BagsParams::Bounds::Offsets,
+                        .indexBytes = elementBytes(offsets),
+                        .boundsBytes = elementBytes(offsets)};
+  Call call{calls::CheckBags::with({bags, target.addSite(op)}), sizeof(int64_t)};
+  call.operands = {0, 0};
+  return call;
+}
+
+Call callFor(ProbeOwnOp op, CallTarget &) {
+  PoolCall call{poolParams(op, /*widenF32=*/true), std::ssize(op.getRows())};
+  call.params.gathered = op.getGathered();
+  return {calls::Probe::with(call, tablesOf(op.getRows().vec()))};
+}
+
 Call callFor(PoolOp op, CallTarget &target) {
-  PoolCall call{poolParams(op), std::ssize(op.getRows())};
+  PoolCall call{poolParams(op, op.getWiden()), std::ssize(op.getRows())};
   call.params.subtotals = op.getSubtotals();
   call.params.gathered = op.getGathered();
   if (const int64_t bytes = scratchBytes(target.device, call.params); bytes > 0)
@@ -67,13 +91,15 @@ Call callFor(PoolOp op, CallTarget &target) {
 
 Call callFor(UnpoolOp op, CallTarget &target) {
   const std::optional<int64_t> freshBits = freshBitsOf(op.getTable());
-  const UnpoolParams params{poolParams(op), freshBits.has_value(), freshBits.value_or(0)};
+  const UnpoolParams params{poolParams(op, op.getWiden()), freshBits.has_value(),
+                            freshBits.value_or(0)};
   return {calls::Unpool::with({params, std::ssize(op.getRows())}, tablesOf(op.getRows().vec())),
           scratchBytes(target.device, params)};
 }
 
 Call callFor(PeerPoolOp op, CallTarget &) {
-  PeerPoolParams params{poolParams(op), op.getStaged() ? byteSize(op.getTable().getType()) : 0};
+  PeerPoolParams params{poolParams(op, op.getWiden()),
+                        op.getStaged() ? byteSize(op.getTable().getType()) : 0};
   params.pool.rows = total(op.getRows());
   return {calls::PeerPool::with(params, tablesOf(op.getRows().vec())),
           peerScratchBytes(std::ssize(op.getRows()), params.stagingBytes)};
@@ -84,10 +110,11 @@ SmallVector<unsigned> operandsOfCall(BagsOpInterface op) {
   auto pooling = dyn_cast<PoolingOpInterface>(*op);
   const unsigned index = pooling ? 1 : 0;
   SmallVector<unsigned> numbers = llvm::to_vector(llvm::seq(op->getNumOperands()));
-  if (pooling && !pooling.getWeights())
+  const bool takesWeights = pooling && !pooling.getProbes();
+  if (takesWeights && !pooling.getWeights())
     numbers.push_back(index);
   if (!lengthsOrOffsets(op))
-    numbers.insert(pooling ? numbers.end() - 1 : numbers.end(), index);
+    numbers.insert(takesWeights ? numbers.end() - 1 : numbers.end(), index);
   return numbers;
 }
 
@@ -95,11 +122,13 @@ SmallVector<unsigned> operandsOfCall(BagsOpInterface op) {
 
 std::optional<Call> selectBagCall(Operation *op, CallTarget &target) {
   return llvm::TypeSwitch<Operation *, std::optional<Call>>(op)
-      .Case<CheckBagsOp, BagEntriesOp, PoolOp, UnpoolOp, PeerPoolOp>([&](auto typed) {
-        Call call = callFor(typed, target);
-        call.operands = operandsOfCall(typed);
-        return call;
-      })
+      .Case([&](CheckOffsetsOp typed) { return callFor(typed, target); })
+      .Case<CheckBagsOp, BagEntriesOp, BagNumbersOp, PoolOp, UnpoolOp, ProbeOwnOp, PeerPoolOp>(
+          [&](auto typed) {
+            Call call = callFor(typed, target);
+            call.operands = operandsOfCall(typed);
+            return call;
+          })
       .Default(std::nullopt);
 }
 

@@ -66,7 +66,8 @@ std::optional<int64_t> freshBitsOf(Value tensor) {
     matchPattern(fill.value(), m_Constant(&scalar));
   else if (SplatElementsAttr splat; matchPattern(tensor, m_Constant(&splat)))
     scalar = splat.getSplatValue<TypedAttr>();
-  if (!scalar || scalar.getType() != cast<ShapedType>(tensor.getType()).getElementType())
+  if (!scalar || scalar.getType() != cast<ShapedType>(tensor.getType()).getElementType() ||
+      elementBytes(scalar.getType()) > 8)
     return std::nullopt;
   return bitsOf(scalar);
 }
@@ -83,7 +84,7 @@ AccumulateParams sumParamsOf(Operation *op, int64_t dim, int64_t count, int64_t 
   return {.outer = slab.outer,
           .rows = slab.extent,
           .count = count,
-          .width = slab.innerBytes / elementBytes(type),
+          .width = slab.innerBytes / byteWidth(asBits(elements)),
           .slotBytes = slotBytes,
           .type = combiner == Combiner::Sum ? elements : asBits(elements),
           .widenF32 = widenF32,

@@ -102,11 +102,11 @@ private:
     return {calls::Accumulate::with(params), scratchBytes(target.device, params)};
   }
 
-  static Call callFor(CumsumOp op) {
+  Call callFor(CumsumOp op) const {
     const Slab slab = slabOf(op.getType(), op.getDim());
-    return {
-        calls::Cumsum::with({slab.outer, slab.extent, slab.innerBytes / elementBytes(op.getType()),
-                             elementsOf(op.getType()), op.getReverse()})};
+    const CumsumParams params{slab.outer, slab.extent, slab.innerBytes / elementBytes(op.getType()),
+                              elementsOf(op.getType()), op.getReverse()};
+    return {calls::Cumsum::with(params), scratchBytes(target.device, params)};
   }
 
   Call callFor(ArgsortOp op) const {

@@ -1,5 +1,5 @@
 // The adjoints of pooled lookups. Those of a sum and a mean are each other. Those of weights and of
-// a maximum look at each entry's row, and so are written with gathers.
+// a maximum probe each entry's row.
 
 #include "Gradients/Pullback.h"
 
@@ -8,138 +8,55 @@ using namespace mlir;
 namespace shardroute::gradients {
 namespace {
 
-/// Moves between tensors with a row for each bag, and those with one for each entry of the index.
-class Entries {
-public:
-  Entries(PoolingOpInterface op, ImplicitLocOpBuilder &builder)
-      : op(op), builder(builder), index(op.getIndex().getType()),
-        none(builder.getI64IntegerAttr(-1)),
-        positions(withInferredTypes(BagEntriesOp::create(
-                                        builder, index.clone(builder.getI64Type()),
-                                        index.clone(builder.getI64Type()), op.getIndex(),
-                                        op.getLengths(), op.getOffsets(),
-                                        op.getTable().getType().getDimSize(0), op.getIgnoreAttr()))
-                      .getPositions()) {}
-
-  /// Whether each entry counts.
-  Term counts() const {
-    return {builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::sge, positions,
-                                           constantOf(builder, positions.getType(), 0))};
-  }
-
-  /// Zeros for an entry that does not count.
-  Term rowsOf(Value table) const {
-    return {builder, build<GetItemOp>(builder, table, positions, ValueRange(), 0, none)};
-  }
-
-  Value addTo(Value table, Term rows) const {
-    return IndexAddOp::create(builder, table.getType(), table, positions, rows, 0, /*wrap=*/false,
-                              none);
-  }
-
-  /// Gives each entry the row of its bag.
-  Term spread(Term bags) const {
-    const RankedTensorType type = withRows(bags.elementType());
-    if (!op.getOffsets())
-      return broadcast(bags, type, 1);
-    return {builder, EmbeddingBagAddOp::create(builder, type, PoolingKind::Sum,
-                                               constantOf(builder, type, 0), ownNumbers(), bags,
-                                               nullptr, op.getOffsets(), nullptr, nullptr)};
-  }
-
-  /// Of each bag's numbers, which are not negative.
-  Term largestByBag(Term rows) const {
-    if (!op.getOffsets())
-      return reduceAlong<arith::MaximumFOp>(rows, 1);
-    return {builder, withInferredTypes(EmbeddingBagOp::create(
-                         builder, Value(rows).getType(), PoolingKind::Max, rows, ownNumbers(),
-                         nullptr, op.getOffsets(), nullptr, nullptr))};
-  }
-
-  /// Counts down to 1 along each bag, in floats, since only those can be pooled.
-  Term countdown() const {
-    const int64_t length = index.getShape().back();
-    Type element = length <= (1 << 24) ? builder.getF32Type() : builder.getF64Type();
-    const Term numbers = Term(builder, ownNumbers()).convert<arith::SIToFPOp>(element);
-    return static_cast<double>(length) - numbers;
-  }
-
-  Term inEachColumn(Term entries) const {
-    return broadcast(entries, withRows(entries.elementType()), index.getRank());
-  }
-  Term sumOfColumns(Term rows) const { return reduceAlong<arith::AddFOp>(rows, index.getRank()); }
-
-private:
-  RankedTensorType withRows(Type element) const {
-    Shape shape = index.getShape().vec();
-    shape.push_back(op.getTable().getType().getDimSize(1));
-    return RankedTensorType::get(shape, element);
-  }
-
-  Term broadcast(Term input, RankedTensorType type, int64_t dim) const {
-    Value empty = tensor::EmptyOp::create(builder, type, ValueRange());
-    return {builder, linalg::BroadcastOp::create(builder, input, empty, dim)->getResult(0)};
-  }
-
-  template <typename Combiner>
-  Term reduceAlong(Value input, int64_t dim) const {
-    Type type = RankedTensorType(
-        RankedTensorType::Builder(cast<RankedTensorType>(input.getType())).dropDim(dim));
-    auto body = [](OpBuilder &nested, Location loc, ValueRange scalars) {
-      Value next = Combiner::create(nested, loc, scalars[0], scalars[1]);
-      linalg::YieldOp::create(nested, loc, next);
-    };
-    return {builder,
-            linalg::ReduceOp::create(builder, input, constantOf(builder, type, 0), dim, body)
-                .getResult(0)};
-  }
-
-  /// An index of the same shape, with each entry's place along its last dimension.
-  Value ownNumbers() const {
-    Value empty = tensor::EmptyOp::create(builder, index.getShape(), builder.getI64Type());
-    auto body = [&](OpBuilder &nested, Location loc, ValueRange) {
-      Value number =
-          arith::IndexCastOp::create(nested, loc, nested.getI64Type(),
-                                     linalg::IndexOp::create(nested, loc, index.getRank() - 1));
-      linalg::YieldOp::create(nested, loc, number);
-    };
-    return linalg::GenericOp::create(builder, empty.getType(), ValueRange(), empty,
-                                     builder.getMultiDimIdentityMap(index.getRank()),
-                                     SmallVector(index.getRank(), utils::IteratorType::parallel),
-                                     body)
-        .getResult(0);
-  }
-
-  mutable PoolingOpInterface op;
-  ImplicitLocOpBuilder &builder;
-  RankedTensorType index;
-  IntegerAttr none;
-  Value positions;
-};
+Term probe(ImplicitLocOpBuilder &builder, PoolingOpInterface op, Value table, Value probes) {
+  return {builder, withInferredTypes(BagProbeOp::create(
+                       builder, probes.getType(), op.getPooling(), table, op.getIndex(), probes,
+                       op.getLengths(), op.getOffsets(), op.getIgnoreAttr()))};
+}
 
 /// A weight stands between a row of `table` and one of `bags`, so its slope is their product.
 void pullBackWeights(PoolingOpInterface op, Value table, Value bags, Pullback &pullback) {
-  if (!op.getWeights() || !pullback.wants(op.getWeights()))
-    return;
-  const Entries entries(op, pullback.builder);
-  Type element = op.getTable().getType().getElementType(), wide = summingType(element);
-  const Term products =
-      entries.rowsOf(table).as(wide) * entries.spread({pullback.builder, bags}).as(wide);
-  pullback.add(op.getWeights(),
-               zeroUnless(entries.counts(), entries.sumOfColumns(products)).as(element));
+  if (op.getWeights() && pullback.wants(op.getWeights()))
+    pullback.add(
+        op.getWeights(),
+        probe(pullback.builder, op, table, bags).as(op.getTable().getType().getElementType()));
+}
+
+/// The ids at `places` [bag, column], each of which counts along its bag's row of the index.
+Value idsAt(ImplicitLocOpBuilder &builder, BagsOpInterface op, Value places, IntegerAttr none) {
+  if (op.isFlat())
+    return build<GetItemOp>(builder, op.getIndex(), places, ValueRange(), 0, none);
+  const Shape shape = {op.getIndex().getType().getDimSize(0), op.getBagsPerRow(),
+                       cast<ShapedType>(places.getType()).getDimSize(1)};
+  auto regroup = [&](Value tensor, ArrayRef<ReassociationIndices> from,
+                     ArrayRef<ReassociationIndices> to) -> Value {
+    if (op.getBagsPerRow() == 1)
+      return tensor;
+    Value apart = tensor::ExpandShapeOp::create(
+        builder, cast<ShapedType>(tensor.getType()).clone(shape), tensor, from);
+    return tensor::CollapseShapeOp::create(builder, apart, to);
+  };
+  const SmallVector<ReassociationIndices> byBag = {{0, 1}, {2}}, byRow = {{0}, {1, 2}};
+  return regroup(build<TakeAlongOp>(builder, op.getIndex(), regroup(places, byBag, byRow), 1,
+                                    /*wrap=*/false, none),
+                 byRow, byBag);
 }
 
 /// Of the entries that tie, or are NaN, the first takes all.
 void pullBackMax(EmbeddingBagOp op, Pullback &pullback) {
-  const Entries entries(op, pullback.builder);
-  const Term largest(pullback.builder, op), cotangent(pullback.builder, pullback.cotangentOf(op));
-  const Term rows = entries.rowsOf(op.getTable());
-  const Term ties = both(either(equal(rows, entries.spread(largest)), isNaN(rows)),
-                         entries.inEachColumn(entries.counts()));
-  const Term precedence = zeroUnless(ties, entries.inEachColumn(entries.countdown()));
-  const Term wins = both(ties, equal(precedence, entries.spread(entries.largestByBag(precedence))));
-  pullback.replace(op.getTable(), entries.addTo(pullback.cotangentOrZeros(op.getTable()),
-                                                zeroUnless(wins, entries.spread(cotangent))));
+  if (op.getType().getNumElements() == 0)
+    return;
+  ImplicitLocOpBuilder &builder = pullback.builder;
+  const int64_t none = op.getIndex().getType().getShape().back();
+  const Term winners = probe(builder, op, op.getTable(), op);
+  const Term ids(builder, idsAt(builder, op, winners, builder.getI64IntegerAttr(none)));
+  const Term isEmpty(builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, winners,
+                                                    winners.like(static_cast<double>(none))));
+  pullback.replace(op.getTable(),
+                   PutAlongOp::create(builder, op.getTable().getType(), CombinerKind::Sum,
+                                      pullback.cotangentOrZeros(op.getTable()),
+                                      select(isEmpty, ids.like(-1), ids), pullback.cotangentOf(op),
+                                      0, /*wrap=*/false, builder.getI64IntegerAttr(-1)));
 }
 
 void pullBackBag(EmbeddingBagOp op, Pullback &pullback) {

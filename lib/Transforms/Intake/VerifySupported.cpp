@@ -11,7 +11,8 @@ namespace shardroute {
 
 namespace {
 
-constexpr StringLiteral elementNames = "i1, i8, i16, i32, i64, f16, bf16, f32 or f64";
+constexpr StringLiteral elementNames =
+    "i1, i8 to i64, ui8 to ui64, f8E4M3FN, f8E5M2, f16, bf16, f32, f64, or complex f32 or f64";
 
 constexpr StringLiteral wantedStage = "must be as written or as the SPMD pipeline left it";
 
@@ -32,11 +33,11 @@ bool hasLateAttribute(Operation *op) {
 bool isSupported(Operation *op) {
   return isa_and_nonnull<ShardDialect, arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
          isa<func::ReturnOp, linalg::LinalgOp, linalg::IndexOp, linalg::SoftmaxOp, linalg::YieldOp,
-             scf::ForOp, scf::IfOp, scf::YieldOp, tensor::CastOp, tensor::CollapseShapeOp,
-             tensor::ConcatOp, tensor::DimOp, tensor::EmptyOp, tensor::ExpandShapeOp,
-             tensor::ExtractOp, tensor::ExtractSliceOp, tensor::FromElementsOp, tensor::GenerateOp,
-             tensor::InsertOp, tensor::InsertSliceOp, tensor::PadOp, tensor::ReshapeOp,
-             tensor::SplatOp, tensor::YieldOp>(op);
+             scf::ForOp, scf::IfOp, scf::YieldOp, tensor::BitcastOp, tensor::CastOp,
+             tensor::CollapseShapeOp, tensor::ConcatOp, tensor::DimOp, tensor::EmptyOp,
+             tensor::ExpandShapeOp, tensor::ExtractOp, tensor::ExtractSliceOp,
+             tensor::FromElementsOp, tensor::GenerateOp, tensor::InsertOp, tensor::InsertSliceOp,
+             tensor::PadOp, tensor::ReshapeOp, tensor::SplatOp, tensor::YieldOp>(op);
 }
 
 /// The type of a plain tensor's elements, or else the type itself.

@@ -184,7 +184,7 @@ void useRuntimeForMemory(func::FuncOp function) {
     MemRefType type = contiguousType(to);
     TypedAttr scalar;
     if (!isPlainBuffer(to.getType()) || !matchPattern(fill.value(), m_Constant(&scalar)) ||
-        scalar.getType() != type.getElementType())
+        scalar.getType() != type.getElementType() || elementBytes(type) > 8)
       return;
     replace(fill, calls::Fill::with({type.getNumElements(), elementBytes(type), bitsOf(scalar)}),
             to);

@@ -1,4 +1,5 @@
 #include "Partition/Explanation.h"
+#include "Partition/FlatBags.h"
 #include "Partition/Moves.h"
 #include "Partition/Propagation.h"
 
@@ -276,6 +277,7 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
           if (failed(mesh) || !*mesh)
             return mesh;
           exposeRules(function);
+          keepFlatIndicesCut(function, *mesh);
           return Partitioner(function, *mesh, explain, noImplicitGather).run();
         })))
       signalPassFailure();

@@ -7,12 +7,6 @@
 
 namespace shardroute {
 
-struct Positions {
-  mlir::Value index;
-  bool wrap;
-  mlir::IntegerAttr ignore;
-};
-
 /// The positions of the same rows among the owners' parts of `dim`, laid end to end. Bad ones stay
 /// as they are, so that messages name them.
 Positions inOwnersOrder(PartBuilder &builder, const Layout &table, int64_t dim, const Layout &index,

@@ -165,8 +165,8 @@ LogicalResult unshard(func::FuncOp function, bool widenF32) {
   if (failed(requireStaticTypes(function, "shard-bind")))
     return failure();
   auto refuseKernel = [](ShapedOpInterface op) -> WalkResult {
-    if (isa<IndexOpInterface, EmbeddingBagOp, EmbeddingBagAddOp, BagEntriesOp, CumsumOp, ArgsortOp,
-            TopKOp, RedistributeOp>(*op))
+    if (isa<IndexOpInterface, EmbeddingBagOp, EmbeddingBagAddOp, BagProbeOp, BagEntriesOp,
+            BagNumbersOp, CumsumOp, ArgsortOp, TopKOp, RedistributeOp>(*op))
       return success();
     return op.emitOpError("is a kernel, but the reference is for the ops that users write");
   };

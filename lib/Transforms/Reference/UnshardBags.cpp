@@ -13,7 +13,7 @@ class BagLoops {
 public:
   BagLoops(BagsOpInterface op, int64_t extent)
       : op(op), builder(op.getLoc(), op), index(op.getIndex().getType()), extent(extent),
-        bags(countBags(op)) {}
+        bags(op.getBagCount()) {}
 
   Value counts() {
     Value one = arith::ConstantIntOp::create(builder, 1, 64);
@@ -23,10 +23,11 @@ public:
     });
   }
 
-  Value positions(Type element) {
+  Value positions(Type element, bool givesBags) {
     Value none = filled(index.getShape(), builder.getIntegerAttr(element, -1));
     return forEachEntry(none, [&](Value state, Entry entry) {
-      return write(arith::IndexCastOp::create(builder, element, entry.row), state, entry.place);
+      return write(arith::IndexCastOp::create(builder, element, givesBags ? entry.bag : entry.row),
+                   state, entry.place);
     });
   }
 
@@ -74,6 +75,41 @@ public:
     return convert<arith::TruncFOp>(sums, table.getElementType());
   }
 
+  Value dots(PoolingOpInterface pooling, FloatType wide) {
+    return forEachEntry(
+        filled(index.getShape(), builder.getZeroAttr(wide)), [&](Value sums, Entry entry) {
+          return repeat(
+              pooling.getTable().getType().getDimSize(1), sums, [&](Value column, Value state) {
+                Value term = arith::MulFOp::create(
+                    builder,
+                    convert<arith::ExtFOp>(read(pooling.getTable(), {entry.row, column}), wide),
+                    convert<arith::ExtFOp>(read(pooling.getProbes(), {entry.bag, column}), wide));
+                return write(arith::AddFOp::create(builder, read(state, entry.place), term), state,
+                             entry.place);
+              });
+        });
+  }
+
+  Value winners(PoolingOpInterface pooling) {
+    const ArrayRef<int64_t> shape = pooling.getProbes().getType().getShape();
+    Value none = filled(shape, builder.getI64IntegerAttr(index.getShape().back()));
+    return forEachEntry(none, [&](Value places, Entry entry) {
+      return repeat(shape[1], places, [&](Value column, Value state) {
+        Value value = read(pooling.getTable(), {entry.row, column}),
+              first = read(state, {entry.bag, column});
+        Value wins = arith::OrIOp::create(
+            builder, arith::CmpFOp::create(builder, arith::CmpFPredicate::UNO, value, value),
+            arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, value,
+                                  read(pooling.getProbes(), {entry.bag, column})));
+        Value earlier = arith::MinSIOp::create(
+            builder, first,
+            arith::IndexCastOp::create(builder, builder.getI64Type(), entry.place.back()));
+        return write(arith::SelectOp::create(builder, wins, earlier, first), state,
+                     {entry.bag, column});
+      });
+    });
+  }
+
 private:
   struct Entry {
     Value bag, row;
@@ -87,17 +123,23 @@ private:
 
   Value forEachEntry(Value initial, Step step) {
     Value limit = constant(index.getShape().back());
-    auto bound = [&](Value bounds, Value at) -> Value {
-      return arith::MinUIOp::create(builder, readIndex(bounds, at), limit);
+    auto bound = [&](Value bounds, ValueRange at) -> Value {
+      return arith::MinUIOp::create(
+          builder, readIndex(bounds, at.take_back(cast<ShapedType>(bounds.getType()).getRank())),
+          limit);
     };
+    Value perRow = constant(std::max<int64_t>(op.getBagsPerRow(), 1));
     return repeat(bags, initial, [&](Value bag, Value before) {
-      Value begin = op.getOffsets() ? bound(op.getOffsets(), bag) : constant(0), end = limit;
+      Value row = arith::DivUIOp::create(builder, bag, perRow),
+            inRow = arith::RemUIOp::create(builder, bag, perRow);
+      Value begin = op.getOffsets() ? bound(op.getOffsets(), {row, inRow}) : constant(0),
+            end = limit;
       if (op.getOffsets())
-        end = bound(op.getOffsets(), arith::AddIOp::create(builder, bag, constant(1)));
+        end = bound(op.getOffsets(), {row, arith::AddIOp::create(builder, inRow, constant(1))});
       else if (op.getLengths())
         end = bound(op.getLengths(), bag);
       return loop(begin, end, before, [&](Value entry, Value state) {
-        const std::array place = {bag, entry};
+        const std::array place = {row, entry};
         return stepIfAsked(bag, ValueRange(place).take_back(index.getRank()), state, step);
       });
     });
@@ -173,14 +215,19 @@ private:
 } // namespace
 
 SmallVector<Value> writeAsLoops(BagsOpInterface op, bool widenF32) {
-  if (auto entries = dyn_cast<BagEntriesOp>(*op)) {
-    BagLoops loops(op, entries.getExtent());
-    return {loops.positions(getElementTypeOrSelf(entries.getPositions())), loops.counts()};
+  if (isa<BagEntriesOp, BagNumbersOp>(*op)) {
+    BagLoops loops(op, op->getAttrOfType<IntegerAttr>("extent").getInt());
+    return {loops.positions(getElementTypeOrSelf(op->getResult(0)), isa<BagNumbersOp>(*op)),
+            loops.counts()};
   }
   auto pooling = cast<PoolingOpInterface>(*op);
   const RankedTensorType table = pooling.getTable().getType();
   const auto wide = cast<FloatType>(summingType(table.getElementType(), widenF32));
   BagLoops loops(op, table.getDimSize(0));
+  if (pooling.getProbes())
+    return {pooling.getPooling() == PoolingKind::Max
+                ? loops.winners(pooling)
+                : loops.dots(pooling, cast<FloatType>(getElementTypeOrSelf(op->getResult(0))))};
   return {pooling.getUpdates() ? loops.add(pooling, wide) : loops.pool(pooling, wide)};
 }
 

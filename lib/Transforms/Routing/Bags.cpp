@@ -28,11 +28,12 @@ public:
   BagLowering(PoolingOpInterface op, const Setting &setting, const Wishes &wishes,
               const Invariance *invariance)
       : op(op), builder(op.getLoc(), op), access(op, setting) {
-    llvm::TypeSwitch<Operation *>(op).Case<RoutedBagOp, RoutedBagAddOp>(
+    llvm::TypeSwitch<Operation *>(op).Case<RoutedBagOp, RoutedBagAddOp, RoutedProbeOp>(
         [&](auto routed) { bagCounts = routed.getBagsAttr(); });
     if (invariance) {
       auto isInvariant = [&](Value value) { return !value || invariance->values.contains(value); };
-      access.invariantIndex = isInvariant(op.getIndex()) && isInvariant(op.getLengths());
+      access.invariantIndex = isInvariant(op.getIndex()) && isInvariant(op.getLengths()) &&
+                              isInvariant(op.getOffsets());
       access.invariantSource = isInvariant(access.updates ? access.updates : access.table);
     }
     choose(wishes);
@@ -40,7 +41,12 @@ public:
 
   bool leavesIndexOp() const { return way == Way::RowsTravel; }
 
-  void explain() { emitRemark(op.getLoc()) << (access.updates ? "bag add " : "bag ") << reason; }
+  void explain() {
+    emitRemark(op.getLoc()) << (access.updates   ? "bag add "
+                                : op.getProbes() ? "bag probe "
+                                                 : "bag ")
+                            << reason;
+  }
 
   void lower() {
     // Lowering an earlier op may have replaced these.
@@ -49,7 +55,9 @@ public:
     given = {op.getIndex(), op.getLengths(), op.getOffsets(), op.getWeights(), op.getIgnoreAttr()};
     CheckBagsOp::create(builder, given.index, given.lengths, given.offsets, total(access.rows),
                         given.ignore);
-    replaceWithValue(op, access.updates ? emitWrite() : emitLookup());
+    replaceWithValue(op, access.updates   ? emitWrite()
+                         : op.getProbes() ? emitProbe()
+                                          : emitLookup());
   }
 
 private:
@@ -93,7 +101,7 @@ private:
       return;
     }
     const Choice choice(access, wishes);
-    const bool inPlace = !access.updates && !choice.obstacle() &&
+    const bool inPlace = !access.updates && !op.getProbes() && !choice.obstacle() &&
                          &choice.strategy() == &directStrategy && readsInPlace(access);
     const Load load(access);
     const double listBytes = inPlace ? 0 : load.positions * load.rowBytes;
@@ -134,20 +142,32 @@ private:
   }
 
   /// Equal for an op and its adjoint, so that they share it, and a route after it.
-  BagEntriesOp entries() {
+  BagEntriesOp entries() { return listEntries<BagEntriesOp>(total(access.rows)); }
+
+  template <typename Op>
+  Op listEntries(int64_t largest) {
     Type counts = RankedTensorType::get({}, builder.getI64Type());
-    return withInferredTypes(BagEntriesOp::create(builder, access.slotsFor(total(access.rows)),
-                                                  counts, given.index, given.lengths, given.offsets,
-                                                  total(access.rows), given.ignore));
+    return withInferredTypes(Op::create(builder, access.slotsFor(largest), counts, given.index,
+                                        given.lengths, given.offsets, total(access.rows),
+                                        given.ignore));
   }
 
   /// The same bags without their lengths, for an index of two dimensions.
   Bags padded() {
-    return {entries().getPositions(), {}, {}, given.weights, builder.getI64IntegerAttr(-1)};
+    return {
+        entries().getPositions(), {}, given.offsets, given.weights, builder.getI64IntegerAttr(-1)};
   }
 
-  Value fromAllRanks(Value own) {
-    return own ? build<AllGatherOp>(builder, own, access.axis, 0, bagCounts, nullptr) : Value();
+  /// The rows of the index that each rank brings.
+  DenseI64ArrayAttr indexRows() {
+    return builder.getDenseI64ArrayAttr(llvm::map_to_vector(
+        bagCounts.asArrayRef(), [&](int64_t bags) { return bags / op.getBagsPerRow(); }));
+  }
+
+  Value fromAllRanks(Value own, DenseI64ArrayAttr sizes) {
+    return own && ranksBringOwnBags()
+               ? build<AllGatherOp>(builder, own, access.axis, 0, sizes, nullptr)
+               : own;
   }
 
   /// The bags that this rank serves with its own rows.
@@ -155,8 +175,8 @@ private:
     if (!ranksBringOwnBags())
       return given;
     Bags all = padded();
-    all.index = fromAllRanks(all.index);
-    all.weights = fromAllRanks(all.weights);
+    for (Value *operand : {&all.index, &all.offsets, &all.weights})
+      *operand = fromAllRanks(*operand, indexRows());
     return all;
   }
 
@@ -179,10 +199,32 @@ private:
                              given.index, given.lengths, given.offsets, given.weights, given.ignore,
                              access.axis, access.rows, widen(), isStaged(access), nullptr));
     const Bags bags = padded();
-    Value rows = build<RoutedGatherOp>(builder, access.table, bags.index, access.axis, 0,
-                                       access.rows, builder.getDenseI64ArrayAttr(access.requests),
-                                       /*wrap=*/false, bags.ignore);
-    return pool(op.getPooling(), withHints(rows), bags, /*subtotals=*/false);
+    return pool(op.getPooling(), fetchRows(bags), bags, /*subtotals=*/false);
+  }
+
+  Value fetchRows(const Bags &bags) {
+    return withHints(build<RoutedGatherOp>(builder, access.table, bags.index, access.axis, 0,
+                                           access.rows,
+                                           builder.getDenseI64ArrayAttr(access.requests),
+                                           /*wrap=*/false, bags.ignore));
+  }
+
+  Value emitProbe() {
+    const bool gathered = way == Way::RowsTravel;
+    const Bags bags = gathered ? padded() : servedBags();
+    Value probes = gathered ? Value(op.getProbes()) : fromAllRanks(op.getProbes(), bagCounts);
+    Value found = withInferredTypes(ProbeOwnOp::create(
+        builder, probes.getType(), op.getPooling(),
+        gathered ? fetchRows(bags) : Value(access.table), bags.index, probes, bags.lengths,
+        bags.offsets, bags.ignore, gathered ? nullptr : access.axis,
+        gathered ? Shape{total(access.rows)} : access.rows, gathered));
+    if (way != Way::Owners)
+      return found;
+    const ReductionKind reduction = isMax() ? ReductionKind::Min : ReductionKind::Sum;
+    if (!bagCounts)
+      return build<AllReduceOp>(builder, found, access.axis, reduction, nullptr);
+    return build<ReduceScatterOp>(builder, found, access.axis, reduction, 0,
+                                  isMax() ? bagCounts : indexRows(), nullptr);
   }
 
   Value emitPoolingAtOwners() {
@@ -206,17 +248,13 @@ private:
   Value emitWrite() {
     if (way != Way::RowsTravel) {
       const Bags bags = servedBags();
-      Value addends = ranksBringOwnBags() ? fromAllRanks(access.updates) : access.updates;
+      Value addends = fromAllRanks(access.updates, bagCounts);
       return UnpoolOp::create(builder, access.table.getType(), op.getPooling(), access.table,
                               bags.index, addends, bags.lengths, bags.offsets, bags.weights,
                               bags.ignore, access.axis, access.rows, widen());
     }
     const Bags bags = padded();
-    SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, op.getLoc(), bags.index);
-    sizes.push_back(tensor::getMixedSize(builder, op.getLoc(), access.updates, 1));
-    Value addends =
-        scale(sizes, {access.updates, {0, 2}},
-              isMean() ? Operand{entries().getCounts(), {0}} : Operand{bags.weights, {0, 1}});
+    Value addends = addendsOfEntries(bags);
     Value table = access.table;
     if (addsInWideTable())
       table =
@@ -225,6 +263,21 @@ private:
         builder, cast<TypedValue<RankedTensorType>>(table), bags.index, addends, access.axis, 0,
         access.rows, builder.getDenseI64ArrayAttr(access.requests), /*wrap=*/false, bags.ignore));
     return addsInWideTable() ? narrowedIntoTable(sums) : sums;
+  }
+
+  Value addendsOfEntries(const Bags &bags) {
+    SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, op.getLoc(), bags.index);
+    sizes.push_back(tensor::getMixedSize(builder, op.getLoc(), access.updates, 1));
+    const Operand factors =
+        isMean() ? Operand{entries().getCounts(), {0}} : Operand{bags.weights, {0, 1}};
+    if (!bags.offsets)
+      return scale(sizes, {access.updates, {0, 2}}, factors);
+    Value rows = access.updates;
+    if (isMean())
+      rows = scale(tensor::getMixedSizes(builder, op.getLoc(), rows), {rows, {0, 1}}, factors);
+    Value homes = listEntries<BagNumbersOp>(total(bagCounts)).getPositions();
+    rows = build<GetItemOp>(builder, rows, homes, ValueRange(), 0, bags.ignore);
+    return bags.weights ? scale(sizes, {rows, {0, 1, 2}}, factors) : rows;
   }
 
   Value narrowedIntoTable(Value sums) {
@@ -248,7 +301,7 @@ private:
   /// A tensor, and the dimensions of a result that its own run along.
   struct Operand {
     Value tensor;
-    SmallVector<unsigned, 2> dims;
+    SmallVector<unsigned, 3> dims;
   };
 
   /// `rows` in the type that they are added to: times float `factors`, or divided by integer ones,
@@ -308,8 +361,8 @@ bool lowerBagOps(func::FuncOp function, const Setting &setting, const Wishes &wi
                  bool explain) {
   SmallVector<PoolingOpInterface> ops;
   function.walk([&](PoolingOpInterface op) {
-    if (op->hasTrait<trait::Routed>() ||
-        (isa<EmbeddingBagOp, EmbeddingBagAddOp>(op) && !op.getTable().getType().isDynamicDim(0)))
+    if (op->hasTrait<trait::Routed>() || (isa<EmbeddingBagOp, EmbeddingBagAddOp, BagProbeOp>(op) &&
+                                          !op.getTable().getType().isDynamicDim(0)))
       ops.push_back(op);
   });
   if (ops.empty())

@@ -41,14 +41,13 @@ FoldedAccess::Digit FoldedAccess::digitOf(ImplicitLocOpBuilder & /*inside*/, int
   return {{row.constant(0), extent, row}, extent};
 }
 
-Value FoldedAccess::access(Value table, Value positions, int64_t dim, Value updates,
+Value FoldedAccess::access(Value table, const Positions &positions, int64_t dim, Value updates,
                            CombinerKind combiner) {
-  const IntegerAttr ignore = builder.getI64IntegerAttr(ignored);
   if (!updates)
-    return shardroute::build<GetItemOp>(builder, table, positions, ValueRange(), dim, ignore);
-  return IndexPutOp::create(builder, table.getType(), combiner, table, positions, ValueRange(),
-                            updates, dim,
-                            /*wrap=*/false, ignore);
+    return shardroute::build<GetItemOp>(builder, table, positions.index, ValueRange(), dim,
+                                        positions.ignore);
+  return IndexPutOp::create(builder, table.getType(), combiner, table, positions.index,
+                            ValueRange(), updates, dim, positions.wrap, positions.ignore);
 }
 
 Value FoldedAccess::emptyForEntries(int64_t largest) {
@@ -125,8 +124,9 @@ Value FoldedAccess::keepLastEntries(Value positions) {
       buildGeneric(builder, positions, emptyForEntries(productAlong(rows, entryDims)), {}, number);
   Value byRow = tensor::EmptyOp::create(builder, ArrayRef<OpFoldResult>{foldedExtent()},
                                         getElementTypeOrSelf(entries));
+  const Positions rowsNamed = shareable(positions);
   Value last =
-      access(access(byRow, positions, 0, entries, CombinerKind::Replace), positions, 0, {}, {});
+      access(access(byRow, rowsNamed, 0, entries, CombinerKind::Replace), rowsNamed, 0, {}, {});
 
   auto keep = [&](ImplicitLocOpBuilder &inside, ValueRange elements) -> Value {
     Value isLast =
@@ -150,10 +150,10 @@ Value FoldedAccess::build() {
   if (foldedDims.size > 1)
     table = tensor::CollapseShapeOp::create(builder, table, groups);
   if (!op.getUpdates())
-    return access(table, positions, foldedDims.start, {}, {});
+    return access(table, folded(positions), foldedDims.start, {}, {});
 
   const bool sets = op.getCombiner() == CombinerKind::Set;
-  table = access(table, sets ? keepLastEntries(positions) : positions, foldedDims.start,
+  table = access(table, folded(sets ? keepLastEntries(positions) : positions), foldedDims.start,
                  operands.back(), sets ? CombinerKind::Replace : *op.getCombiner());
   return foldedDims.size > 1
              ? tensor::ExpandShapeOp::create(builder, type, table, groups, tableExtents())

@@ -50,8 +50,13 @@ protected:
   virtual Number unlessRepeated(mlir::ImplicitLocOpBuilder & /*inside*/, Number position) {
     return position;
   }
+  /// The same rows as these folded positions name, in a form whose route other ops may share.
+  virtual Positions shareable(mlir::Value positions) { return folded(positions); }
+  Positions folded(mlir::Value positions) {
+    return {positions, false, builder.getI64IntegerAttr(ignored)};
+  }
   /// A plain op. Without `updates`, it reads.
-  virtual mlir::Value access(mlir::Value table, mlir::Value positions, int64_t dim,
+  virtual mlir::Value access(mlir::Value table, const Positions &positions, int64_t dim,
                              mlir::Value updates, CombinerKind combiner);
 
   mlir::ImplicitLocOpBuilder &builder;

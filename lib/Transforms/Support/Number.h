@@ -66,6 +66,13 @@ private:
   mlir::Value value_;
 };
 
+/// An index, and how it is read.
+struct Positions {
+  mlir::Value index;
+  bool wrap;
+  mlir::IntegerAttr ignore;
+};
+
 /// The part of a dimension that holds a row.
 struct Place {
   /// The rows of all parts before it, its own rows, and the row's place among those.

@@ -170,11 +170,6 @@ bool isConstantZero(Value value) {
   return matchPattern(value, m_Zero()) || matchPattern(value, m_AnyZeroFloat());
 }
 
-int64_t countBags(BagsOpInterface op) {
-  return op.getOffsets() ? op.getOffsets().getType().getDimSize(0) - 1
-                         : op.getIndex().getType().getDimSize(0);
-}
-
 void replaceWithValue(Operation *op, Value value) {
   if (Type declared = op->getResult(0).getType(); value.getType() != declared) {
     OpBuilder builder(op);

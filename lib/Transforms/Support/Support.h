@@ -55,8 +55,6 @@ int64_t mostDimensions(mlir::TypeRange types);
 mlir::Type withElements(mlir::Type type, mlir::Type element);
 /// Whether the value is a constant integer or float zero, of either sign.
 bool isConstantZero(mlir::Value value);
-/// For an op on static types.
-int64_t countBags(BagsOpInterface op);
 
 /// Replaces an op that has one result, through a cast if the value's type says more or less.
 void replaceWithValue(mlir::Operation *op, mlir::Value value);

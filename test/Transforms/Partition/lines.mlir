@@ -63,3 +63,16 @@ func.func @f(%x: tensor<4xf32>) {
   %positions = shard.argsort %x dim 0 first -1 : tensor<4xf32> -> tensor<0xi64>
   return
 }
+
+// -----
+
+shard.mesh @m [x = 2]
+
+// Keys and positions are exchanged three times, and then the positions alone.
+// CHECK-LABEL: @columnsort
+// CHECK-COUNT-7: shard.all_to_all
+// CHECK-NOT: shard.all_to_all
+func.func @columnsort(%x: tensor<101xf32> {shard.sharding = #shard.sharding<@m, [shard(0)]>}) -> tensor<101xi64> {
+  %positions = shard.argsort %x dim 0 : tensor<101xf32> -> tensor<101xi64>
+  return %positions : tensor<101xi64>
+}

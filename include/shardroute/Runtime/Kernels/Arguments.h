@@ -136,4 +136,12 @@ struct Addends {
   const void *scales;
 };
 
+/// Where a visit counts the bytes that come from the mates.
+struct Tally {
+  /// Null, or gets a word for each.
+  int64_t *byMate;
+  /// All are added to this.
+  int64_t *total;
+};
+
 } // namespace shardroute::runtime

@@ -42,6 +42,7 @@ private:
 int64_t scratchBytes(DLDeviceType device, const SortParams &params);
 int64_t scratchBytes(DLDeviceType device, const AccumulateParams &params);
 int64_t scratchBytes(DLDeviceType device, const ArgsortParams &params);
+int64_t scratchBytes(DLDeviceType device, const CumsumParams &params);
 int64_t scratchBytes(DLDeviceType device, const BucketParams &params);
 int64_t scratchBytes(DLDeviceType device, const JaggedParams &params);
 int64_t scratchBytes(DLDeviceType device, const UnpoolParams &params);

@@ -25,6 +25,9 @@ struct CallContext {
   PlanState &state;
 };
 
+/// The `owner` of the code that is running.
+const void *ownerOfCode(const CallContext &context);
+
 struct RuntimeFunction {
   const char *name;
   void *address;

@@ -13,6 +13,7 @@
 namespace shardroute::runtime {
 
 struct CallContext;
+class WorkspacePool;
 
 /// A generated function. `buffers` holds its arguments, then its results, then the workspace.
 using EntryPoint = void (*)(CallContext *context, void *const *buffers);
@@ -60,10 +61,10 @@ struct Code {
   Shape mesh;
   std::vector<Shape> groups;
   std::vector<Resharding> reshardings;
-  /// Keeps the functions loaded.
+  /// Keeps the functions loaded. They can find it with `ownerOfCode`.
   std::shared_ptr<void> owner;
 
-  /// The size of the one allocation that holds the workspace and the state.
+  /// The workspace and the state together.
   int64_t memoryBytes() const;
   /// All that a plan needs, but for planned routes. The plans of a world share their window.
   int64_t neededBytes() const { return memoryBytes() + windowBytes + clearedBytes; }
@@ -87,6 +88,8 @@ struct RankProgram {
   std::string warnings;
   /// In the order of the program. Empty if it is per-rank, or was compiled ahead of time.
   std::vector<InnerValue> innerValues;
+  /// If set, its plans take their workspace from here.
+  std::shared_ptr<WorkspacePool> pool;
 
   PlacedTensors tensors() const {
     return {code->mesh, arguments, results, argumentLayouts, resultLayouts, innerValues};

@@ -87,6 +87,11 @@ public:
   /// Room for a list of bounds over the ranks, likewise.
   std::span<int64_t> spareBounds(int which) { return spareBounds_[which]; }
 
+  /// Where the device counts all bytes that have come through the mates' windows.
+  int64_t *windowBytesWord() { return reinterpret_cast<int64_t *>(certainFault() + 1); }
+  /// Waits for the device, and reads that.
+  Result<int64_t> windowBytes();
+
   // Faults, which stay on the device until `wait`.
 
   Fault *statusWord() { return reinterpret_cast<Fault *>(world_.statusWords_.get()); }
@@ -213,7 +218,7 @@ private:
   // Only the world has the rest, in this order, so that the device outlives all that uses it.
   std::unique_ptr<Device> ownDevice_;
   std::unique_ptr<Communicator> ownCommunicator_;
-  /// This rank's report, room for those of all ranks, and faults that fail every check.
+  /// This rank's report, room for those of all ranks, faults that fail every check, and a counter.
   Buffer statusWords_;
   /// Null on the CPU.
   Buffer staging_;

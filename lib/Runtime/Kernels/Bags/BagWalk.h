@@ -20,16 +20,23 @@ public:
     int64_t begin, end;
   };
 
-  BagWalk(const BagsParams &params, const void *bounds) : params(params), bounds(bounds) {}
+  BagWalk(const BagsParams &params, const void *bounds)
+      : params(params), bounds(bounds),
+        rowBags(params.count > 0 ? params.count / params.indexRows : 0) {}
 
   Entries next() {
     const int64_t bag = nextBag++;
     if (params.bounds == BagsParams::Bounds::Offsets) {
-      const int64_t begin = bound(bag), end = bound(bag + 1);
-      if (begin < reached || end < begin || end > params.entries)
-        return {reached, reached};
+      if (bag == (row + 1) * rowBags) {
+        ++row;
+        reached = 0;
+      }
+      const int64_t first = row * params.rowEntries, begin = bound(bag + row),
+                    end = bound(bag + row + 1);
+      if (begin < reached || end < begin || end > params.rowEntries)
+        return {first + reached, first + reached};
       reached = end;
-      return {begin, end};
+      return {first + begin, first + end};
     }
     const int64_t begin = bag * params.rowEntries;
     const int64_t length =
@@ -42,7 +49,7 @@ private:
 
   BagsParams params;
   const void *bounds;
-  int64_t nextBag = 0, reached = 0;
+  int64_t rowBags, nextBag = 0, row = 0, reached = 0;
 };
 
 /// The entries that are not ignored.

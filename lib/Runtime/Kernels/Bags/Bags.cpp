@@ -21,11 +21,12 @@ BagFault findBadBound(const BagsParams &params, const void *bounds) {
       if (int64_t length = loadInteger(bounds, params.boundsBytes, bag);
           !isBelow(length, params.rowEntries + 1))
         return {true, FaultKind::Length, length, params.rowEntries};
-  if (params.bounds == Bounds::Offsets) {
-    for (int64_t i = 0, before = 0; i <= params.count; ++i) {
-      const int64_t offset = loadInteger(bounds, params.boundsBytes, i);
-      if (!isBelow(offset, params.entries + 1))
-        return {true, FaultKind::Offset, offset, params.entries};
+  for (int64_t row = 0; params.bounds == Bounds::Offsets && row < params.indexRows; ++row) {
+    const int64_t count = params.count / params.indexRows + 1;
+    for (int64_t i = 0, before = 0; i < count; ++i) {
+      const int64_t offset = loadInteger(bounds, params.boundsBytes, row * count + i);
+      if (!isBelow(offset, params.rowEntries + 1))
+        return {true, FaultKind::Offset, offset, params.rowEntries};
       if (offset < before)
         return {true, FaultKind::DecreasingOffset, offset, before};
       before = offset;
@@ -51,9 +52,9 @@ BagFault findBadPosition(const BagsParams params, const Index *index, const void
         return {true, FaultKind::Position, index[entry], params.extent};
     return {};
   };
-  if (params.bounds == Bounds::Rows)
+  if (params.bounds == Bounds::Rows || params.entries == 0)
     return search({0, params.entries});
-  if (params.bounds == Bounds::Offsets)
+  if (params.bounds == Bounds::Offsets && params.indexRows == 1)
     return search({loadInteger(bounds, params.boundsBytes, 0),
                    loadInteger(bounds, params.boundsBytes, params.count)});
   BagWalk walk(params, bounds);
@@ -64,7 +65,7 @@ BagFault findBadPosition(const BagsParams params, const Index *index, const void
 }
 
 template <typename Index, typename Position>
-void listPositions(const BagsParams params, const Index *index, const void *bounds,
+void listPositions(const BagsParams params, bool givesBags, const Index *index, const void *bounds,
                    Position *positions, int64_t *counts) {
   if (params.entries > 0)
     std::memset(positions, 0xff, params.entries * sizeof(Position));
@@ -75,7 +76,7 @@ void listPositions(const BagsParams params, const Index *index, const void *boun
     for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
       const int64_t position = index[entry];
       const bool names = namesRow(params, position, 0, params.extent);
-      positions[entry] = static_cast<Position>(names ? position : -1);
+      positions[entry] = static_cast<Position>(!names ? -1 : givesBags ? bag : position);
     }
   }
 }
@@ -97,8 +98,8 @@ void bagEntries(const BagEntriesParams &params, BagInputs inputs, void *position
                 int64_t *counts) {
   withInteger(params.bags.indexBytes, [&]<typename Index>(Index) {
     withInteger(params.positionBytes, [&]<typename Position>(Position) {
-      listPositions(params.bags, static_cast<const Index *>(inputs.index), inputs.bounds,
-                    static_cast<Position *>(positions), counts);
+      listPositions(params.bags, params.givesBags, static_cast<const Index *>(inputs.index),
+                    inputs.bounds, static_cast<Position *>(positions), counts);
     });
   });
 }

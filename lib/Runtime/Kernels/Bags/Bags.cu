@@ -10,7 +10,8 @@ struct Suspects {
   explicit Suspects(const BagsParams &params)
       : bounds(params.bounds == BagsParams::Bounds::Rows
                    ? 0
-                   : params.count + (params.bounds == BagsParams::Bounds::Offsets)),
+                   : params.count +
+                         (params.bounds == BagsParams::Bounds::Offsets) * params.indexRows),
         all(bounds + params.entries) {}
 
   int64_t bounds, all;
@@ -26,13 +27,11 @@ __device__ bool isAtFault(const Bags &bags, Suspects suspects, int64_t suspect, 
            bags.bagOf(entry) >= 0;
   }
   const int64_t bound = bags.bound(suspect);
-  if (params.bounds == BagsParams::Bounds::Lengths)
-    fault = {0, 0, bound, params.rowEntries, 0, FaultKind::Length};
-  else
-    fault = {0, 0, bound, params.entries, 0, FaultKind::Offset};
+  const bool isLength = params.bounds == BagsParams::Bounds::Lengths;
+  fault = {0, 0, bound, params.rowEntries, 0, isLength ? FaultKind::Length : FaultKind::Offset};
   if (bound < 0 || bound > fault.extent)
     return true;
-  if (params.bounds == BagsParams::Bounds::Lengths || suspect == 0)
+  if (isLength || suspect % (bags.rowBags() + 1) == 0)
     return false;
   fault = {0, 0, bound, bags.bound(suspect - 1), 0, FaultKind::DecreasingOffset};
   return bound < fault.extent;
@@ -68,11 +67,13 @@ __global__ void listPositions(BagEntriesParams params, const void *__restrict__ 
                               int64_t *__restrict__ counts) {
   const Bags bags{params.bags, index, bounds};
   const int64_t entry = threadNumber(), bag = entry - params.bags.entries;
-  if (bag < 0)
-    storeInteger(positions, params.positionBytes, entry,
-                 bags.bagOf(entry) < 0 ? -1 : bags.rowOf(entry, 0, params.bags.extent));
-  else if (bag < params.bags.count)
+  if (bag < 0) {
+    const int64_t home = bags.bagOf(entry),
+                  row = home < 0 ? -1 : bags.rowOf(entry, 0, params.bags.extent);
+    storeInteger(positions, params.positionBytes, entry, row >= 0 && params.givesBags ? home : row);
+  } else if (bag < params.bags.count) {
     counts[bag] = bags.askedOf(bag);
+  }
 }
 
 /// Likewise, but bags are counted only for a mean.

@@ -16,6 +16,7 @@ struct Bags {
     return loadInteger(index, params.indexBytes, entry);
   }
   __device__ int64_t bound(int64_t i) const { return loadInteger(bounds, params.boundsBytes, i); }
+  __device__ int64_t rowBags() const { return params.count / params.indexRows; }
   __device__ bool isAsked(int64_t position) const {
     return !params.hasIgnore || position != params.ignore;
   }
@@ -28,8 +29,12 @@ struct Bags {
 
   __device__ Entries entriesOf(int64_t bag) const {
     if (params.bounds == BagsParams::Bounds::Offsets) {
-      const int64_t begin = bound(bag), end = bound(bag + 1);
-      return begin >= 0 && begin <= end && end <= params.entries ? Entries{begin, end} : Entries{};
+      const int64_t row = params.indexRows == 1 ? 0 : bag / rowBags(),
+                    first = row * params.rowEntries;
+      const int64_t begin = bound(bag + row), end = bound(bag + row + 1);
+      return begin >= 0 && begin <= end && end <= params.rowEntries
+                 ? Entries{first + begin, first + end}
+                 : Entries{};
     }
     const int64_t begin = bag * params.rowEntries;
     const int64_t length =
@@ -41,12 +46,13 @@ struct Bags {
   __device__ int64_t bagOf(int64_t entry) const {
     if (params.count == 0)
       return -1;
-    int64_t bag = 0;
-    if (params.bounds != BagsParams::Bounds::Offsets)
-      bag = entry / params.rowEntries;
-    else
-      for (int64_t left = params.count; left > 1; left -= left / 2)
-        bag += bound(bag + left / 2) <= entry ? left / 2 : 0;
+    const int64_t row = entry / params.rowEntries, place = entry - row * params.rowEntries;
+    int64_t bag = row;
+    if (params.bounds == BagsParams::Bounds::Offsets) {
+      bag *= rowBags();
+      for (int64_t left = rowBags(); left > 1; left -= left / 2)
+        bag += bound(row + bag + left / 2) <= place ? left / 2 : 0;
+    }
     const Entries entries = entriesOf(bag);
     return entry >= entries.begin && entry < entries.end ? bag : -1;
   }

@@ -180,8 +180,9 @@ cudaError_t withArithmetic(ElementType type, bool widenF32, int64_t alignment, B
     return widenF32 ? packed(Number<float, double>{}) : packed(Number<float>{});
   case ElementType::F64:
     return packed(Number<double>{});
+  default:
+    return cudaErrorInvalidValue;
   }
-  return cudaErrorInvalidValue;
 }
 
 } // namespace shardroute::runtime::cuda

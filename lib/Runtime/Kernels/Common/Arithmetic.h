@@ -77,6 +77,8 @@ void withNumber(ElementType type, bool widenF32, Body body) {
     return widenF32 ? body(Number<float, double>{}) : body(Number<float, float>{});
   case ElementType::F64:
     return body(Number<double, double>{});
+  default:
+    return;
   }
 }
 

@@ -97,13 +97,13 @@ offer(AddVisit visit, const __grid_constant__ Node node, AddWindow window, int64
 /// `checked` gets the notes that can be trusted, and `ids` is [mate, room].
 __global__ void copyIds(const __grid_constant__ Node node, AddWindow window, int64_t room,
                         Shares shares, const Note *incoming, Note *checked, int64_t *ids,
-                        int64_t *tally) {
+                        int64_t *tally, int64_t *total) {
   const int64_t mate = shares.mate();
   const Note note = !isBroken(node.mates) && fits(incoming[mate], room) ? incoming[mate] : Note{};
   if (shares.first() == 0) {
     checked[mate] = note;
-    if (tally)
-      tally[mate] = mate == node.mates.self ? 0 : (note.end - note.begin) * wordBytes;
+    countBytes(tally, total, mate,
+               mate == node.mates.self ? 0 : (note.end - note.begin) * wordBytes);
   }
   const int64_t *theirs = inWindow<int64_t>(node.mates, mate, window.ids) + note.begin;
   for (int64_t k = shares.first(); k < note.end - note.begin; k += shares.stride)
@@ -134,7 +134,8 @@ struct Link {
 static_assert(sizeof(Link) == wordBytes);
 
 __global__ void linkIds(int mates, int self, int64_t room, int64_t unitBytes, Shares shares,
-                        const Note *notes, const int64_t *ids, Link *links, int64_t *tally) {
+                        const Note *notes, const int64_t *ids, Link *links, int64_t *tally,
+                        int64_t *total) {
   const int64_t mate = shares.mate(), *own = ids + mate * room;
   int64_t units = 0;
   for (int64_t k = shares.first(); k < notes[mate].end - notes[mate].begin; k += shares.stride) {
@@ -149,9 +150,11 @@ __global__ void linkIds(int mates, int self, int64_t room, int64_t unitBytes, Sh
     links[mate * room + k] = link;
     units += isHead ? 1 + own[k] % 2 : 0;
   }
-  if (tally && mate != self && units > 0)
-    atomicAdd(reinterpret_cast<unsigned long long *>(tally + mate),
-              static_cast<unsigned long long>(units) * unitBytes);
+  if (mate == self || units == 0)
+    return;
+  if (tally)
+    addBytes(tally + mate, units * unitBytes);
+  addBytes(total, units * unitBytes);
 }
 
 /// `work` is [id, outer, packet].
@@ -225,7 +228,7 @@ cudaError_t offerTerms(cudaStream_t stream, const AddVisit &params, const Mates 
 
 cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates,
                      std::span<const int64_t> bounds, void *table, std::byte *scratch,
-                     int64_t *tally) {
+                     Tally tally) {
   const AccumulateParams &sum = params.sum;
   const int64_t bytes = byteWidth(sum.type);
   if (sum.fresh)
@@ -239,9 +242,11 @@ cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &m
   auto *links = partAt<Link>(scratch, parts.links);
   const Shares ofIds(params.room, mates.count);
   SHARDROUTE_TRY_CUDA(launch(stream, ofIds.threads, copyIds, node, window, params.room, ofIds,
-                             partAt<Note>(scratch, parts.incoming), notes, ids, tally));
+                             partAt<Note>(scratch, parts.incoming), notes, ids, tally.byMate,
+                             tally.total));
   SHARDROUTE_TRY_CUDA(launch(stream, ofIds.threads, linkIds, mates.count, mates.self, params.room,
-                             window.unitBytes, ofIds, notes, ids, links, tally));
+                             window.unitBytes, ofIds, notes, ids, links, tally.byMate,
+                             tally.total));
   return withArithmetic(sum.type, sum.widenF32, commonAlignment(table, sum.width * bytes),
                         [&](auto math) {
                           using Math = decltype(math);

@@ -56,16 +56,17 @@ __global__ void offerBuckets(JaggedVisit visit, const __grid_constant__ Node nod
 
 __global__ void pullBuckets(JaggedVisit visit, const __grid_constant__ Node node,
                             JaggedWindow window, Shares shares, const Note *notes, std::byte *ends,
-                            std::byte *buckets, int64_t *tally) {
+                            std::byte *buckets, int64_t *tally, int64_t *total) {
   const JaggedParams &params = visit.jagged;
   const int64_t mate = shares.mate(), sender = visit.firstMate + mate;
   if (isBroken(node.mates) || !fits(notes[mate], params.capacity))
     return;
   const int64_t bags = node.ownRows() * params.samples, ids = bags ? notes[mate].end : 0;
-  if (shares.first() == 0 && tally)
-    tally[mate] = mate == node.mates.self
-                      ? 0
-                      : bags * window.endBytes + ids * (params.idBytes + params.weightBytes);
+  if (shares.first() == 0)
+    countBytes(tally, total, mate,
+               mate == node.mates.self
+                   ? 0
+                   : bags * window.endBytes + ids * (params.idBytes + params.weightBytes));
   const std::byte *theirs = node.mates.windows[mate];
   copyItems<false>(shares, bags, window.endBytes, ends + sender * bags * window.endBytes,
                    theirs + window.ends + node.firstOwnRow() * params.samples * window.endBytes);
@@ -89,11 +90,11 @@ cudaError_t offerBags(cudaStream_t stream, const JaggedVisit &params, const Mate
 
 cudaError_t pullBags(cudaStream_t stream, const JaggedVisit &params, const Mates &mates,
                      std::span<const int64_t> bounds, const std::byte *notes,
-                     JaggedBuckets incoming, int64_t *tally) {
+                     JaggedBuckets incoming, Tally tally) {
   const Shares shares = sharesFor(params.jagged, mates);
   return launch(stream, shares.threads, pullBuckets, params, Node(mates, bounds),
                 JaggedWindow(params.jagged, mates.count), shares, partAt<const Note>(notes, 0),
-                incoming.ends, incoming.buckets, tally);
+                incoming.ends, incoming.buckets, tally.byMate, tally.total);
 }
 
 } // namespace shardroute::runtime::cuda

@@ -1,7 +1,7 @@
 // Gathers and adds among the GPUs of a node, through their windows. Scratch.h has the layouts.
 //
 // Rows count from the first of the node. `bounds` are those of the mates' rows. `cleared` is memory
-// that holds zeros between visits. `tally` is null, or gets the bytes that came from each mate.
+// that holds zeros between visits.
 #ifndef SHARDROUTE_KERNELS_NODES_NODES_TD
 #define SHARDROUTE_KERNELS_NODES_NODES_TD
 
@@ -23,7 +23,7 @@ def : GpuKernel<"claim_rows", TakeVisit, (ins MatesOf:$mates, Bounds:$bounds, In
 
 // Writes the rows that each mate has listed into its window, and reports a bad position.
 def : GpuKernel<"serve_rows", TakeVisit, (ins MatesOf:$mates, Bounds:$bounds, In:$index,
-  In:$table, OutBytes:$cleared, OutBytes:$scratch, Writes<"int64_t">:$tally, StatusWord:$status)>;
+  In:$table, OutBytes:$cleared, OutBytes:$scratch, Argument<"Tally">:$tally, StatusWord:$status)>;
 
 // Gives `list` the rows of the index. `returned` is [request, outer, row]. With `forRelay`, it gives
 // it those of the relayed slots instead, in that order too.
@@ -44,7 +44,7 @@ def : GpuKernel<"offer_terms", AddVisit, (ins MatesOf:$mates, Bounds:$bounds, In
 
 // Adds the mates' terms for this rank's rows, in the mates' order, and narrows each sum once.
 def : GpuKernel<"add_terms", AddVisit, (ins MatesOf:$mates, Bounds:$bounds, Out:$table,
-  OutBytes:$scratch, Writes<"int64_t">:$tally)>;
+  OutBytes:$scratch, Argument<"Tally">:$tally)>;
 
 // For a jagged exchange, `bounds` are those of the mates' features, and the first is rank `firstMate`.
 def JaggedVisit : Params<(ins JaggedParams:$jagged, Word:$firstMate)>;
@@ -53,6 +53,6 @@ def JaggedVisit : Params<(ins JaggedParams:$jagged, Word:$firstMate)>;
 def : GpuKernel<"offer_bags", JaggedVisit,
   (ins MatesOf:$mates, Bounds:$bounds, Argument<"JaggedBuckets">:$outgoing, OutBytes:$notes)>;
 def : GpuKernel<"pull_bags", JaggedVisit, (ins MatesOf:$mates, Bounds:$bounds, InBytes:$notes,
-  Argument<"JaggedBuckets">:$incoming, Writes<"int64_t">:$tally)>;
+  Argument<"JaggedBuckets">:$incoming, Argument<"Tally">:$tally)>;
 
 #endif

@@ -70,12 +70,11 @@ __global__ void serve(TakeVisit visit, const __grid_constant__ Node node, TakeWi
                       Shares shares, Space units, Chores chores, const void *index,
                       const Unit *__restrict__ table, const Note *incoming,
                       unsigned long long *mark, Note *outgoing, unsigned *cells, int64_t *tally,
-                      Fault *status) {
+                      int64_t *total, Fault *status) {
   if (threadNumber() == 0)
     reportMark(visit.index, index, mark, status);
   if (threadNumber() < node.mates.count) {
-    if (tally)
-      tally[threadNumber()] = outgoing[threadNumber()].end * chores.bytesPerRequest;
+    countBytes(tally, total, threadNumber(), outgoing[threadNumber()].end * chores.bytesPerRequest);
     outgoing[threadNumber()] = {};
   }
   for (int64_t cell = threadNumber(); cell < chores.cells; cell += shares.threads)
@@ -145,7 +144,7 @@ cudaError_t claimRows(cudaStream_t stream, const TakeVisit &params, const Mates 
 
 cudaError_t serveRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates,
                       std::span<const int64_t> bounds, const void *index, const void *table,
-                      std::byte *cleared, std::byte *scratch, int64_t *tally, Fault *status) {
+                      std::byte *cleared, std::byte *scratch, Tally tally, Fault *status) {
   const ClearedLayout parts(entriesOf(params));
   const int64_t bytes = commonAlignment(table, params.rowBytes);
   const Space units(params.room, params.outer, params.rowBytes / bytes);
@@ -156,8 +155,8 @@ cudaError_t serveRows(cudaStream_t stream, const TakeVisit &params, const Mates 
                   TakeWindow(params, mates.count), shares, units, chores, index, table,
                   partAt<Note>(scratch, TakeScratch(params).incoming),
                   partAt<unsigned long long>(cleared, parts.mark),
-                  partAt<Note>(cleared, parts.notes), partAt<unsigned>(cleared, parts.cells), tally,
-                  status);
+                  partAt<Note>(cleared, parts.notes), partAt<unsigned>(cleared, parts.cells),
+                  tally.byMate, tally.total, status);
   });
 }
 

@@ -86,4 +86,16 @@ T *partAt(Byte *memory, int64_t offset) {
   return reinterpret_cast<T *>(memory + offset);
 }
 
+__device__ inline void addBytes(int64_t *counter, int64_t bytes) {
+  atomicAdd(reinterpret_cast<unsigned long long *>(counter),
+            static_cast<unsigned long long>(bytes));
+}
+
+/// Starts a mate's word of a `Tally`.
+__device__ inline void countBytes(int64_t *tally, int64_t *total, int64_t mate, int64_t bytes) {
+  if (tally)
+    tally[mate] = bytes;
+  addBytes(total, bytes);
+}
+
 } // namespace shardroute::runtime::cuda

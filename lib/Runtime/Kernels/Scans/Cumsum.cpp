@@ -41,7 +41,7 @@ void sumContiguous(const CumsumParams params, const typename Math::Stored *input
 
 } // namespace
 
-void cumsum(const CumsumParams &params, const void *input, void *sums) {
+void cumsum(const CumsumParams &params, const void *input, void *sums, void * /*scratch*/) {
   if (params.extent == 0 || params.inner == 0)
     return;
   withNumber(params.type, /*widenF32=*/true, [&]<typename Math>(Math) {

@@ -48,6 +48,15 @@ void shardroute_rt_pool_long(CallContext *context, const PoolCall *params, const
   });
 }
 
+void shardroute_rt_probe(CallContext *context, const PoolCall *params, const void *table,
+                         const void *index, const void *probes, const void *bounds, void *found) {
+  issue(context, "probe", [&](Rank &rank) {
+    PoolParams own = params->params;
+    own.firstRow = firstRowOf(params, rank);
+    rank.kernels().probe(own, table, {index, bounds}, probes, found);
+  });
+}
+
 void shardroute_rt_unpool(CallContext *context, const UnpoolCall *params, void *table,
                           const void *index, const void *list, const void *bounds,
                           const void *weights, std::byte *scratch) {

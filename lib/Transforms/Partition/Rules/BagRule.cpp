@@ -1,10 +1,12 @@
-// The rule of `embedding_bag` and of its adjoint.
+// The rule of `embedding_bag`, of its adjoint and of its probe.
 //
-//   (row, column), (bag, entry), (bag) -> (bag, column)     with lengths
-//   (row, column), (entry), (bound)    -> (bag, column)     with offsets
+//   (row, column), (bag, entry), (bag)          -> (bag, column)        with lengths
+//   (row, column), (list, entry), (list, bound) -> (list bag, column)   with offsets for each row
+//   (row, column), (entry), (bound)             -> (bag, column)        with a flat index
 //
-// No result has the entries or the bounds, so those are never cut. Which entries are in a bag
-// depends on data, and so each rank needs the whole of an index that has offsets.
+// The entries and the bounds are never cut. Which entries are in a bag depends on data, so this
+// rule needs the whole of a flat index. FlatBags.cpp rewrites the ops for which that would cost too
+// much.
 
 #include "Partition/Moves.h"
 #include "Partition/Renumber.h"
@@ -17,12 +19,17 @@ namespace {
 
 using Kind = ShardingRule::Factor::Kind;
 
-/// The number of an add's addends among its operands.
+/// The number of an add's addends among its operands, and of a probe's probes.
 constexpr unsigned addendsNumber = 2;
+
+/// The operand that has a row for each bag, or null if that is the result.
+Value givenRows(PoolingOpInterface op) {
+  return op.getUpdates() ? op.getUpdates() : op.getProbes();
+}
 
 /// The sharding of the tensor that has a row for each bag.
 ShardingAttr shardingOfBags(PoolingOpInterface op, const OpSharding &plan) {
-  return op.getUpdates() ? plan.operands[addendsNumber] : plan.results[0];
+  return givenRows(op) ? plan.operands[addendsNumber] : plan.results[0];
 }
 
 bool shareAnAxis(const Shape &axes, const Shape &others) {
@@ -39,16 +46,17 @@ double exchangedBytes(PoolingOpInterface op, Grid &grid, const OpSharding &plan)
   const auto ranks = static_cast<double>(RankGroups(grid.sizes(), owners).size());
   const RankedTensorType index = op.getIndex().getType();
   const double pooled = grid.mostBytes(
-      cast<RankedTensorType>((addends ? addends : op->getResult(0)).getType()), bags);
+      cast<RankedTensorType>((givenRows(op) ? givenRows(op) : op->getResult(0)).getType()), bags);
   // Sums travel in a type that is twice as wide, unless an option says otherwise.
   const bool widens = !addends && op.getPooling() != PoolingKind::Max &&
                       !op.getTable().getType().getElementType().isF64();
   const double terms = pooled * (widens ? 2 : 1);
   if (!ownersDiffer)
     return 2 * terms * (ranks - 1) / ranks;
-  if (op.getOffsets())
+  if (op.isFlat())
     return terms * (ranks - 1);
-  const double rows = pooled * static_cast<double>(index.getDimSize(1));
+  const double rows =
+      pooled * static_cast<double>(index.getDimSize(1)) / static_cast<double>(op.getBagsPerRow());
   // Assembling the table is a strategy too, so it stays cut until one is chosen. Ids are left out,
   // since they travel once for all trips of a loop.
   const RankedTensorType table = op.getTable().getType();
@@ -61,13 +69,13 @@ public:
   explicit BagBuilder(const LocalOp &local)
       : local(local), op(cast<PoolingOpInterface>(local.op)), builder(local.builder),
         table(local.operandLayout(0)), owners(table.sharding().axesCutting(0)),
-        pooled(op.getUpdates() ? local.operandLayout(addendsNumber) : local.resultLayout()),
+        pooled(givenRows(op) ? local.operandLayout(addendsNumber) : local.resultLayout()),
         bagAxes(pooled.sharding().axesCutting(0)) {}
 
   Operation *build() {
     Value offsets = partOf(op.getOffsets());
     Type type = local.resultTypes[0];
-    if (!offsets || bagAxes.empty())
+    if (!op.isFlat() || bagAxes.empty())
       return build(type, offsets, shareAnAxis(owners, bagAxes));
     const bool bagsAreConsecutive = llvm::none_of(
         bagAxes, [&](int64_t axis) { return pooled.sharding().placements[axis].permutes(); });
@@ -111,6 +119,10 @@ private:
     Value addends = op.getUpdates() ? local.operands[addendsNumber] : Value();
     const Positions positions = inOwnersOrder(builder, table, 0, local.operandLayout(1),
                                               {local.operands[1], false, op.getIgnoreAttr()});
+    Value probes = op.getProbes() ? local.operands[addendsNumber] : Value();
+    if (owners.empty() && probes)
+      return BagProbeOp::create(builder, type, op.getPooling(), rows, positions.index, probes,
+                                lengths, offsets, positions.ignore);
     if (owners.empty() && addends)
       return EmbeddingBagAddOp::create(builder, type, op.getPooling(), rows, positions.index,
                                        addends, lengths, offsets, weights, positions.ignore);
@@ -122,6 +134,12 @@ private:
                            [&](int64_t rank) { return extentOf(layout.part(rank).dims[0]); });
     };
     const DenseI64ArrayAttr bags = ownersDiffer ? extentsOf(pooled) : nullptr;
+    if (probes)
+      return describeRows(RoutedProbeOp::create(builder, type, op.getPooling(), rows,
+                                                positions.index, probes, lengths, offsets,
+                                                positions.ignore, builder.axis(owners),
+                                                extentsOf(table), bags),
+                          table, 0, isHashed(local.operandLayout(1)));
     if (addends)
       return describeRows(RoutedBagAddOp::create(builder, type, op.getPooling(), rows,
                                                  positions.index, addends, lengths, offsets,
@@ -146,11 +164,11 @@ private:
 } // namespace
 
 std::optional<ShardingRule> bagRule(Operation *any) {
-  if (!isa<EmbeddingBagOp, EmbeddingBagAddOp, BagEntriesOp>(any))
+  if (!isa<EmbeddingBagOp, EmbeddingBagAddOp, BagProbeOp, BagEntriesOp>(any))
     return std::nullopt;
   auto op = cast<BagsOpInterface>(any);
   auto pooling = dyn_cast<PoolingOpInterface>(any);
-  Value addends = pooling ? pooling.getUpdates() : Value();
+  Value given = pooling ? givenRows(pooling) : Value();
   ShardingRule rule;
   auto addFactor = [&](int64_t extent, Kind kind = Kind::Plain) {
     rule.factors.push_back({extent, kind});
@@ -161,19 +179,26 @@ std::optional<ShardingRule> bagRule(Operation *any) {
   };
 
   const ArrayRef<int64_t> shape = op.getIndex().getType().getShape();
-  const TypedValue<RankedTensorType> offsets = op.getOffsets();
-  const int64_t bags = countBags(op);
+  const bool isFlat = op.isFlat(), isProbe = pooling && pooling.getProbes();
+  const int64_t perRow = op.getBagsPerRow();
   // Owners that hold the whole index need all of its addends.
-  const bool cutsBesideRows = pooling && !(offsets && addends);
-  const ShardingRule::Dim bag = addFactor(bags, cutsBesideRows ? Kind::Request : Kind::Plain);
-  const ShardingRule::Dim entry = addFactor(shape.back());
+  const bool cutsBesideRows = pooling && !(isFlat && given);
+  ShardingRule::Dim list, bag;
+  if (isFlat ? !isProbe : perRow > 0) {
+    list = bag =
+        addFactor(isFlat ? perRow : shape[0], cutsBesideRows ? Kind::Request : Kind::Plain);
+    bag.width = isFlat ? 1 : perRow;
+  }
+  const ShardingRule::Dim entry = isProbe ? ShardingRule::Dim() : addFactor(shape.back());
   const ShardingRule::Tensor index =
-      offsets ? describe(op.getIndex(), entry) : describe(op.getIndex(), {bag, entry});
+      isFlat ? describe(op.getIndex(), entry) : describe(op.getIndex(), {list, entry});
   rule.operands = {index};
   if (op.getLengths())
-    rule.operands.push_back(describe(op.getLengths(), bag));
-  if (offsets)
-    rule.operands.push_back(describe(offsets, addFactor(bags + 1)));
+    rule.operands.push_back(describe(op.getLengths(), list));
+  if (Value offsets = op.getOffsets())
+    rule.operands.push_back(
+        isFlat ? describe(offsets, isProbe ? ShardingRule::Dim() : addFactor(perRow + 1))
+               : describe(offsets, {list, {}}));
   if (!pooling) {
     rule.results = {describe(any->getResult(0), index.dims), describe(any->getResult(1), bag)};
     return rule;
@@ -182,15 +207,23 @@ std::optional<ShardingRule> bagRule(Operation *any) {
   const ArrayRef<int64_t> rows = pooling.getTable().getType().getShape();
   const ShardingRule::Tensor table =
       describe(pooling.getTable(), {addFactor(rows[0], Kind::Indexed), addFactor(rows[1])});
-  const ShardingRule::Tensor pooled =
-      describe(addends ? addends : any->getResult(0), {bag, table.dims[1]});
   rule.operands.insert(rule.operands.begin(), table);
-  if (addends)
-    rule.operands.insert(rule.operands.begin() + addendsNumber, pooled);
+  if (given)
+    rule.operands.insert(rule.operands.begin() + addendsNumber,
+                         describe(given, {bag, table.dims[1]}));
   if (pooling.getWeights())
     rule.operands.push_back(describe(pooling.getWeights(), index.dims));
-  rule.results = {addends ? table : pooled};
-  rule.resultFollows = addends ? 0 : 1;
+  if (pooling.getUpdates()) {
+    rule.results = {table};
+    rule.resultFollows = 0;
+  } else if (isProbe && pooling.getPooling() == PoolingKind::Sum) {
+    rule.results = {describe(any->getResult(0), index.dims)};
+    rule.results[0].reduction = Reduction::Sum;
+  } else {
+    rule.results = {describe(any->getResult(0), {bag, table.dims[1]})};
+    if (!isProbe && bag.width == 1)
+      rule.resultFollows = 1;
+  }
   rule.exchangedBytes = std::bind_front(exchangedBytes, pooling);
   rule.build = [](const LocalOp &local) { return BagBuilder(local).build(); };
   return rule;

@@ -43,7 +43,7 @@ class RoutedFolding final : public FoldedAccess {
 public:
   explicit RoutedFolding(const LocalOp &local)
       : FoldedAccess(local.builder, cast<IndexOpInterface>(local.op), local.operands),
-        parts(local.builder), table(local.operandLayout(0)),
+        parts(local.builder), table(local.operandLayout(0)), index(local.operandLayout(1)),
         rows(parts.grid.layout(op.getRowsValue().getType(), rowsSharding(op, local.plan))),
         lineOwners(ownersOf(op, local.plan)),
         sharesIndex(!cutsAnyOf(rowsSharding(op, local.plan), lineOwners)) {
@@ -83,21 +83,29 @@ private:
     return isLater.ifBelow(position.constant(1), position, position.constant(ignored));
   }
 
-  Value access(Value own, Value positions, int64_t dim, Value updates,
+  Positions shareable(Value positions) override {
+    if (op.isPerElement() || foldedDims.size > 1)
+      return folded(positions);
+    return inOwnersOrder(parts, table, op.getDim(), index,
+                         {operands[1], op.getWrap(), op.getIgnoreAttr()});
+  }
+
+  Value access(Value own, const Positions &positions, int64_t dim, Value updates,
                CombinerKind combiner) override {
     const DenseI64ArrayAttr owned =
         parts.table(owners, [&](int64_t rank) { return elementsOf(table, foldedDims, rank); });
     DenseI64ArrayAttr requests;
     if (joinsGroups || !sharesIndex ||
-        (!updates && !cast<ShapedType>(positions.getType()).hasStaticShape()))
+        (!updates && !cast<ShapedType>(positions.index.getType()).hasStaticShape()))
       requests =
           parts.table(owners, [&](int64_t rank) { return elementsOf(rows, entryDims, rank); });
-    const IntegerAttr ignore = parts.getI64IntegerAttr(ignored);
-    Value result =
-        updates ? shardroute::build<RoutedAddOp>(parts, own, positions, updates, parts.axis(owners),
-                                                 dim, owned, requests, /*wrap=*/false, ignore)
-                : shardroute::build<RoutedGatherOp>(parts, own, positions, parts.axis(owners), dim,
-                                                    owned, requests, /*wrap=*/false, ignore);
+    Value result = updates
+                       ? shardroute::build<RoutedAddOp>(parts, own, positions.index, updates,
+                                                        parts.axis(owners), dim, owned, requests,
+                                                        positions.wrap, positions.ignore)
+                       : shardroute::build<RoutedGatherOp>(parts, own, positions.index,
+                                                           parts.axis(owners), dim, owned, requests,
+                                                           positions.wrap, positions.ignore);
     stateCombiner(result.getDefiningOp(), combiner);
     describeRows(result.getDefiningOp(), table, foldedDims.start,
                  foldedDims.size > 1 || isHashed(rows), foldedDims.size);
@@ -105,7 +113,7 @@ private:
   }
 
   PartBuilder &parts;
-  const Layout &table, &rows;
+  const Layout &table, &index, &rows;
   /// The axes that cut the indexed dimensions, and those along which rows are routed.
   Shape lineOwners, owners;
   bool sharesIndex;

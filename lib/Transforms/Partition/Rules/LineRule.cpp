@@ -1,7 +1,7 @@
 // The rules of the ops that work on each line along a dimension.
 
 #include "Partition/Dealing.h"
-#include "Partition/Rules/Rule.h"
+#include "Partition/Rules/Columnsort.h"
 #include "Support/FoldedAccess.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -221,6 +221,53 @@ ShardingRule withWholeLines(Operation *op) {
   return rule;
 }
 
+double bytesToSortTogether(ArgsortOp op, Grid &grid, const OpSharding &plan) {
+  constexpr int64_t smallColumn = 4096, positionBytes = sizeof(int64_t);
+  const RankedTensorType input = op.getInput().getType();
+  const auto ranks =
+      RankGroups(grid.sizes(), plan.operands[0].getValue().axesCutting(op.getDim())).size();
+  const double lines = linesOf(grid, input, plan.operands[0], op.getDim());
+  if (ranks == 1 || lines == 0)
+    return 0;
+  const int64_t extent = input.getDimSize(op.getDim()), bytes = elementBytes(input);
+  const int64_t own = llvm::divideCeilSigned(extent, ranks), length = columnLength(own, ranks);
+  const int64_t moved = length * (3 * (bytes + positionBytes) + positionBytes);
+  // On a few ranks, assembling a line would move less. But each would then hold and sort all of it.
+  const bool isMostlyPadding = length > std::max(2 * own, smallColumn);
+  return lines *
+         static_cast<double>(isMostlyPadding ? moved : std::min(moved, (extent - own) * bytes / 2));
+}
+
+/// Half a position for each element that a rank sorts. That is enough to cut a tensor anew where it
+/// would be assembled, and too little to cut one whose result all ranks want.
+double bytesForSorting(ArgsortOp op, Grid &grid, const OpSharding &plan) {
+  return grid.mostBytes(op.getType(), plan.results[0]) / 2;
+}
+
+ShardingRule ruleFor(ArgsortOp op) {
+  const int64_t dim = op.getDim();
+  Shape others = op.getType().getShape().vec();
+  others[dim] = 1;
+  MeshOp mesh = *meshOf(op->getParentOfType<func::FuncOp>());
+  if (op.getType().getShape() != op.getInput().getType().getShape() ||
+      op.getType().getNumElements() == 0)
+    return withWholeLines(op);
+  if (std::ranges::max(others) >= product(mesh.getSizes())) {
+    ShardingRule rule = withWholeLines(op);
+    rule.exchangedBytes = std::bind_front(bytesForSorting, op);
+    return rule;
+  }
+  ShardingRule rule = ShardingRule::alike(op->getOperandTypes(), op->getResultTypes());
+  rule.allowsAbsence = false;
+  rule.exchangedBytes = std::bind_front(bytesToSortTogether, op);
+  rule.build = [dim](const LocalOp &local) {
+    return local.plan.operands[0].getValue().axesCutting(dim).empty()
+               ? LocalResults(local.clone())
+               : LocalResults(SmallVector<Value, 2>{buildColumnsort(local)});
+  };
+  return rule;
+}
+
 /// All ranks get the largest of each, and choose among those.
 LocalResults buildTopK(const LocalOp &local) {
   auto op = cast<TopKOp>(local.op);
@@ -274,7 +321,7 @@ std::optional<ShardingRule> lineRule(Operation *op) {
   if (!op->hasTrait<trait::AlongDim>())
     return std::nullopt;
   return llvm::TypeSwitch<Operation *, ShardingRule>(op)
-      .Case<CumsumOp, TopKOp>([](auto typed) { return ruleFor(typed); })
+      .Case<ArgsortOp, CumsumOp, TopKOp>([](auto typed) { return ruleFor(typed); })
       .Default([](Operation *other) { return withWholeLines(other); });
 }
 

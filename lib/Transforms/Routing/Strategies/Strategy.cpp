@@ -65,13 +65,14 @@ Access::Access(PoolingOpInterface op, const Setting &setting)
       combiner(op.getCombiner()), sums(op.getPooling() != PoolingKind::Max), dim(0), wrap(false),
       ignore(op.getIgnoreAttr()), rows{table.getType().getDimSize(dim)},
       rowElements(rowElementsOf(op, table.getType(), dim)), isHashed(op->hasAttr(attr::hashed)) {
-  llvm::TypeSwitch<Operation *>(op).Case<RoutedBagOp, RoutedBagAddOp>([&](auto routed) {
-    axis = routed.getAxis();
-    rows = routed.getRows().vec();
-    if (const DenseI64ArrayAttr bags = routed.getBagsAttr(); bags && !op.getOffsets())
-      for (int64_t count : bags.asArrayRef())
-        requests.push_back(count * index.getType().getDimSize(1));
-  });
+  llvm::TypeSwitch<Operation *>(op).Case<RoutedBagOp, RoutedBagAddOp, RoutedProbeOp>(
+      [&](auto routed) {
+        axis = routed.getAxis();
+        rows = routed.getRows().vec();
+        if (const DenseI64ArrayAttr bags = routed.getBagsAttr(); bags && !op.isFlat())
+          for (int64_t count : bags.asArrayRef())
+            requests.push_back(count / op.getBagsPerRow() * index.getType().getDimSize(1));
+      });
 }
 
 RankedTensorType Access::slotsFor(int64_t count) const {
