@@ -126,7 +126,7 @@ def capture(job):
         job.expect_lookup(other, *between)
         job.expect_lookup(replayed, *outputs)
     del replay
-    sr.configure(max_plans=64)
+    sr.configure(max_plans=512)
 
 
 def compiled(job):

@@ -82,6 +82,8 @@ class Machine:
 
 def main_job(machine):
     corners = [sys.executable, KIT / "examples/mesh_gather/corners.py", machine.tool]
+    training = [f"--device={machine.device}", f"--steps={20 if machine.gpus else 2}", "--check"]
+    checkpoint = f"--checkpoint={machine.scratch / 'checkpoint'}"
     ranks = min(machine.gpus, 4) or 1
     return [
         Task(
@@ -89,6 +91,12 @@ def main_job(machine):
             [machine.torchrun(KIT / "scenes.py", machine.device, "readme")],
         ),
         Task("a mesh gather by shard-run", [[*corners, ranks, "--backend", machine.backend]]),
+        *(
+            Task(
+                f"the example {name}", [machine.torchrun(KIT / f"examples/{name}/train.py", *flags)]
+            )
+            for name, flags in (("mesh_graph_net", training), ("dlrm", [*training, checkpoint]))
+        ),
     ]
 
 
@@ -155,6 +163,7 @@ def conformance(machine):
     kernels += ["-n4"] * bool(importlib.util.find_spec("xdist")) if machine.gpus else ["-k=reduc"]
     folder = KIT / "test/Python/torch_ranks"
     ops = ["lookups", "bags", "distribute", "jagged", "convolution", "hashed", "streams"]
+    ops += ["spellings"]
     files = [folder / f"test_{op}.py" for op in (ops if machine.gpus else ["jagged"])]
     torch_ops = [*PYTEST[1:], f"--confcutdir={folder}", *files, f"--device={machine.device}"]
     return [
@@ -185,7 +194,7 @@ class Step:
 # With the installation, and the time that it takes to end what overruns, these stay under 600 s.
 # A step also gets what the earlier ones have left of theirs.
 STEPS = {
-    "main": Step(main_job, 60, at_once=2),
+    "main": Step(main_job, 60, at_once=4),
     "timings": Step(timings, 130, at_once=1),
     "processes": Step(shared_gpu, 160, at_once=3),
     "conformance": Step(conformance, 190, at_once=7),

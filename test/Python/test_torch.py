@@ -11,6 +11,7 @@ import pytest
 from pages import python_of
 
 HERE = Path(__file__).parent
+EXAMPLES = HERE.parents[1] / "examples"
 
 
 def torchrun(ranks, *command, **environment):
@@ -52,6 +53,14 @@ def test_three_ranks():
     run_on_ranks(3, *OPS, "faults", "caching", "intercept", "autograd", "pictures")
 
 
+def test_three_ranks_train_ordinary_models():
+    run_on_ranks(3, "spellings", "modules", "graph_layers", "shard_tensor")
+
+
+def test_pytorchs_own_samples(request):
+    run_on_ranks(2, "op_info", flags=["--samples=1000"] * request.config.getoption("--large"))
+
+
 def test_three_ranks_beside_pytorchs_tools_and_out_of_step():
     run_on_ranks(3, "tools", "out_of_step")
 
@@ -67,7 +76,7 @@ def test_leaks_alone(request):
 
 
 def test_four_ranks_on_meshes_and_groups():
-    run_on_ranks(4, "meshes", "hosts")
+    run_on_ranks(4, "meshes", "tables", "hosts")
 
 
 def test_two_ranks_under_torch_compile(tmp_path):
@@ -89,7 +98,11 @@ def test_a_sample_for_the_oldest_pytorch():
         pytest.skip("the other tests have all of this")
     frozen = sorted(HERE.parent.glob("Frozen/*/torch_*.py"))
     run_on_ranks(
-        2, "intercept", "compile", flags=[*frozen, "-k", "not test_compile or plan_is_traced"]
+        2,
+        "intercept",
+        "modules",
+        "compile",
+        flags=[*frozen, "-k", "not test_compile or plan_is_traced"],
     )
     run_on_ranks(4, "hosts", flags=["-k", "first_op or destroyed"])
 
@@ -99,16 +112,24 @@ def test_gpus():
 
     if not (gpus := torch.cuda.device_count()):
         pytest.skip("PyTorch sees no GPU")
-    run_on_ranks(min(gpus, 4), *OPS, "streams", flags=["--device=cuda"])
+    run_on_ranks(min(gpus, 4), *OPS, "spellings", "streams", flags=["--device=cuda"])
 
 
 def test_the_readme_example(tmp_path):
-    check = """
-whole = table.detach().full_tensor()
-assert torch.equal(rows.full_tensor(), whole[ids.full_tensor()])
-counts = ids.full_tensor().flatten().bincount(minlength=len(whole)).float()
-assert torch.equal(table.grad.full_tensor(), counts[:, None].expand_as(whole))
-print("checked")
-"""
+    check = (HERE / "readme_check.py").read_text()
     (tmp_path / "lookup.py").write_text(python_of("README.md") + check)
     assert torchrun(2, str(tmp_path / "lookup.py")).count("checked") == 2
+
+
+def test_the_mesh_graph_net():
+    output = torchrun(
+        2, EXAMPLES / "mesh_graph_net/train.py", "--device=cpu", "--steps=6", "--check"
+    )
+    assert output.count("the losses equal") == 2
+
+
+def test_the_dlrm_goes_on_from_its_checkpoint_on_other_ranks(tmp_path):
+    command = [EXAMPLES / "dlrm/train.py", "--device=cpu", "--steps=4", f"--checkpoint={tmp_path}"]
+    torchrun(2, *command)
+    output = torchrun(3, *command, "--hashed", "--check")
+    assert "step 8/8" in output and output.count("the losses equal") == 3

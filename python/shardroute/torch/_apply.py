@@ -1,5 +1,6 @@
 """The way from an op's arguments to its results, in eager mode and under `torch.compile`."""
 
+import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import fields
 from typing import Any
@@ -11,11 +12,14 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
 from shardroute._options import Options
+from shardroute.torch import _internals
 from shardroute.torch._autograd import run
 from shardroute.torch._block import Block
 from shardroute.torch._call import Call
 from shardroute.torch._grid import Grid
+from shardroute.torch._shard_tensor import is_distributed, is_shard_tensor
 from shardroute.torch._transport import default_group, name_of
+from shardroute.torch._values import settled
 from shardroute.torch._worlds import current_job
 
 _MAX_SIGNATURES = 1024
@@ -33,6 +37,7 @@ def apply(
     """`attributes` are constants, and `token` is that of a planned index."""
     where = ranks if ranks is None or isinstance(ranks, (str, DeviceMesh)) else name_of(ranks)
     if torch.compiler.is_compiling():
+        tensors = tuple([settled(each) for each in tensors])
         chosen = None if options is None else [getattr(options, name) for name in _OPTIONS]
         cut = getattr(tensors[0], "_cut", None)
         if isinstance(where, DeviceMesh):
@@ -55,10 +60,16 @@ def apply(
             modes,
             *map(_signature_of, tensors),
         )
-        call = calls[signature]
-    except (KeyError, AttributeError, TypeError):
+        call = calls.get(signature)
+    except (AttributeError, TypeError):
+        # Describing the call will say what is wrong with it.
+        call = None
+    if call is None:
         _require_constants(attributes)
-        call = Call(op, _grid_of(tensors, where), attributes, options, tensors, token is not None)
+        given, tensors = tensors, tuple(map(settled, tensors))
+        if any(map(operator.is_not, given, tensors)):
+            return apply(op, attributes, tensors, ranks, options, token)
+        call = Call(op, grid_of(tensors, where), attributes, options, tensors, token is not None)
         if len(calls) >= _MAX_SIGNATURES:
             calls.pop(next(iter(calls)), None)
         calls[signature] = call
@@ -93,7 +104,7 @@ def _apply_traced(
         # The tracer's stand-in for a block has lost its mark.
         vars(tensors[0])["_cut"] = tuple(cut)
     chosen = None if options is None else Options(**dict(zip(_OPTIONS, options, strict=True)))
-    grid = _grid_of(tensors, where.device_mesh if isinstance(where, DTensor) else where)
+    grid = grid_of(tensors, where.device_mesh if isinstance(where, DTensor) else where)
     try:
         call = Call(op, grid, attributes, chosen, tensors, token is not None)
     except (TypeError, ValueError) as error:
@@ -112,10 +123,18 @@ def _identity_of(where: DeviceMesh | str | None) -> Hashable:
     return where if where is None or isinstance(where, str) else (where, id(where))
 
 
-def _signature_of(tensor: Tensor) -> Hashable:
-    if type(tensor) is DTensor:
-        local = tensor._local_tensor
-        return tensor._spec, id(tensor._spec.mesh), local.shape, local.device, tensor.requires_grad
+def _signature_of(tensor: Any) -> Hashable:
+    if type(tensor) is not Tensor and is_distributed(tensor):
+        local = _internals.stored_part(tensor)
+        sizes = is_shard_tensor(tensor) and repr(_internals.spec_of(tensor).sharding_shapes())
+        return (
+            _internals.spec_of(tensor),
+            id(_internals.spec_of(tensor).mesh),
+            local.shape,
+            local.device,
+            tensor.requires_grad,
+            sizes,
+        )
     return (
         type(tensor),
         tensor.shape,
@@ -127,8 +146,10 @@ def _signature_of(tensor: Tensor) -> Hashable:
     )
 
 
-def _grid_of(tensors: Sequence[Tensor], where: DeviceMesh | str | None) -> Grid:
-    meshes = [tensor.device_mesh for tensor in tensors if isinstance(tensor, DTensor)]
+def grid_of(tensors: Sequence[Any], where: dist.ProcessGroup | DeviceMesh | str | None) -> Grid:
+    if isinstance(where, dist.ProcessGroup):
+        where = name_of(where)
+    meshes = [tensor.device_mesh for tensor in tensors if is_distributed(tensor)]
     # While it is traced, a mesh may be a stand-in of another class.
     if where is not None and not isinstance(where, str):
         meshes.append(where)

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import Function, forward_ad
+from torch.autograd import Function
 
+from shardroute.torch import _internals
 from shardroute.torch._block import Block, like
 from shardroute.torch._call import Call
 from shardroute.torch._planned import plans_of
@@ -17,9 +18,9 @@ from shardroute.torch._runner import Saved
 def run(
     call: Call, tensors: Sequence[Tensor], token: Tensor | None, is_traced: bool
 ) -> Sequence[Tensor]:
-    if forward_ad._current_level >= 0:
+    if _internals.is_in_forward_mode():
         raise NotImplementedError(f"{call.task.op} has no forward-mode derivative")
-    if torch._C._are_functorch_transforms_active():
+    if _internals.is_under_functorch():
         raise NotImplementedError(f"{call.task.op} has no rule for vmap or for torch.func")
     if call.task.gradients:
         return (_record(call, token, is_traced, *tensors),)
@@ -36,6 +37,7 @@ class ShardRoute(Function):
         (result,), saved = call.forward(tensors, token, is_traced)
         # Not among the saved tensors, where a hook could replace it, or a checkpoint an index.
         ctx.call, ctx.saved = call, saved
+        ctx.is_hooked = not is_traced and _internals.has_saved_tensor_hooks()
         if not is_traced:
             ctx.block = weakref.ref(tensors[0]) if type(tensors[0]) is Block else lambda: None
             # Only a second derivative reads the index, so only that minds if it has changed.
@@ -53,6 +55,12 @@ class ShardRoute(Function):
                 f"the backward of {call.task.op} has run and freed its routes; to run it again, "
                 "give the first one retain_graph=True"
             )
+        if ctx.is_hooked:
+            # This starts a checkpoint's second forward, which a peer's later ops may have started.
+            _ = ctx.saved_tensors
+        if result := call.lies_otherwise(cotangent):
+            move = Call("recut", call.grid, (result.placements,), None, [cotangent], False)
+            (cotangent,) = run(move, [cotangent], None, is_traced=False)
         if not torch.is_grad_enabled():
             gradients = call.backward(saved, cotangent)
         elif call.is_linear and is_direct:
@@ -61,7 +69,7 @@ class ShardRoute(Function):
             raise NotImplementedError(
                 f"this {call.task.op} has no second derivative, but got create_graph=True"
             )
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
+        if not _internals.retains_graph():
             ctx.saved = ctx.plans = None
         if is_direct and call.gradients[0]:
             like(ctx.block(), gradients[0])

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
+from shardroute.torch import _internals
+from shardroute.torch._internals import tree_map_only
 from shardroute.torch._transport import Address
 
 _LAYOUT = ("global_shape", "global_offsets", "local_offsets", "local_sizes")
@@ -55,7 +56,7 @@ class Block(Tensor):
         if any(kind not in (Block, Tensor) for kind in types):
             args, kwargs = tree_map_only(Block, _plain, (args, kwargs))
             return function(*args, **kwargs)
-        with torch._C.DisableTorchFunctionSubclass():
+        with _internals.without_subclass_hooks():
             if torch.compiler.is_compiling():
                 return function(*args, **kwargs)
             name = getattr(function, "__name__", "")
@@ -160,5 +161,5 @@ def _keeps_layout(name: str) -> bool:
 
 
 def _plain(block: Tensor) -> Tensor:
-    with torch._C.DisableTorchFunctionSubclass():
+    with _internals.without_subclass_hooks():
         return block.as_subclass(Tensor)

@@ -16,7 +16,7 @@ from shardroute.torch._transport import group_named
 Function: TypeAlias = Callable[..., Any]
 
 
-def _caller_in(module: str) -> FrameType | None:
+def caller_in(module: str) -> FrameType | None:
     """These tools ask a tensor nothing, and their ops must keep their meaning for everyone else."""
     frame: FrameType | None = sys._getframe()
     while frame and not frame.f_globals.get("__name__", "").startswith(module):
@@ -32,13 +32,13 @@ def _from_all_ranks(block: Block, own: Tensor) -> Tensor:
 
 
 def _norm(function: Function, tensor: Tensor, order: float = 2, *rest: Any, **named: Any) -> Any:
-    if not _caller_in("torch.nn.utils.clip_grad"):
+    if not caller_in("torch.nn.utils.clip_grad"):
         return function(tensor, named.pop("ord", order), *rest, **named)
     return _whole_norm(tensor, order)
 
 
 def _norms(function: Function, tensors: list[Tensor], *order: Any, **named: Any) -> Any:
-    if not _caller_in("torch.nn.utils.clip_grad"):
+    if not caller_in("torch.nn.utils.clip_grad"):
         return function(tensors, *order, **named)
     return [_whole_norm(tensor, *order) for tensor in tensors]
 
@@ -63,13 +63,13 @@ def _refuse(message: str) -> NoReturn:
 
 def _refusal(module: str, message: str) -> Function:
     def refuse(function: Function, *args: Any, **named: Any) -> Any:
-        return _refuse(message) if _caller_in(module) else function(*args, **named)
+        return _refuse(message) if caller_in(module) else function(*args, **named)
 
     return refuse
 
 
 def _detach(function: Function, block: Tensor) -> Any:
-    frame = _caller_in("torch.distributed.checkpoint.state_dict")
+    frame = caller_in("torch.distributed.checkpoint.state_dict")
     if frame and getattr(frame.f_locals.get("info"), "full_state_dict", False):
         _refuse("full_state_dict would hold only that; give `distribute` a mesh")
     return like(block, function(block))
@@ -80,7 +80,7 @@ _CHECKPOINTS_KNOW_BLOCKS = bool(importlib.util.find_spec("torch.distributed.chec
 
 def _size(function: Function, block: Block, *rest: Any, **named: Any) -> Any:
     is_hashed = block._cut is not None and block._cut[1] == "hashed"
-    if (is_hashed or not _CHECKPOINTS_KNOW_BLOCKS) and _caller_in("torch.distributed.checkpoint"):
+    if (is_hashed or not _CHECKPOINTS_KNOW_BLOCKS) and caller_in("torch.distributed.checkpoint"):
         _refuse(
             "a distributed checkpoint cannot describe a hashed one; save each with torch.save"
             if is_hashed

@@ -1,6 +1,7 @@
 """Writes a program's body. Every extent of a type is `?`, so that one text serves all shapes."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from shardroute.torch._values import ELEMENT_TYPES, Value
@@ -61,15 +62,27 @@ class Builder:
         assert tensor.ndim is not None
         extents = [self.extent(tensor, each) for each in range(tensor.ndim)]
         extents[dim : dim + 1] = map(self.constant, parts)
+        return self._expand(tensor, dim, extents)
+
+    def unflatten(self, tensor: Ref, dim: int, model: Ref) -> Ref:
+        """Turns one dimension into those of `model`."""
+        assert tensor.ndim is not None and model.ndim is not None
+        extents = [self.extent(tensor, each) for each in range(tensor.ndim)]
+        extents[dim : dim + 1] = [self.extent(model, each) for each in range(model.ndim)]
+        return self._expand(tensor, dim, extents)
+
+    def _expand(self, tensor: Ref, dim: int, extents: Sequence[Ref]) -> Ref:
+        assert tensor.ndim is not None
         result, shape = tensor.with_ndim(len(extents)), ", ".join(map(str, extents))
-        text = f"tensor.expand_shape {tensor} {_pairing(dim, tensor.ndim)} output_shape [{shape}]"
+        groups = _grouping(dim, tensor.ndim, len(extents) - tensor.ndim + 1)
+        text = f"tensor.expand_shape {tensor} {groups} output_shape [{shape}]"
         return self._add(f"{text} : {tensor.type} into {result.type}", result)[0]
 
-    def merge(self, tensor: Ref, dim: int) -> Ref:
-        """Turns a dimension and the next into one."""
+    def merge(self, tensor: Ref, dim: int, count: int = 2) -> Ref:
+        """Turns so many dimensions into one."""
         assert tensor.ndim is not None
-        result = tensor.with_ndim(tensor.ndim - 1)
-        text = f"tensor.collapse_shape {tensor} {_pairing(dim, tensor.ndim - 1)}"
+        result = tensor.with_ndim(left := tensor.ndim - count + 1)
+        text = f"tensor.collapse_shape {tensor} {_grouping(dim, left, count)}"
         return self._add(f"{text} : {tensor.type} into {result.type}", result)[0]
 
     def pad(self, tensor: Ref, low: list[int], high: list[int], value: Ref) -> Ref:
@@ -121,12 +134,23 @@ class Builder:
         where = f"[0] [1] [1] : {one} into {offsets.type}"
         return self._add(f"tensor.insert_slice {zero} into {offsets}{where}", offsets)[0]
 
+    def require_first_zeros(self, offsets: Ref, message: str) -> None:
+        """Likewise for each row of them."""
+        one, rows = f"tensor<1x{offsets.element}>", self.extent(offsets, 0)
+        (zero,) = self._add(f"arith.constant dense<0> : {one}", offsets)
+        column = f"tensor<?x{offsets.element}>"
+        where = f"[0, 0] [{rows}, 1] [1, 1] : {offsets.type} to {column}"
+        (first,) = self._add(f"tensor.extract_slice {offsets}{where}", offsets)
+        types = f"{one}, {column} -> {column}"
+        self._add(f'shard.index_select {zero}[{first}] dim 0 : {types} loc("{message}")', offsets)
+
     def _add(self, text: str, *kinds: Ref) -> list[Ref]:
         results = [kind._replace(name=f"%v{len(self._lines)}_{n}") for n, kind in enumerate(kinds)]
         self._lines.append(f"{', '.join(map(str, results))} = {text}" if results else text)
         return results
 
 
-def _pairing(dim: int, ndim: int) -> list[list[int]]:
-    """Which dimensions of the longer shape make each of the shorter one."""
-    return [[each, each + 1] if each == dim else [each + (each > dim)] for each in range(ndim)]
+def _grouping(dim: int, ndim: int, count: int) -> list[list[int]]:
+    """Which dimensions of the longer shape make each of the shorter one, whose `dim` has `count`."""
+    starts = [each + (count - 1) * (each > dim) for each in range(ndim + 1)]
+    return [list(range(start, end)) for start, end in pairwise(starts)]

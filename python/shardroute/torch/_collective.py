@@ -9,19 +9,25 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor
 
+from shardroute.torch import _internals
 from shardroute.torch._block import Block
 from shardroute.torch._grid import Grid
 from shardroute.torch._meeting import is_shared, shared
 from shardroute.torch._planned import unwrap
+from shardroute.torch._shard_tensor import is_distributed
 from shardroute.torch._transport import name_of
 from shardroute.torch._worlds import current_job
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_TABLES = {"getitem": "input", "index_select": "input", "embedding_bag": "weight"}
+_TABLES = {
+    "getitem": "input",
+    "index_select": "input",
+    "embedding": "weight",
+    "embedding_bag": "weight",
+}
 """Of the ops that need no peer if that argument is replicated."""
 
 
@@ -34,8 +40,11 @@ def collective(op: Callable[P, R]) -> Callable[P, R]:
             if Block not in map(type, args):
                 return op(*args, **kwargs)
             # Each look at a block's shape would be a Python call.
-            with torch._C.DisableTorchFunctionSubclass():
+            with _internals.without_subclass_hooks():
                 return op(*args, **kwargs)
+        except _internals.StopRecomputationError:
+            # A checkpoint has all that it needs, and so have those of the peers.
+            raise
         except Exception as error:
             if not is_shared(error):
                 # The arguments may be too wrong to say who the peers are.
@@ -50,8 +59,9 @@ def collective(op: Callable[P, R]) -> Callable[P, R]:
 
 
 def _tell_peers(error: Exception, arguments: list[Any], group: Any, table: Any) -> None:
-    arguments = [unwrap(each)[0] for each in arguments]
-    meshes = [each.device_mesh for each in arguments if isinstance(each, DTensor)]
+    lists = [each if isinstance(each, list | tuple) else [each] for each in arguments]
+    arguments = [unwrap(each)[0] for several in lists for each in several]
+    meshes = [each.device_mesh for each in arguments if is_distributed(each)]
     meshes += [each for each in arguments if isinstance(each, DeviceMesh)]
     tensors = [each for each in arguments if isinstance(each, Tensor)]
     if tensors and all(map(is_replicated, tensors)):
@@ -67,4 +77,4 @@ def _tell_peers(error: Exception, arguments: list[Any], group: Any, table: Any) 
 
 
 def is_replicated(tensor: Any) -> bool:
-    return isinstance(tensor, DTensor) and all(each.is_replicate() for each in tensor.placements)
+    return is_distributed(tensor) and all(each.is_replicate() for each in tensor.placements)

@@ -14,10 +14,10 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor
-from torch._inductor import utils as inductor_utils
-from torch._library.effects import EffectType
 from torch.utils.checkpoint import CheckpointPolicy
 
+from shardroute.torch import _internals
+from shardroute.torch._internals import EffectType
 from shardroute.torch._planned import plans_of
 from shardroute.torch._runner import Saved
 from shardroute.torch._task import Output, Request, Task
@@ -27,6 +27,9 @@ from shardroute.torch._worlds import current_job
 # So that no index, and no ticket that a hook has rounded, passes for one.
 _numbers = itertools.count(1 << 62 | secrets.randbits(60))
 _saved: dict[int, Saved] = {}
+_pinned: dict[int, Tensor] = {}
+"""Tickets that a hook may have replaced by copies. Each stays until its backward, or these many more."""
+_MOST_PINNED = 1024
 
 
 def forward(
@@ -52,14 +55,14 @@ def backward(ticket: Tensor, cotangent: Tensor, outputs: Sequence[Output]) -> li
 
 @contextmanager
 def _never_recomputed() -> Iterator[None]:
-    """An op with effects cannot move into the backward graph, even within a checkpoint."""
+    """An op with effects cannot move into the backward graph, even to save memory."""
     meta = torch.fx.traceback.get_current_meta()
     policy = meta.get("recompute")
-    if policy is not None:
-        meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    meta["recompute"] = CheckpointPolicy.MUST_SAVE
     try:
         yield
     finally:
+        del meta["recompute"]
         if policy is not None:
             meta["recompute"] = policy
 
@@ -91,6 +94,10 @@ def _ticket_for(saved: Saved | None) -> Tensor:
     if saved is not None:
         _saved[number] = saved
         weakref.finalize(ticket.untyped_storage(), _saved.pop, number)
+        if _internals.has_saved_tensor_hooks():
+            _pinned[number] = ticket
+            if len(_pinned) > _MOST_PINNED:
+                del _pinned[next(iter(_pinned))]
     return ticket
 
 
@@ -127,9 +134,11 @@ def _run_backward(
     saved = _saved.get(int(ticket))
     if saved is None:
         raise RuntimeError(
-            "the routes of this backward have been freed: a hook has replaced the CPU tensor of "
-            "one int64 that its forward saved, but must keep that tensor as it is"
+            "the routes of this backward are lost: a hook may copy the tensor of one int64 that "
+            f"its forward saved, but must keep its value, and use it within {_MOST_PINNED} calls"
         )
+    if not _internals.retains_graph():
+        _pinned.pop(int(ticket), None)
     return saved.runner.backward(saved, cotangent, _unpack(types, extents))
 
 
@@ -168,12 +177,4 @@ for _name, _run, _fake in (
     # Ranks have different shapes, and so different graphs. None may drop or reorder a collective.
     _op.register_effect(EffectType.ORDERED)
 
-
-def _is_unsafe_in_cuda_graphs(node: torch.fx.Node) -> bool:
-    """Inductor looks for that tag on a node's target, which for an op with effects is a wrapper."""
-    wrapped = node.args[1] if node.target is torch.ops.higher_order.with_effects else None
-    return getattr(wrapped, "namespace", None) == "shardroute" or _inductor_finds_unsafe(node)
-
-
-_inductor_finds_unsafe = inductor_utils.is_cudagraph_unsafe_fx_node
-vars(inductor_utils)["is_cudagraph_unsafe_fx_node"] = _is_unsafe_in_cuda_graphs
+_internals.keep_out_of_cuda_graphs("shardroute")

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.distributed._composable_state import _module_state_mapping
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.weak import WeakIdKeyDictionary
 
+from shardroute.torch import _internals
 from shardroute.torch._block import Block
 
 _ELEMENTWISE = {"Clone", "Neg", "ToCopy", "Tanh", "Sigmoid", "Exp", "Abs", "Relu", "NativeDropout"}
@@ -46,6 +46,7 @@ def _note_ddp(ddp: nn.Module, name: str, wrapped: nn.Module) -> None:
     if not isinstance(ddp, DistributedDataParallel) or name != "module":
         return
     ranks = frozenset(dist.get_process_group_ranks(ddp.process_group))
+    _exempt_tables(ddp, wrapped, ranks)
     for key, tensor in (*wrapped.named_parameters(), *wrapped.named_buffers()):
         if key in ddp.parameters_to_ignore:
             continue
@@ -53,6 +54,21 @@ def _note_ddp(ddp: nn.Module, name: str, wrapped: nn.Module) -> None:
             raise _refusal("DDP", f"'{key}'")
         _note_owner(tensor, "DDP", ddp, ranks)
     _ranks_of_wrapper[ddp] = ranks
+
+
+def _exempt_tables(ddp: Any, wrapped: nn.Module, ranks: frozenset[int]) -> None:
+    """Those of `shardroute.torch.nn`, whose gradients are means over the ranks already."""
+    for name, module in wrapped.named_modules(remove_duplicate=False):
+        if table := vars(module).get("_shardroute_table"):
+            if ranks - set(table.grid.address.members):
+                raise ValueError(
+                    f"the table '{name}' lies on the ranks {list(table.grid.address.members)}, but "
+                    f"must lie on all of DDP's {sorted(ranks)}, or its copies would drift apart"
+                )
+            ddp.parameters_to_ignore.add(f"{name}.weight")
+            ddp._module_parameters = [
+                each for each in ddp._module_parameters if each is not module.weight
+            ]
 
 
 nn.modules.module.register_module_module_registration_hook(_note_ddp)
@@ -103,7 +119,7 @@ def _any_wrapper() -> bool:
     # It is new if it was made before this package was imported.
     if ddp is not None and ddp not in _ranks_of_wrapper:
         _note_ddp(ddp, "module", ddp.module)
-    return bool(_ranks_of_wrapper or _module_state_mapping)
+    return bool(_ranks_of_wrapper or _internals.states_of_fully_shard)
 
 
 def _owner_of(tensor: Tensor) -> _Owner | None:
@@ -146,7 +162,7 @@ def _ranks_of_fsdp(parameter: Any) -> frozenset[int]:
 
 
 def _fsdp_states() -> set[Any]:
-    states = (state() for state in list(_module_state_mapping.values()))
+    states = (state() for state in list(_internals.states_of_fully_shard.values()))
     return {state for state in states if hasattr(state, "_training_state")}
 
 
@@ -169,7 +185,7 @@ def _at_work(is_detached: bool) -> list[frozenset[int]]:
     found = [] if active is None else [_ranks_of_wrapper[active]]
     if not is_detached:
         return found
-    in_backward = torch._C._current_graph_task_id() != -1
+    in_backward = _internals.is_in_backward()
     for wrapper, ranks in list(_ranks_of_wrapper.items()):
         state = vars(wrapper).get("training_state")
         if state.name != "IDLE" if state else in_backward:

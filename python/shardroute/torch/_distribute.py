@@ -7,7 +7,6 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
-from torch.distributed.tensor.placement_types import _StridedShard
 
 from shardroute.torch import _values
 from shardroute.torch._apply import apply, frozen
@@ -15,6 +14,7 @@ from shardroute.torch._block import as_block
 from shardroute.torch._collective import collective
 from shardroute.torch._describe.distribute import NO_CUT, checked_source
 from shardroute.torch._grid import Grid
+from shardroute.torch._internals import StridedShard
 from shardroute.torch._transport import name_of
 from shardroute.torch._values import Shape
 from shardroute.torch._worlds import current_job
@@ -82,7 +82,7 @@ def _spans(grid: Grid, extent: int, sizes: Shape | None, zigzag: bool) -> list[r
 
 
 def _cut_by(placement: Placement) -> int:
-    if isinstance(placement, Shard) and not isinstance(placement, _StridedShard):
+    if isinstance(placement, Shard) and not isinstance(placement, StridedShard):
         return int(placement.dim)
     if isinstance(placement, Replicate):
         return NO_CUT
@@ -111,7 +111,7 @@ def _like_the_source(
     elif isinstance(tensor, Tensor) and tensor.is_meta:
         mine = "a tensor on the meta device"
     news = current_job().meeting(grid.address).announce(f"distribute(src={src})", mine)
-    source = news[checked_source(src, grid)]
+    source = news[checked_source(src, grid) % len(news)]
     if isinstance(source, str):
         raise TypeError(f"rank {src} must give a local tensor with data, but gave {source}")
     if grid.rank == src and tensor is not None:

@@ -1,15 +1,20 @@
 """The mesh that a call runs on, and this rank's place in it."""
 
+import weakref
 from dataclasses import dataclass
 
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
-from torch.utils._python_dispatch import _disable_current_modes
 
+from shardroute.torch import _internals
 from shardroute.torch._transport import Address, default_group, group_named
 
 ALONE = "<alone>"
 """In place of a group's name: this rank by itself."""
+
+
+_grids: dict[int, tuple[Address, tuple[int, ...]]] = {}
+"""By the identity of a mesh, since equal ones may have groups of their own."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,16 @@ class Grid:
 
     @staticmethod
     def of_mesh(mesh: DeviceMesh) -> "Grid":
+        known = _grids.get(id(mesh))
+        if known is None:
+            known = _grids[id(mesh)] = Grid._describe(mesh)
+            weakref.finalize(mesh, _grids.pop, id(mesh))
+        return Grid(*known, mesh)
+
+    @staticmethod
+    def _describe(mesh: DeviceMesh) -> tuple[Address, tuple[int, ...]]:
         # The ranks are a real tensor, even while fake ones are being traced.
-        with _disable_current_modes():
+        with _internals.without_modes():
             members = tuple(mesh.mesh.flatten().tolist())
             if dist.get_rank() not in members:
                 raise ValueError(f"rank {dist.get_rank()} is not among the mesh's {list(members)}")
@@ -38,7 +51,7 @@ class Grid:
                     f"the mesh has the ranks {mesh.mesh.tolist()}, but they must ascend along each "
                     "axis: DTensor's own ops do not agree on which block lies where otherwise"
                 )
-            return Grid(Address(tuple(mesh._dim_group_names), members), tuple(mesh.shape), mesh)
+            return Address(tuple(mesh._dim_group_names), members), tuple(mesh.shape)
 
     @property
     def size(self) -> int:

@@ -1,4 +1,4 @@
-"""The switch that routes PyTorch's own spellings of a lookup through us."""
+"""The switch that routes PyTorch's own spellings through us."""
 
 import inspect
 from collections.abc import Callable
@@ -6,33 +6,51 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
-from torch.utils._pytree import tree_leaves
+from torch.distributed.tensor import DTensor
 
-from shardroute.torch._lookups import getitem, index_select
-from shardroute.torch._planned import PlannedIndex, unwrap
-from shardroute.torch._values import ELEMENT_TYPES, INDEX_TYPES
+from shardroute.torch import _internals, _keys, _spellings
+from shardroute.torch._internals import tree_leaves
+from shardroute.torch._planned import PlannedIndex
+from shardroute.torch._shard_tensor import shard_tensor_class
 
 _HOOK = "__torch_function__"
 _NO_HOOK = inspect.getattr_static(DTensor, _HOOK)
 _BACKWARDS = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
-_BY_POSITION = {
-    f"{name}{in_place}"
+_OPERATORS_IN_PLACE = frozenset(
+    f"__{name}__"
     for name in (
-        *("__getitem__", "__setitem__", "embedding", "embedding_bag", "gather", "index_add"),
-        *("index_copy", "index_fill", "index_put", "index_reduce", "index_select", "scatter"),
-        *("index", "scatter_add", "scatter_reduce", "take", "take_along_dim"),
+        "iadd",
+        "isub",
+        "imul",
+        "itruediv",
+        "idiv",
+        "ifloordiv",
+        "imod",
+        "ipow",
+        "iand",
+        "ior",
+        "ixor",
+        "ilshift",
+        "irshift",
+        "setitem",
     )
-    for in_place in ("", "_")
-}
+)
+_KEEP_THE_VALUES = (
+    "requires_grad_",
+    "detach_",
+    "share_memory_",
+    "squeeze_",
+    "unsqueeze_",
+    "t_",
+    "transpose_",
+)
 
 
 class intercept:
-    """Routes `torch.index_select`, `Tensor.index_select` and `table[index]` on DTensors through us.
+    """Routes every way to read or write a DTensor by position through us, or refuses it by name.
 
-    That is where the index is one tensor of int32 or int64, or a plan of one. A local index holds
-    this rank's own positions, except under `implicit_replication`. A call switches it for the
-    whole process, and as a context manager it switches back at the end.
+    A local index holds this rank's own positions, except under `implicit_replication`. A call
+    switches it for the whole process, and as a context manager it switches back at the end.
     """
 
     def __init__(self, enabled: bool = True) -> None:
@@ -47,28 +65,35 @@ class intercept:
 
 
 _is_on = False
+_hooked: set[type] = set()
 
 
 def _switch(enabled: bool) -> None:
+    """A hook stays once it is there, since a compiled graph guards on the switch only through it."""
     global _is_on
     _is_on = bool(enabled)
-    setattr(DTensor, _HOOK, classmethod(_hook_of_dtensors) if enabled else _NO_HOOK)
+    uneven = shard_tensor_class()
+    if enabled and DTensor not in _hooked:
+        _hooked.add(DTensor)
+        setattr(DTensor, _HOOK, classmethod(_hook_of_dtensors))
+        _internals.forget_compiled_graphs()
+    if enabled and uneven and uneven not in _hooked:
+        _hooked.add(uneven)
+        setattr(uneven, _HOOK, classmethod(_before(inspect.getattr_static(uneven, _HOOK).__func__)))
 
 
-def _route(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", "").partition(".")[0]
+
+
+def _route(
+    name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     """Our op's result, or NotImplemented."""
-    if function is Tensor.__getitem__:
-        table, key = args
-        index = key[0] if isinstance(key, tuple) and len(key) == 1 else key
-        if _is_ours(table, index):
-            return getitem(table, index)
-    elif function is torch.index_select or function is Tensor.index_select:
-        given: Any = dict(zip(("input", "dim", "index"), args, strict=False)) | kwargs
-        table, dim, index = given.get("input"), given.get("dim"), given.get("index")
-        is_plain = len(given) == 3 and isinstance(dim, int)
-        if is_plain and _is_ours(table, index) and len(index.shape) == 1:
-            return index_select(table, dim, index)
-    return NotImplemented
+    if name not in _spellings.NAMES or not _is_on:
+        return NotImplemented
+    with _internals.without_subclass_hooks():
+        return _spellings.route(name, function, args, kwargs)
 
 
 def _hook_of_plans(
@@ -79,7 +104,7 @@ def _hook_of_plans(
     kwargs: dict[str, Any] | None = None,
 ) -> Any:
     """Without one, PyTorch's parser refuses a plan. And Dynamo asks only this one."""
-    return _route(function, args, kwargs or {}) if _is_on else NotImplemented
+    return _route(_name_of(function), function, args, kwargs or {})
 
 
 setattr(PlannedIndex, _HOOK, classmethod(_hook_of_plans))
@@ -92,20 +117,64 @@ def _hook_of_dtensors(
     args: tuple[Any, ...] = (),
     kwargs: dict[str, Any] | None = None,
 ) -> Any:
-    kwargs = kwargs or {}
-    if (name := getattr(function, "__name__", "").partition(".")[0]) in _BY_POSITION:
-        if (routed := _route(function, args, kwargs)) is not NotImplemented:
-            return routed
-        # The last argument of these is a value, which may be a scalar tensor.
-        is_fill = name.startswith(("__setitem__", "index_fill", "index_put")) and not kwargs
-        _refuse_local_positions(function, tree_leaves(args[:-1] if is_fill else (args, kwargs)))
-    for kind in types:
-        if kind is not Tensor and not issubclass(kind, DTensor):
-            return NotImplemented
-    if function in _BACKWARDS:
-        return _backward(function, args, kwargs)
-    with torch._C.DisableTorchFunctionSubclass():
-        return function(*args, **kwargs)
+    kwargs, name = kwargs or {}, _name_of(function)
+    result = _route(name, function, args, kwargs)
+    if result is NotImplemented:
+        for kind in types:
+            if kind is not Tensor and not issubclass(kind, DTensor):
+                return NotImplemented
+        if function in _BACKWARDS:
+            return _backward(function, args, kwargs)
+        with _internals.without_subclass_hooks():
+            result = function(*args, **kwargs)
+    if not torch.compiler.is_compiling():
+        _write_through(name, args, kwargs)
+    return result
+
+
+def _before(theirs: Callable[..., Any]) -> Callable[..., Any]:
+    """A hook for ShardTensors, whose own ops must still see those that ours use."""
+    inside: list[None] = []
+
+    def hook(
+        cls: type,
+        function: Callable[..., Any],
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: Any = None,
+    ) -> Any:
+        name, result = _name_of(function), NotImplemented
+        if name in _spellings.NAMES and _is_on and not inside:
+            inside.append(None)
+            try:
+                result = _spellings.route(name, function, args, kwargs or {})
+            finally:
+                inside.clear()
+        result = theirs(cls, function, types, args, kwargs) if result is NotImplemented else result
+        if not inside and not torch.compiler.is_compiling():
+            _write_through(name, args, kwargs or {})
+        return result
+
+    return hook
+
+
+def _write_through(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """After `table[5].zero_()`, the table must have changed, although that row was a copy."""
+    is_in_place = name in _OPERATORS_IN_PLACE or (
+        name[-1:] == "_" and name[-2:] != "__" and name not in _KEEP_THE_VALUES
+    )
+    target = (
+        args[0]
+        if is_in_place and args
+        else kwargs.get("out", kwargs.get("tensor") if is_in_place else None)
+    )
+    while isinstance(target, Tensor):
+        with _internals.without_subclass_hooks():
+            base = _internals.base_of(target)
+            copy = target if base is None or _spellings.VIEW_OF in vars(target) else base
+            target, key = vars(copy).get(_spellings.VIEW_OF, (None, None))
+            if target is not None:
+                _keys.write(target, key, copy)
 
 
 def _backward(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -118,39 +187,3 @@ def _backward(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[
     finally:
         for tensor in tensors:
             vars(tensor).pop(_HOOK, None)
-
-
-def _is_ours(table: Any, index: Any) -> bool:
-    positions = unwrap(index)[0]
-    if not _is_known(table, ELEMENT_TYPES) or not isinstance(positions, Tensor):
-        return False
-    if isinstance(positions, DTensor):
-        return _is_known(positions, INDEX_TYPES)
-    return isinstance(index, PlannedIndex) or _holds_own_positions(positions)
-
-
-def _holds_own_positions(value: Any) -> bool:
-    is_local = isinstance(value, Tensor) and not isinstance(value, DTensor)
-    return (
-        is_local
-        and value.dtype in INDEX_TYPES
-        and not DTensor._op_dispatcher._allow_implicit_replication
-    )
-
-
-def _refuse_local_positions(function: Callable[..., Any], arguments: list[Any]) -> None:
-    """DTensor refuses several itself, but takes a single one to be the same on all ranks."""
-    if any(map(_holds_own_positions, arguments)):
-        raise TypeError(
-            f"{function.__name__} got a DTensor and this rank's own positions, which only "
-            "table[index] and index_select may; call the op of shardroute.torch"
-        )
-
-
-def _is_known(tensor: Any, dtypes: Any) -> bool:
-    if type(tensor) is not DTensor or tensor.ndim == 0 or tensor.dtype not in dtypes:
-        return False
-    return all(
-        type(each) in (Shard, Replicate) or (type(each) is Partial and each.reduce_op == "sum")
-        for each in tensor.placements
-    )

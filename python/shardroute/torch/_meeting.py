@@ -119,10 +119,11 @@ class Meeting:
         return self._judged(error, reports, may_be_apart)
 
     def announce(self, call: str, news: Any) -> list[Any]:
-        """Every rank's news, which JSON can hold."""
+        """Every rank's news, which JSON can hold. If all are the same, there is only one."""
         self.require_health()
         try:
-            self.hosts.all_equal(NO_PLAN)
+            if self.hosts.all_equal(1 + zlib.crc32(repr((call, news)).encode())):
+                return [news]
             return [report.news for report in self.confer(Report(call, news=news))]
         except Exception as error:
             shared(error)

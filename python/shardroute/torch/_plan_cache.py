@@ -10,7 +10,7 @@ from shardroute.torch._task import Request, Task
 @dataclass(frozen=True, eq=False)
 class Entry:
     serial: int
-    """Counts a world's compilations, so it names the same plan on all ranks."""
+    """Counts a world's plans, so it names the same plan on all ranks."""
     task: Task
     request: Request
     plan: Plan

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from shardroute._options import Options
 from shardroute.torch._grid import Grid
+from shardroute.torch._task import Lookup
 from shardroute.torch._values import REPLICATE, Value
 
 _SIZES_MARK = re.compile(r"\$(\d+)\.(\d+)")
@@ -25,6 +26,12 @@ class Description:
     """What users know the op as, if it is only a step of theirs."""
     reads_no_peer: bool = False
     """Whether each rank has all that its results need, even though some tensors are cut."""
+    donates: bool = False
+    """Whether its result takes the place of its first argument."""
+    lookup: Lookup | None = None
+    """If it reads or combines whole rows at one index."""
+    is_in_blocks: bool = False
+    """Whether the ranks hold that table in blocks, and either their own positions or the same."""
 
     @property
     def is_replicated(self) -> bool:
@@ -48,7 +55,9 @@ class Description:
         def alone(values: Sequence[Value]) -> list[Value]:
             return [Value(each.dtype, each.local, each.local, (REPLICATE,)) for each in values]
 
-        return replace(self, arguments=alone(self.arguments), results=alone(self.results))
+        lookup = self.lookup and self.lookup._replace(sizes=(None, None))
+        arguments, results = alone(self.arguments), alone(self.results)
+        return replace(self, arguments=arguments, results=results, lookup=lookup, is_in_blocks=True)
 
 
 def write(
@@ -59,12 +68,15 @@ def write(
     def declare(value: Value, *marks: str) -> str:
         if value.placements:
             placements = ", ".join(map(str, value.placements))
-            marks = (f"shard.sharding = #shard.sharding<@m, [{placements}]>", *marks)
+            order = f", order = {list(value.order)}" if value.order else ""
+            marks = (f"shard.sharding = #shard.sharding<@m, [{placements}]{order}>", *marks)
         return value.type + (f" {{{', '.join(marks)}}}" if marks else "")
 
     arguments = []
     for number, value in enumerate(description.arguments):
         marks = ["shard.invariant"] if number == invariant else []
+        if number == 0 and description.donates:
+            marks.append("shard.donate")
         if any(gradients) and value.dtype.is_floating_point and not gradients[number]:
             marks.append("shard.no_gradient")
         arguments.append(f"  %a{number}: {declare(value, *marks)}")
@@ -95,6 +107,7 @@ def summarize(
     for number, value in enumerate(description.arguments):
         marks = ["with a gradient"] * gradients[number] + ["planned"] * (number == invariant)
         parts.append(" ".join([value.type, *map(str, value.placements), *marks]))
+    parts += ["in place"] * description.donates
     parts += [" ".join(description.words.split()), "" if options == Options() else repr(options)]
     return _SIZES_MARK.sub("?", f"{name}({', '.join(filter(None, parts))})")
 

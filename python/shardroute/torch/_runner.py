@@ -14,12 +14,13 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from shardroute import _core
-from shardroute._executable import compile
+from shardroute._executable import Executable, compile
 from shardroute._plan import Residual
 from shardroute._program import Program
 from shardroute._tensors import Whole, require_memory
 from shardroute._world import World
-from shardroute.torch import _data_parallel
+from shardroute.torch import _data_parallel, _internals
+from shardroute.torch._assembly import assemble
 from shardroute.torch._block import adopt
 from shardroute.torch._meeting import NO_PLAN, Meeting, Report, TableNames
 from shardroute.torch._plan_cache import Entry, PlanCache
@@ -28,7 +29,7 @@ from shardroute.torch._task import Output, Request, Task
 
 CALLS_BETWEEN_LOOKS = 256
 """How often a world that never waits looks for the faults of its earlier calls."""
-_SUSPICIOUS_COMPILATIONS = 32
+_SUSPICIOUS_COMPILATIONS = 256
 _LARGE_BYTES = 4 << 20
 
 _log = logging.getLogger("shardroute")
@@ -60,6 +61,7 @@ class Runner:
         """Whether each call is awaited. Then the hosts are in step anyway, so they always meet."""
         self.plans = PlanCache()
         self.compilations = 0
+        self._plans_made = 0
         self._device = device
         self._max_plans = max_plans
         self._calls = 0
@@ -69,6 +71,7 @@ class Runner:
         self._turn = threading.Lock()
         self._has_peers = world.size > 1
         self._compilations_of: Counter[str] = Counter()
+        self._with_residuals: weakref.WeakSet[Entry] = weakref.WeakSet()
 
     def forward(
         self,
@@ -177,8 +180,11 @@ class Runner:
         if task.invariant is not None:
             inputs = inputs[: task.invariant] + inputs[task.invariant + 1 :]
         native = entry.plan._native
+        if task.donates:
+            return [self._update(entry, inputs, outputs)], None
         if not task.gradients:
             return self._issue(native.run, inputs, outputs), None
+        self._with_residuals.add(entry)
         try:
             residual = entry.plan._take_residual()
         except MemoryError:
@@ -188,11 +194,22 @@ class Runner:
         self._residuals.add(residual)
         return results, Saved(self, entry, residual, self._calls, divisors)
 
+    def _update(self, entry: Entry, inputs: list[Tensor], outputs: Sequence[Output]) -> Tensor:
+        table, *others = inputs
+        place = table.untyped_storage()
+        others = [each.clone() if each.untyped_storage() is place else each for each in others]
+        is_in_place = bool(entry.plan._in_place) and not (table.is_neg() or table.is_conj())
+        used = table.contiguous()
+        (result,) = self._issue(
+            entry.plan._native.run, [used, *others], [used] if is_in_place else outputs
+        )
+        return table if result is table else table.copy_(result)
+
     def _issue(
         self,
         call: Callable[..., None],
         inputs: Sequence[Tensor],
-        outputs: Sequence[Output],
+        outputs: Sequence[Output | Tensor],
         *residual: _core.Residual,
     ) -> list[Tensor]:
         if not self.waits:
@@ -206,7 +223,9 @@ class Runner:
         self._call(call, read, [*map(to_dlpack, results)], *residual)
         return results
 
-    def _allocate(self, output: Output) -> Tensor:
+    def _allocate(self, output: Output | Tensor) -> Tensor:
+        if isinstance(output, Tensor):
+            return output
         tensor = torch.empty(output.shape, dtype=output.dtype, device=self._device)
         if tensor.nbytes >= _LARGE_BYTES and tensor.is_cpu:
             _core.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
@@ -239,7 +258,10 @@ class Runner:
         """On a plan that all ranks have, or else on a new one; and on the table's name."""
         matching = cache.matching(request)
         serials = [entry.serial for entry in matching]
-        mine = self._report(task.summary)._replace(serials=serials, shapes=request.shapes)
+        local_shapes = [tuple(each.shape) for each in inputs]
+        mine = self._report(task.summary)._replace(
+            serials=serials, shapes=request.shapes, news=local_shapes
+        )
         reports = self.meeting.confer(mine._replace(table=name))
         serve_all = [e for e in matching if all(e.serial in each.serials for each in reports)]
         if not serve_all:
@@ -249,30 +271,21 @@ class Runner:
                     "graph is being captured; make the same call once before the capture"
                 )
             cache.shrink_to(self._max_plans - 1)
-        entry = serve_all[0] if serve_all else self._compile(task, request, inputs, reports)
+            # If shapes keep changing, old plans will not use their spare residuals again.
+            while self._with_residuals:
+                self._with_residuals.pop().plan._spare_residuals.clear()
+        entry = serve_all[0] if serve_all else self._make_plan(task, request, inputs, reports)
         cache.use(entry)
         return entry, max(report.table or 0 for report in reports) or None
 
-    def _compile(
+    def _make_plan(
         self, task: Task, request: Request, inputs: list[Tensor], reports: list[Report]
     ) -> Entry:
-        program = Program(
-            bind_sizes(task.program, [report.shapes for report in reports]), name=task.op
-        )
-        shapes = [
-            Whole(shape) if is_whole else shape
-            for shape, is_whole in zip(request.shapes, request.are_whole, strict=True)
-        ]
-        try:
-            executable = compile(
-                self.world, program, shapes, gradients=task.gradients, options=task.options
-            )
-        except ValueError as error:
-            if any(report.shapes != reports[0].shapes for report in reports):
-                self.meeting.disagreement(error, reports)
-            raise
+        native = assemble(self.world, task, request, inputs, reports)
+        native = native or self._compile(task, request, reports)
+        executable = Executable(self.world, native.with_shared_workspace(), bool(task.gradients))
         if self.world.rank == 0:
-            _log.info("compiled %s for %s:\n%s", task.summary, shapes, executable.explain())
+            _log.info("planned %s for %s:\n%s", task.summary, request.shapes, executable.explain())
         invariants = [] if task.invariant is None else [inputs[task.invariant].contiguous()]
         try:
             plan = executable.prepare(*invariants)
@@ -282,14 +295,33 @@ class Runner:
             # Windows do not come from PyTorch's allocator. All ranks have got this error.
             torch.cuda.empty_cache()
             plan = executable.prepare(*invariants)
+        self._plans_made += 1
+        return Entry(self._plans_made, task, request, plan)
+
+    def _compile(self, task: Task, request: Request, reports: list[Report]) -> _core.Executable:
+        program = Program(
+            bind_sizes(task.program, [report.shapes for report in reports]), name=task.op
+        )
+        shapes = [
+            Whole(shape) if is_whole else shape
+            for shape, is_whole in zip(request.shapes, request.are_whole, strict=True)
+        ]
+        try:
+            executable = compile(
+                self.world, program, shapes, gradients=bool(task.gradients), options=task.options
+            )
+        except ValueError as error:
+            if any(report.shapes != reports[0].shapes for report in reports):
+                self.meeting.disagreement(error, reports)
+            raise
         self.compilations += 1
         if task.invariant is None:
             self._warn_of_churn(task)
-        return Entry(self.compilations, task, request, plan)
+        return executable._native
 
     def _warn_of_churn(self, task: Task) -> None:
         self._compilations_of[task.op] += 1
-        if self._compilations_of[task.op] == self._max_plans + _SUSPICIOUS_COMPILATIONS:
+        if self._compilations_of[task.op] == _SUSPICIOUS_COMPILATIONS:
             warnings.warn(
                 f"{task.op} has been compiled {self._compilations_of[task.op]} times. If its "
                 "batches vary in size, pad them to one shape, and name the padding with `ignore`.",
@@ -299,7 +331,7 @@ class Runner:
 
 def _capsule(tensor: Tensor) -> object:
     # DLPack has no word for zeros that have no memory, or for a negation that has been put off.
-    if tensor._is_zerotensor():
+    if _internals.is_zero_without_memory(tensor):
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
     require_memory(tensor)
-    return to_dlpack(tensor.resolve_neg().contiguous())
+    return to_dlpack(tensor.resolve_neg().resolve_conj().contiguous())

@@ -13,6 +13,19 @@ from shardroute.torch._transport import Address
 from shardroute.torch._values import Shape
 
 
+class Lookup(NamedTuple):
+    """An op that the library can put together for any shapes, without its compiler."""
+
+    combiner: str
+    """Empty for a gather."""
+    dim: int
+    wraps: bool
+    ignore: int | None
+    shares_index: bool
+    sizes: Sequence[Sequence[int] | None]
+    """Of the table's blocks and of the indices, where they have been stated."""
+
+
 @dataclass(frozen=True)
 class Task:
     """All of a call but its tensors and their extents."""
@@ -23,7 +36,8 @@ class Task:
     address: Address
     program: str
     options: Options
-    gradients: bool
+    gradients: Sequence[int]
+    """The arguments that get one."""
     invariant: int | None
     """The argument that is a planned index."""
     has_local_table: bool
@@ -32,6 +46,9 @@ class Task:
     """Each local argument that all ranks have alike, and the place of its gradient."""
     bystanders: Address | None
     """For a call that this rank makes alone: the ranks that would not share its failure."""
+    donates: bool
+    """Whether it updates its first argument in place."""
+    lookup: Lookup | None
     text: str = field(init=False)
     """This task as a string, which a compiled graph can hold and a dictionary finds quickly."""
 
@@ -44,14 +61,14 @@ class Task:
             asdict(self.options),
         ]
         fields += [self.gradients, self.invariant, self.has_local_table, self.common_weights]
-        fields.append(self.bystanders)
+        fields += [self.bystanders, self.donates, self.lookup]
         object.__setattr__(self, "text", json.dumps(fields))
 
     @staticmethod
     @lru_cache(maxsize=1024)
     def parse(text: str) -> "Task":
-        op, summary, address, program, options, *rest, others = json.loads(text)
-        rest.append(others and Address(*map(tuple, others)))
+        op, summary, address, program, options, *rest, others, donates, lookup = json.loads(text)
+        rest += [others and Address(*map(tuple, others)), donates, lookup and Lookup(*lookup)]
         return Task(op, summary, Address(*map(tuple, address)), program, Options(**options), *rest)
 
 

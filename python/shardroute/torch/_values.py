@@ -1,5 +1,7 @@
 """A call's tensors in the dialect's terms. Under tracing, any extent may be symbolic."""
 
+import json
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +9,12 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
-from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+from torch.distributed.tensor import Partial, Placement, Replicate, Shard
 
+from shardroute.torch import _internals
 from shardroute.torch._grid import Grid
+from shardroute.torch._internals import StridedShard
+from shardroute.torch._shard_tensor import block_sizes, is_distributed, is_shard_tensor
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -23,8 +28,17 @@ ELEMENT_TYPES = {
     torch.bfloat16: "bf16",
     torch.float32: "f32",
     torch.float64: "f64",
+    torch.uint8: "ui8",
+    torch.uint16: "ui16",
+    torch.uint32: "ui32",
+    torch.uint64: "ui64",
+    torch.float8_e4m3fn: "f8E4M3FN",
+    torch.float8_e5m2: "f8E5M2",
+    torch.complex64: "complex<f32>",
+    torch.complex128: "complex<f64>",
 }
 INDEX_TYPES = (torch.int32, torch.int64)
+_REDUCTIONS = ("sum", "max", "min")
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,10 @@ class Cut:
     dim: int
     kind: str = "shard"
     sizes: str = ""
+
+    @property
+    def stated_sizes(self) -> list[int] | None:
+        return json.loads(self.sizes) if self.sizes.startswith("[") else None
 
     def __str__(self) -> str:
         return f"{self.kind}({self.dim}{f', sizes = {self.sizes}' if self.sizes else ''})"
@@ -52,6 +70,10 @@ class Value:
     placements: tuple[Placed, ...]
     """Empty in a per-rank function."""
     is_dtensor: bool = False
+    order: tuple[int, ...] = ()
+    """The axes from the outermost cut to the innermost, unless that is from left to right."""
+    strided: tuple[Placement, ...] = ()
+    """How PyTorch says that."""
 
     @property
     def ndim(self) -> int:
@@ -67,16 +89,17 @@ class Value:
         return replace(self, placements=tuple(placements))
 
     def torch_placements(self) -> tuple[Placement, ...]:
-        return tuple(Shard(p.dim) if isinstance(p, Cut) else Replicate() for p in self.placements)
+        plain = (Shard(p.dim) if isinstance(p, Cut) else Replicate() for p in self.placements)
+        return self.strided or tuple(plain)
 
 
 def placed(placement: Placement, ndim: int, role: str) -> Placed:
     # By exact type, since the subclasses mean something else.
-    if type(placement) is Shard:
+    if isinstance(placement, StridedShard) or type(placement) is Shard:
         return Cut(dimension(placement.dim, ndim, role))
     if type(placement) is Replicate:
         return REPLICATE
-    if type(placement) is Partial and placement.reduce_op in ("sum", "max", "min"):
+    if type(placement) is Partial and placement.reduce_op in _REDUCTIONS:
         return f"partial({placement.reduce_op})"
     raise ValueError(
         f"{role} has the placement {placement!r}, but must have Shard, Replicate, "
@@ -84,7 +107,22 @@ def placed(placement: Placement, ndim: int, role: str) -> Placed:
     )
 
 
-def of_tensor(tensor: Tensor, role: str) -> Value:
+def settled(tensor: Any) -> Any:
+    """Finishes a pending reduction that the dialect has no word for, such as a mean."""
+    if not is_distributed(tensor):
+        return tensor
+    placements = [
+        Replicate()
+        if each.is_partial() and (type(each) is not Partial or each.reduce_op not in _REDUCTIONS)
+        else each
+        for each in tensor.placements
+    ]
+    if placements == list(tensor.placements):
+        return tensor
+    return tensor.redistribute(placements=placements)
+
+
+def of_tensor(tensor: Any, role: str) -> Value:
     """A DTensor as it lies, or a local tensor with no placements yet."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{role} must be a tensor, but got {type(tensor).__name__}")
@@ -92,19 +130,50 @@ def of_tensor(tensor: Tensor, role: str) -> Value:
         raise TypeError(f"{role} has {tensor.dtype}, but must have one of {list(ELEMENT_TYPES)}")
     if tensor.layout != torch.strided:
         raise TypeError(f"{role} has the layout {tensor.layout}, but must be dense")
-    if not isinstance(tensor, DTensor):
+    if not is_distributed(tensor):
         return Value(tensor.dtype, tuple(tensor.shape), None, ())
-    if type(tensor) is not DTensor:
-        raise TypeError(f"{role} is a {type(tensor).__name__}, but must be a DTensor or local")
-    placements = tuple(placed(each, tensor.ndim, role) for each in tensor.placements)
-    for cut in getattr(tensor._spec, "shard_order", None) or ():
+    return _of_distributed(tensor, role)
+
+
+def _of_distributed(tensor: Any, role: str) -> Value:
+    placements = [placed(each, tensor.ndim, role) for each in tensor.placements]
+    order = _order_of(tensor, placements, role)
+    if is_shard_tensor(tensor):
+        placements = [
+            replace(cut, sizes=str(block_sizes(tensor, axis)))
+            if isinstance(cut, Cut) and placements.count(cut) == 1
+            else cut
+            for axis, cut in enumerate(placements)
+        ]
+    is_strided = any(isinstance(each, StridedShard) for each in tensor.placements)
+    local, whole = tuple(_internals.stored_part(tensor).shape), tuple(tensor.shape)
+    strided = tuple(tensor.placements) if is_strided else ()
+    return Value(tensor.dtype, local, whole, tuple(placements), True, order, strided)
+
+
+def _order_of(tensor: Any, placements: Sequence[Placed], role: str) -> tuple[int, ...]:
+    """FSDP cuts the blocks that tensor parallelism has made, whose axes come later in the mesh."""
+    inner = []
+    for axis, placement in enumerate(tensor.placements):
+        if not isinstance(placement, StridedShard):
+            continue
+        later = [n for n in range(axis + 1, len(placements)) if placements[n] == placements[axis]]
+        blocks = math.prod(tensor.device_mesh.size(each) for each in later)
+        if placement.split_factor != blocks:
+            raise ValueError(
+                f"{role} has the placement {placement!r}, but its later axes make {blocks} blocks; "
+                "redistribute it first"
+            )
+        inner.insert(0, axis)
+    if inner:
+        return (*(axis for axis in range(len(placements)) if axis not in inner), *inner)
+    for cut in getattr(_internals.spec_of(tensor), "shard_order", None) or ():
         if sorted(cut.mesh_dims) != list(cut.mesh_dims):
             raise ValueError(
                 f"{role} is cut by the mesh's axes in the order {cut.mesh_dims}, "
                 "but must be cut from left to right; redistribute it first"
             )
-    local = tuple(tensor._local_tensor.shape)
-    return Value(tensor.dtype, local, tuple(tensor.shape), placements, is_dtensor=True)
+    return ()
 
 
 def of_index(tensor: Tensor, role: str) -> Value:
@@ -168,8 +237,8 @@ def dimension(dim: int, ndim: int, role: str) -> int:
     return dim % ndim
 
 
-def replaced(shape: Shape, dim: int, extents: Shape) -> Shape:
-    return shape[:dim] + extents + shape[dim + 1 :]
+def replaced(shape: Shape, dim: int, extents: Shape, count: int = 1) -> Shape:
+    return shape[:dim] + extents + shape[dim + count :]
 
 
 def even_blocks(extent: Any, ranks: int, own: int, zigzag: bool) -> list[tuple[Any, Any]]:
@@ -180,19 +249,22 @@ def even_blocks(extent: Any, ranks: int, own: int, zigzag: bool) -> list[tuple[A
     return [(start, torch.sym_min(extent - start, full)) for start in starts]
 
 
-def local_extent(grid: Grid, extent: int, dim: int, placements: Sequence[Placed]) -> int:
-    """What even cuts leave this rank of a dimension.
+def local_extent(
+    grid: Grid, extent: int, dim: int, placements: Sequence[Placed], coordinates: Sequence[int] = ()
+) -> int:
+    """What the cuts leave of a dimension to this rank, or to the one at those coordinates.
 
     Tracing needs this before anything is compiled. Each call checks it against the library's.
     """
     for placement, ranks, own in zip(
-        placements, grid.shape, grid.coordinates_of(grid.rank), strict=True
+        placements, grid.shape, coordinates or grid.coordinates_of(grid.rank), strict=True
     ):
         if placement == Cut(dim, "hashed"):
             extent = (extent + ranks - 1 - own) // ranks
         elif isinstance(placement, Cut) and placement.dim == dim:
             blocks = even_blocks(extent, ranks, own, placement.kind == "zigzag")
-            extent = sum(size for _, size in blocks)
+            sizes = placement.stated_sizes
+            extent = sizes[own] if sizes else sum(size for _, size in blocks)
     return extent
 
 

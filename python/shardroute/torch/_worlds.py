@@ -16,6 +16,7 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from shardroute import _core
 from shardroute._errors import AbortedError, UnavailableError
+from shardroute._plan import Traffic
 from shardroute._world import World
 from shardroute.torch._cuda import CudaWorld
 from shardroute.torch._grid import Grid
@@ -30,7 +31,7 @@ CPU = torch.device("cpu")
 class _Settings:
     timeout: float | None = None
     share_memory: bool = True
-    max_plans: int = 64
+    max_plans: int = 512
 
 
 class Job:
@@ -176,7 +177,7 @@ def configure(
 
     `timeout` is how many seconds a rank waits for its peers, at first as long as its group does.
     Without `share_memory`, ranks of one host exchange through the group or NCCL too. Each world
-    keeps the `max_plans` plans that it used last, each with its workspace.
+    keeps the `max_plans` plans that it used last.
     """
     global _settings
     if max_plans is not None and operator.index(max_plans) < 1:
@@ -211,6 +212,18 @@ def check() -> None:
             faults.append(fault)
     if faults:
         raise faults[0]
+
+
+def traffic() -> Traffic:
+    """The collectives that this rank has made and the bytes that it has sent, in all its worlds.
+
+    Both count from when each world was made. Not collective. On CUDA, it waits for the GPU.
+    """
+    runners = list(current_job().runners.values()) if dist.is_initialized() else []
+    totals = [runner.world._native.traffic() for runner in runners]
+    return Traffic(
+        collectives=sum(each[0] for each in totals), bytes_sent=sum(each[1] for each in totals)
+    )
 
 
 def world(

@@ -12,6 +12,7 @@ from torch.distributed.device_mesh import init_device_mesh
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu")
+    parser.addoption("--samples", type=int, default=4, help="of each op of OpInfo")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,4 +42,4 @@ def same_numbers_on_all_ranks():
 @pytest.fixture
 def configure():
     yield sr.configure
-    sr.configure(timeout=180, share_memory=True, max_plans=64)
+    sr.configure(timeout=180, share_memory=True, max_plans=512)

@@ -4,6 +4,7 @@ import shardroute.torch as sr
 import torch
 import torch.distributed as dist
 from torch.distributed.tensor import DTensor, Partial, Replicate, distribute_tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def rank():
@@ -114,3 +115,22 @@ def compare(ours, theirs, arguments, result_layout, frozen=()):
     found.backward(result_layout.cut(cotangent))
     for number in learned:
         arguments[number][1].check(parts[number].grad, wholes[number].grad)
+
+
+def whole_of(tensor):
+    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+
+
+class Assembly(TorchDispatchMode):
+    """Notes the most elements that this rank gives to one of DTensor's own collectives."""
+
+    most = 0
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if any(issubclass(kind, DTensor) for kind in types):
+            return NotImplemented
+        if any(
+            word in str(op) for word in ("all_gather", "all_reduce", "reduce_scatter", "alltoall")
+        ):
+            self.most = max(self.most, args[0].numel())
+        return op(*args, **(kwargs or {}))

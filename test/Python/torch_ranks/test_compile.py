@@ -2,6 +2,8 @@
 
 import gc
 
+from contextlib import nullcontext
+
 import pytest
 import shardroute.torch as sr
 import torch
@@ -10,6 +12,7 @@ import torch.nn.functional as F
 from layouts import Blocks, Everywhere, On, Zigzag, compare, numbers, rank
 from shardroute import Options
 from shardroute.torch import _custom_ops
+from test_spellings import check as check_spelling
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._inductor.graph import GraphLowering
 from torch._inductor.ir import FallbackKernel, MultiOutput
@@ -244,3 +247,21 @@ def test_a_hashed_table_is_traced_and_keeps_its_mark():
         with pytest.raises(Exception, match=r"was distributed .* but must be"):
             compiled(*wrong)
         sr.configure()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "table[7:200:3]",
+        "table[ids, columns]",
+        'table.scatter_reduce(0, each, rows, "amax")',
+        "table[distinct] *= rows",
+        "table.index_add_(0, ids, rows, alpha=3)",
+        "table.cumsum(0)",
+    ],
+)
+def test_pytorchs_spellings(mesh, code):
+    def wrap(function):
+        return torch.compile(function, backend="aot_eager", fullgraph=True)
+
+    check_spelling(mesh, code, wrap, watch=nullcontext)

@@ -65,7 +65,7 @@ def test_a_bucket_that_overflows():
         (lambda: sr.getitem(TABLE, INDEX, sizes=3), "not iterable"),
         (lambda: sr.getitem(TABLE), "missing 1 required"),
         (lambda: sr.getitem(TABLE, INDEX, ignore=INDEX[0]), "must be a Python number"),
-        (lambda: sr.index_select(TABLE, 0, INDEX[0]), "must have at least 1"),
+        (lambda: sr.index_select(TABLE, 0, INDEX[None]), "has 2 dimensions, but must have 1"),
         (lambda: sr.distribute(TABLE, torch.distributed.group.WORLD), "must be a DeviceMesh"),
         (lambda: sr.causal_conv1d(TABLE[None], TABLE[None]), "needs zigzag=True or zigzag=False"),
         (lambda: sr.getitem(TABLE, INDEX, sizes=[4]), "must be one for each of 3 ranks"),
@@ -129,8 +129,6 @@ def test_what_dtensors_cannot_mean(mesh):
         sr.getitem(TABLE, index)
     with pytest.raises(ValueError, match="has its own sizes"):
         sr.getitem(table, index, sizes=[2, 2, 0])
-    with pytest.raises(ValueError, match=r"Partial\(avg\), but must have Shard"):
-        sr.getitem(DTensor.from_local(TABLE, mesh, [Partial("avg")]), index)
 
 
 def test_a_source_that_has_nothing_to_distribute():

@@ -47,9 +47,11 @@ def test_a_planned_index(mesh, table, spelling):
     torch.testing.assert_close(rows.full_tensor(), table.full_tensor()[index])
 
 
-def test_an_implicitly_replicated_index_stays_pytorchs(table):
+def test_an_index_may_be_implicitly_replicated(table):
     with sr.intercept(), implicit_replication():
-        assert not is_ours(table[torch.tensor([5, 0])])
+        rows = table[torch.tensor([5, 0])]
+    assert is_ours(rows)
+    assert torch.equal(rows.full_tensor(), table.full_tensor()[[5, 0]])
 
 
 @pytest.mark.parametrize("spelling", [SPELLINGS["brackets"], SPELLINGS["function"]])
@@ -75,13 +77,10 @@ def test_other_subclasses_keep_their_say(table):
         assert torch.add(table, Other()) == "mine"
 
 
-def test_other_keys_stay_pytorchs(mesh, table):
-    index = On(mesh, Replicate()).cut(torch.tensor([2, 0]))
+def test_views_that_touch_no_cut_stay_pytorchs(table):
     with sr.intercept():
-        for key in (1, slice(1, 4), (slice(None), index), (index, index), None, ...):
-            found = table[key]
-            assert found is table or not is_ours(found)
-        assert torch.equal(table[:, index].full_tensor(), table.full_tensor()[:, [2, 0]])
+        for key in ((slice(None), 1), None, ...):
+            assert table[key].to_local().untyped_storage() is table.to_local().untyped_storage()
         assert not is_ours(torch.ones(3, requires_grad=True)[torch.tensor([1])])
 
 
@@ -114,9 +113,11 @@ def test_a_local_index_holds_this_ranks_own_positions(mesh, spelling):
         lambda t, i: torch.ops.aten.index_select.default(t, 0, i),
     ],
 )
-def test_other_spellings_refuse_a_ranks_own_position(table, spelling):
-    with sr.intercept(), pytest.raises(TypeError, match="this rank's own positions"):
-        spelling(table, torch.tensor([rank()]))
+def test_other_spellings_take_a_ranks_own_position_too(table, spelling):
+    own = torch.tensor([rank()])
+    with sr.intercept():
+        rows = spelling(table, own)
+    assert torch.equal(rows, spelling(table.full_tensor(), own))
 
 
 def test_a_lookup_that_needs_no_peer_waits_for_none(mesh):

@@ -7,16 +7,20 @@ from torch import Tensor
 
 from shardroute.torch import _builder, _values
 from shardroute.torch._builder import Builder, Ref
-from shardroute.torch._describe.lookups import gathered, ignoring, table_and_index
+from shardroute.torch._describe.lookups import gathered, ignoring, index_in_blocks, table_in_blocks
 from shardroute.torch._grid import Grid
 from shardroute.torch._programs import Description
 from shardroute.torch._values import REPLICATE, Cut, Shape, Value
 
 _WEIGHTS = "per_sample_weights"
 _MOST_IDS = 2**52
+_FIRST_OFFSET = "offsets must start at 0"
+OFFSETS_BY_ROW = "offsets for each row"
+"""The bounds of local ids that have been made one row, of one length on all ranks."""
 
 
 def embedding_bag(
+    adds: bool,
     grid: Grid,
     mode: str,
     bounds: str,
@@ -28,67 +32,78 @@ def embedding_bag(
     input: Tensor,
     *rest: Tensor,
 ) -> Description:
-    _, table, ids = table_and_index(grid, 0, sizes, index_sizes, hashed, weight, input)
-    weights = rest[bool(bounds) :]
-    _require_fit(mode, bounds, ids, weights)
+    """`rest` are any bounds, any weights, and if it `adds` in place, a row for each bag."""
+    _, table = table_in_blocks(grid, 0, sizes, hashed, weight)
+    ids = index_in_blocks(grid, table, index_sizes, input)
+    weights = rest[bool(bounds) : len(rest) - adds]
+    require_fit(mode, bounds, ids.ndim, weights)
     require_table(weight, weights)
 
-    arguments, has_offsets = [table, ids], bounds not in ("", "lengths")
-    if not has_offsets:
+    arguments, is_flat = [table, ids], bounds in ("offsets", "starts")
+    if bounds == OFFSETS_BY_ROW:
+        arguments.append(offsets := index_in_blocks(grid, table, index_sizes, rest[0], 2))
+        count = (grid.size * (offsets.local[1] - 1),)
+        bags = Value(ids.dtype, (offsets.local[1] - 1,), count, (Cut(0),) * len(grid.shape))
+    elif not is_flat:
         bags = _one_for_each_row(ids)
         if bounds:
             arguments.append(_beside(ids, _values.of_index(rest[0], "lengths"), "lengths", bags))
     else:
-        offsets = _offsets_of(rest[0], bounds)
+        offsets = offsets_of(rest[0], bounds)
         _values.require_same_kind(ids, "the index", offsets, "offsets")
         arguments.append(offsets := _values.replicated(grid, offsets))
         assert offsets.whole is not None
         count = (offsets.whole[0] - int(bounds == "offsets"),)
-        bags = _values.evenly_cut(grid, ids.dtype, count, offsets.placements, ids.is_dtensor)
+        placements = [Cut(0) if isinstance(p, Cut) else p for p in offsets.reduced().placements]
+        bags = _values.evenly_cut(grid, ids.dtype, count, placements, ids.is_dtensor)
     for each in weights:
         given, like = _values.of_tensor(each, _WEIGHTS), replace(ids, dtype=table.dtype)
         arguments.append(_beside(ids, given, _WEIGHTS, like))
 
     pooled = gathered(grid, table, 0, bags)
-    build = Builder(arguments)
+    build = Builder(arguments := [*arguments, *[pooled] * adds])
     rows, index, *others = build.arguments
-    pieces: list[str | Ref] = [f"shard.embedding_bag {mode}", rows, "[", index, "]"]
-    if bounds:
-        pieces += (
-            ["offsets", _all_offsets(build, bounds, others[0], index)]
-            if has_offsets
-            else ["lengths", others[0]]
-        )
+    pieces: list[str | Ref] = [f"shard.embedding_bag{'_add' * adds} {mode}", rows, "[", index, "]"]
+    if adds:
+        pieces += [",", others.pop()]
+    if is_flat:
+        pieces += ["offsets", _all_offsets(build, bounds, others[0], index)]
+    elif bounds == OFFSETS_BY_ROW:
+        build.require_first_zeros(others[0], _FIRST_OFFSET)
+        pieces += ["offsets", others[0]]
+    elif bounds:
+        pieces += ["lengths", others[0]]
     if weights:
         pieces += ["weights", others[-1]]
-    words = f"{mode} {bounds} {ignoring(ignore)}"
     return Description(
         arguments,
-        [pooled],
+        [table if adds else pooled],
         build.finish(*build.op(*pieces, ignoring(ignore), gives=[_builder.like(pooled)])),
-        words,
+        f"{mode} {bounds} {ignoring(ignore)}",
         is_linear=mode != "max" and not weights,
         reads_no_peer=set(table.placements) == {REPLICATE}
-        and not has_offsets
-        and all(each.placements == bags.placements for each in arguments[1:]),
+        and not is_flat
+        and not adds
+        and (
+            not ids.is_dtensor or all(each.placements == bags.placements for each in arguments[1:])
+        ),
+        donates=adds,
     )
 
 
 def slots_in_bags(
     grid: Grid,
     mode: str,
-    includes_last: bool,
-    has_lengths: bool,
+    bounds: str,
     numbers: Tensor,
     given: Tensor,
     input: Tensor,
     *weights: Tensor,
 ) -> Description:
     """Checks a rank's own bags, and gives each id its number, or -1 if it is in none."""
-    bounds = "offsets" if includes_last else "starts"
-    ids, offsets = _values.of_index(input, "the index"), _offsets_of(given, bounds)
+    ids, offsets = _values.of_index(input, "the index"), offsets_of(given, bounds)
     _values.require_same_kind(ids, "the index", offsets, "offsets")
-    _require_fit(mode, "lengths" * has_lengths + bounds, ids, weights)
+    require_fit(mode, bounds, ids.ndim, weights)
     factors = [_values.of_tensor(each, _WEIGHTS) for each in weights]
     for each in factors:
         _beside(ids, each, _WEIGHTS, replace(ids, dtype=each.dtype))
@@ -103,7 +118,7 @@ def slots_in_bags(
 
 
 def require_table(table: Tensor, weights: Sequence[Tensor]) -> None:
-    if table.ndim != 2 or not table.is_floating_point():
+    if table.ndim != 2 or not table.is_floating_point() or table.itemsize == 1:
         raise ValueError(
             f"the table has {table.ndim} dimensions of {table.dtype}, but must have 2 of floats"
         )
@@ -112,21 +127,17 @@ def require_table(table: Tensor, weights: Sequence[Tensor]) -> None:
             raise TypeError(f"{_WEIGHTS} have {each.dtype}, but must have {table.dtype}")
 
 
-def _require_fit(mode: str, bounds: str, ids: Value, weights: Sequence[Tensor]) -> None:
+def require_fit(mode: str, bounds: str, ndim: int, weights: Sequence[Tensor]) -> None:
     if mode not in ("sum", "mean", "max"):
         raise ValueError(f"the mode is {mode!r}, but must be 'sum', 'mean' or 'max'")
     if weights and mode != "sum":
         raise ValueError(f"{_WEIGHTS} need the mode 'sum', but got {mode!r}")
-    if bounds not in ("", "lengths", "offsets", "starts"):
-        raise ValueError("bags have lengths or offsets, but got both")
-    wanted, how = (2, "without") if bounds in ("", "lengths") else (1, "with")
-    if ids.ndim != wanted:
-        raise ValueError(
-            f"the index has {ids.ndim} dimensions, but {how} offsets must have {wanted}"
-        )
+    wanted, how = (1, "with") if bounds in ("offsets", "starts") else (2, "without")
+    if ndim != wanted:
+        raise ValueError(f"the index has {ndim} dimensions, but {how} offsets must have {wanted}")
 
 
-def _offsets_of(tensor: Tensor, bounds: str) -> Value:
+def offsets_of(tensor: Tensor, bounds: str) -> Value:
     offsets = _values.of_index(tensor, "offsets")
     if offsets.ndim != 1 or (bounds == "offsets" and tensor.shape[0] == 0):
         raise ValueError(
@@ -140,7 +151,7 @@ def _all_offsets(build: Builder, bounds: str, offsets: Ref, ids: Ref) -> Ref:
     """With the last, which PyTorch may leave out."""
     if bounds == "starts":
         offsets = build.pad(offsets, [0], [1], build.extent(ids, 0, offsets))
-    return build.require_first_zero(offsets, "offsets must start at 0")
+    return build.require_first_zero(offsets, _FIRST_OFFSET)
 
 
 def _one_for_each_row(ids: Value) -> Value:

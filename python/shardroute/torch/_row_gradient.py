@@ -1,0 +1,265 @@
+"""The sparse gradient of a table. Each rank keeps its own ids and their rows, which no owner has seen.
+
+So its size follows the rank's requests, and no count is ever read on the host.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+from torch.autograd.function import once_differentiable
+from torch.distributed.tensor import DTensor
+
+from shardroute.torch import _internals
+from shardroute.torch._access import Access
+from shardroute.torch._apply import apply
+from shardroute.torch._call import is_watched, local_of
+from shardroute.torch._internals import tree_leaves, tree_map_only
+from shardroute.torch._operands import finished
+from shardroute.torch._own_bags import Bags
+from shardroute.torch._padding import capacity_for, numbers_of_all, padded
+from shardroute.torch._table import Table, update
+
+aten = torch.ops.aten
+
+
+class Rows(NamedTuple):
+    ids: Tensor
+    """Of int64, with -1 for none."""
+    rows: Tensor
+    is_coalesced: bool = False
+    """Whether no id occurs twice on all ranks together, and all have equally many."""
+
+    def by_id(self) -> "Rows":
+        return self
+
+    def add_to(self, table: Table, block: Tensor, alpha: Any) -> None:
+        access = (
+            table.at(self.ids)
+            if self.is_coalesced
+            else Access("a sparse step", 0, (self.ids,), **table.where(ignore=-1))
+        )
+        update(access, block, "sum", self.rows * alpha)
+
+
+class BagRows(NamedTuple):
+    """A row for each bag, which stands for one for each of its ids."""
+
+    bags: Bags
+    ignore: int | None
+    rows: Tensor
+
+    def by_id(self) -> Rows:
+        ids, homes = self.bags.ids.reshape(-1).long(), self.bags.homes()
+        is_left_out = homes < 0 if self.ignore is None else (homes < 0) | (ids == self.ignore)
+        homes, rows = homes.clamp(min=0), self.rows
+        if self.bags.mode == "mean":
+            counts = homes.new_zeros(len(rows)).index_add_(0, homes, (~is_left_out).long())
+            rows = rows / counts.clamp(min=1)[:, None]
+        rows = rows.index_select(0, homes)
+        if self.bags.weights is not None:
+            rows *= self.bags.weights.reshape(-1, 1)
+        return Rows(ids.masked_fill(is_left_out, -1), rows)
+
+    def add_to(self, table: Table, block: Tensor, alpha: Any) -> None:
+        if is_watched([block]):
+            return self.by_id().add_to(table, block, alpha)
+        attributes = self.bags.attributes(table.where(len(self.bags.ids), self.ignore))
+        apply(
+            "embedding_bag_add",
+            attributes,
+            (block, *self.bags.tensors, self.rows * alpha),
+            table.mesh,
+        )
+        torch.autograd.graph.increment_version(block)
+
+
+Part = Rows | BagRows
+
+
+class RowGradient(Tensor):
+    """It adds up, scales and has a norm at the cost of its rows. Any other op makes it dense first."""
+
+    table: Table
+    parts: list[Part]
+
+    @staticmethod
+    def __new__(cls, table: Table, model: Any, parts: list[Part]) -> "RowGradient":
+        made = _internals.make_wrapper_subclass(
+            cls, model.shape, dtype=model.dtype, device=model.device
+        )
+        made.table, made.parts = table, parts
+        return made  # type: ignore[return-value]
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        return f"RowGradient(size={tuple(self.shape)}, dtype={self.dtype})"
+
+    def coalesced(self) -> Rows:
+        """Collective. Of the entries that have one id, the last gets the sum of all."""
+        if len(self.parts) == 1 and isinstance(self.parts[0], Rows) and self.parts[0].is_coalesced:
+            return self.parts[0]
+        table, parts = self.table, [each.by_id() for each in self.parts] or [self._no_rows()]
+        ids, rows = (
+            parts[0][n] if len(parts) == 1 else torch.cat([each[n] for each in parts])
+            for n in (0, 1)
+        )
+        count = capacity_for(max(numbers_of_all(table.grid, "a sparse step", [len(ids)])[0]))
+        ids, rows = padded(ids, 0, count, -1), padded(rows, 0, count)
+        leaders, sizes = table.leaders_of(ids), (count,) * table.grid.size
+        sums = torch.zeros_like(rows)
+        update(
+            Access(
+                "a sparse step",
+                0,
+                (leaders,),
+                ignore=-1,
+                group=table.mesh,
+                sizes=sizes,
+                index_sizes=sizes,
+            ),
+            sums,
+            "sum",
+            rows,
+        )
+        own = torch.arange(
+            table.grid.rank * count, (table.grid.rank + 1) * count, device=ids.device
+        )
+        self.parts[:] = [
+            found := Rows(ids.masked_fill(leaders != own, -1), sums, is_coalesced=True)
+        ]
+        return found
+
+    def _no_rows(self) -> Rows:
+        ids = torch.zeros(0, dtype=torch.int64, device=self.device)
+        return Rows(ids, torch.zeros(0, self.shape[-1], dtype=self.dtype, device=self.device))
+
+    def add_to(self, tensor: Tensor, alpha: Any = 1) -> None:
+        """Collective. In place, for a tensor that lies as the table does."""
+        for part in self.parts:
+            part.add_to(self.table, self.table.block_of(tensor), alpha)
+
+    def to_dense(self, *_: Any, **__: Any) -> Any:
+        """Collective. As a DTensor like the table."""
+        dense = self.table.zeros(self.shape[-1], self.dtype, self.device)
+        self.add_to(dense)
+        return dense
+
+    def full_tensor(self) -> Tensor:
+        return self.to_dense().full_tensor()  # type: ignore[no-any-return]
+
+    def to_local(self) -> Tensor:
+        return self.to_dense().to_local()  # type: ignore[no-any-return]
+
+    def _scale(self, factor: Any) -> "RowGradient":
+        factor = local_of(finished(factor))
+        if isinstance(factor, Tensor) and factor.numel() != 1:
+            raise TypeError(
+                f"a sparse gradient is scaled by the shape {list(factor.shape)}, but must be by one number"
+            )
+        self.parts[:] = [
+            each._replace(rows=(each.rows * factor).to(self.dtype)) for each in self.parts
+        ]
+        return self
+
+    def _norm(self, order: float = 2, dtype: torch.dtype | None = None) -> Tensor:
+        own = torch.linalg.vector_norm(self.coalesced().rows, order, dtype=dtype)
+        return torch.linalg.vector_norm(self.table.from_all_ranks(own), order)  # type: ignore[no-any-return]
+
+    def _unscale(self, found: Tensor, factor: Tensor) -> None:
+        """All ranks must skip the step that one has an infinite gradient in."""
+        if self.parts:
+            _internals.unscale([each.rows for each in self.parts], found, factor)
+        found.copy_(self.table.from_all_ranks(found).amax(0))
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, name = kwargs or {}, getattr(function, "__name__", "")
+        with _internals.without_subclass_hooks():
+            # A DTensor in front would take the op, and not know what this is.
+            if name in _ON_LISTS:
+                return _ON_LISTS[name](function, *args, **kwargs)
+            if (
+                any(isinstance(each, DTensor) for each in tree_leaves(args[:1]))
+                and name != "__set__"
+            ):
+                args, kwargs = tree_map_only(cls, cls.to_dense, (args, kwargs))
+            return function(*args, **kwargs)
+
+    @classmethod
+    def __torch_dispatch__(
+        cls, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:  # type: ignore[override]
+        kwargs, kind, (first, *rest) = kwargs or {}, op.overloadpacket, args
+        if isinstance(first, cls):
+            if kind in (aten.detach, aten.alias):
+                return cls(first.table, first, first.parts)
+            if kind is aten.clone:
+                return cls(first.table, first, list(first.parts))._scale(1)
+            if kind in (aten.add, aten.add_) and isinstance(rest[0], cls) and not kwargs:
+                total = first if kind is aten.add_ else cls(first.table, first, list(first.parts))
+                total.parts.extend(rest[0].parts)
+                return total
+            if kind in (aten.mul_, aten.div_) and not kwargs:
+                return first._scale(rest[0] if kind is aten.mul_ else 1 / rest[0])
+            if kind is aten.zero_:
+                first.parts.clear()
+                return first
+            if kind is aten.linalg_vector_norm and not any(rest[1:]) and (not rest or rest[0] > 0):
+                return first._norm(*rest[:1], **kwargs)
+        if _internals.writes_in_place(op) and any(
+            isinstance(each, cls) for each in tree_leaves(first)
+        ):
+            raise NotImplementedError(
+                f"a sparse gradient does not serve {op}; assign its to_dense() first"
+            )
+        args, kwargs = tree_map_only(cls, cls.to_dense, (args, kwargs))
+        return op(*args, **kwargs)
+
+
+def _unscale_all(
+    function: Callable[..., Any], gradients: list[Tensor], found: Tensor, factor: Tensor
+) -> None:
+    if others := [each for each in gradients if not isinstance(each, RowGradient)]:
+        with _internals.with_subclass_hooks():
+            function(others, found, factor)
+    for each in gradients:
+        if isinstance(each, RowGradient):
+            each._unscale(found, factor)
+
+
+_ON_LISTS: dict[str, Callable[..., Any]] = {
+    "_amp_foreach_non_finite_check_and_unscale_": _unscale_all,
+    "_foreach_zero_": lambda _, tensors: [each.zero_() for each in tensors],
+}
+
+
+def with_row_gradient(
+    table: Table, weight: Tensor, result: Tensor, part: Callable[[Tensor], Part]
+) -> Tensor:
+    """The result of a lookup, whose cotangent `part` turns into a share of the weight's gradient."""
+    return _Record.apply(table, part, weight, result)  # type: ignore[no-any-return]
+
+
+class _Record(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, table: Table, part: Callable[[Tensor], Part], weight: Tensor, result: Tensor
+    ) -> Tensor:
+        ctx.table, ctx.part = table, part
+        ctx.model = torch.empty((), dtype=weight.dtype, device=weight.device).expand(weight.shape)
+        # Not the input itself, which would make a view that nothing may write to.
+        return result.detach()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[None, None, Tensor, Tensor]:
+        return (
+            None,
+            None,
+            RowGradient(ctx.table, ctx.model, [ctx.part(local_of(cotangent))]),
+            cotangent,
+        )
