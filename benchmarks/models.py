@@ -1,7 +1,9 @@
 """Programs from examples/, with their inputs and the results that numpy gets from those."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +13,18 @@ from workloads import ON_TWO_RANKS, Array
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 FEATURES = 64
+EXPERTS, CHOICES, HIDDEN = 8, 2, 96
 
 
 @dataclass(frozen=True)
 class Model:
-    program: Path
+    program: str
     flags: tuple[str, ...]
     inputs: list[Array]
     results: list[Array]
     timed_calls: int
-    # A module of peers/, whose name starts with the package that it needs.
-    peer: str = "jax_models"
+    # Modules of peers/, whose names start with the package that they need.
+    peers: tuple[str, ...] = ("jax_models",)
 
 
 def require_close(who: str, got: Array, wanted: Array) -> None:
@@ -53,14 +56,17 @@ def _graph_network(shrink: int) -> Model:
     w1, w2 = rng.standard_normal((2, FEATURES, FEATURES), np.float32) / 2
     inputs = [features, labels, share, source, target, w1, w2]
     cotangent = np.ones((), np.float32)
-    program = EXAMPLES / "graph_network/network.mlir"
+    program = (EXAMPLES / "graph_network/network.mlir").read_text()
     return Model(program, ("--vjp",), [*inputs, cotangent], _loss_and_gradients(*inputs), 7)
 
 
 def _centroids(shrink: int) -> Model:
     mesh = ON_TWO_RANKS["mesh"](shrink)
     points = np.random.default_rng(0).random((mesh.rows, 3), np.float32)
-    program, flags = EXAMPLES / "mesh_geometry/geometry.mlir", ("--entry", "centroids")
+    program, flags = (
+        (EXAMPLES / "mesh_geometry/geometry.mlir").read_text(),
+        ("--entry", "centroids"),
+    )
     return Model(program, flags, [points, mesh.index], [points[mesh.index].mean(axis=1)], 41)
 
 
@@ -70,12 +76,55 @@ def _convolution(shrink: int) -> Model:
     taps = rng.standard_normal((x.shape[1], 7), np.float32)
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (6, 0)]), 7, 2)
     result = np.einsum("nclk,ck->ncl", windows, taps)
-    program = EXAMPLES / "causal_convolution/program.mlir"
-    return Model(program, (), [x, taps], [result], 41, "torch_halo")
+    program = (EXAMPLES / "causal_convolution/program.mlir").read_text()
+    return Model(program, (), [x, taps], [result], 41, ("torch_halo",))
+
+
+def seats_for(tokens: int) -> int:
+    """A quarter more than an even share."""
+    return tokens * CHOICES * 5 // (4 * EXPERTS)
+
+
+def _layer_and_gradients(x: Array, router: Array, w1: Array, w2: Array, of_y: Array) -> list[Array]:
+    scores = x @ router
+    chosen = np.argsort(-scores, 1)[:, :CHOICES]
+    gates = np.exp(np.take_along_axis(scores, chosen, 1).astype(np.float64))
+    gates /= gates.sum(1, keepdims=True)
+    y, of_x, of_w1, of_w2, of_gates = (np.zeros(each.shape) for each in (x, x, w1, w2, gates))
+    for expert in range(EXPERTS):
+        tokens, choices = (each[: seats_for(len(x))] for each in np.nonzero(chosen == expert))
+        gate, hidden = gates[tokens, choices, None], np.maximum(x[tokens] @ w1[expert], 0)
+        y[tokens] += gate * (hidden @ w2[expert])
+        of_gates[tokens, choices] = (of_y[tokens] * (hidden @ w2[expert])).sum(1)
+        of_hidden = gate * of_y[tokens] @ w2[expert].T * (hidden > 0)
+        of_w1[expert], of_w2[expert] = x[tokens].T @ of_hidden, hidden.T @ (gate * of_y[tokens])
+        of_x[tokens] += of_hidden @ w1[expert].T
+    of_best, of_scores = of_gates - (gates * of_gates).sum(1, keepdims=True), np.zeros(scores.shape)
+    np.put_along_axis(of_scores, chosen, gates * of_best, 1)
+    return [y, of_x + of_scores @ router.T, x.T @ of_scores, of_w1, of_w2]
+
+
+def _experts(most_tokens: int, shrink: int) -> Model:
+    """The first products are exact and never tie, so that all contenders make the same choices."""
+    rng, tokens = np.random.default_rng(0), max(most_tokens // shrink // 512, 1) * 512
+    weights = (FEATURES, EXPERTS), (EXPERTS, FEATURES, HIDDEN), (EXPERTS, HIDDEN, FEATURES)
+    inputs = [
+        rng.integers(-4, 5, shape).astype(np.float32) / 8
+        for shape in ((tokens, FEATURES), *weights, (tokens, FEATURES))
+    ]
+    x, router, w1, *_ = inputs
+    x[:, 0], router[0], w1[:, 0] = 1, np.arange(EXPERTS) / 1024, 1 / 128
+    program = (EXAMPLES / "mixture_of_experts/layer.mlir").read_text()
+    sizes = {"512": tokens, "160": seats_for(tokens)}
+    program = re.sub("512|160", lambda found: str(sizes[found[0]]), program)
+    peers = "jax_models", "torch_experts"
+    return Model(program, ("--vjp",), inputs, _layer_and_gradients(*inputs), 15, peers)
 
 
 MODELS: dict[str, Callable[[int], Model]] = {
     "network": _graph_network,
     "centroids": _centroids,
     "convolution": _convolution,
+    "experts": partial(_experts, 512),
+    "experts, 32 x the tokens": partial(_experts, 16_384),
 }

@@ -1,7 +1,7 @@
 """ShardRoute's benchmark. Prints Markdown tables; docs/performance.md gives the method.
 
-Needs numpy, Open MPI and clang. PyTorch, TorchRec and JAX are timed if this Python has them, and
---plot needs matplotlib. Temporary files, up to 4 GB, go to TMPDIR.
+Needs numpy, Open MPI and clang. PyTorch, TorchRec, PhysicsNeMo and JAX are timed if this Python has
+them, and --plot needs matplotlib. Temporary files, up to 4 GB, go to TMPDIR.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from parts import (
     scaling,
     sparse,
     strategies,
+    training,
     whole_programs,
 )
 from processes import BenchmarkError
@@ -31,6 +32,8 @@ PARTS = {
     "peers": beside_peers.run,
     "pytorch": from_pytorch.run,
     "programs": whole_programs.run,
+    "index-ops": whole_programs.run_index_ops,
+    "training": training.run,
     "strategies": strategies.run,
     "ranks": ranks.run,
     "scaling": scaling.run,

@@ -20,7 +20,7 @@ pack() {
   cp dist/shardroute-*-cp312-abi3-*.whl test/GpuKit/{native,scenes,steps,tasks}.py $kit
   install test/GpuKit/check.py $kit/check
   cp -r $programs $kit/bin
-  cp --parents benchmarks/cuda/*.py examples/mesh_gather/*.{mlir,py} examples/{dlrm,mesh_graph_net}/train.py \
+  cp --parents benchmarks/cuda/*.py examples/mesh_gather/*.{mlir,py} examples/{dlrm,mesh_graph_net}/*.py \
     test/Python/torch_ranks/*.py \
     test/Execution/{,random_programs/}*.py $kit
   # shellcheck disable=SC2016 # These are Markdown's fences.

@@ -1,4 +1,4 @@
-"""Times a gather, a scatter-add and a pooled lookup on one GPU, beside a copy and PyTorch's ops.
+"""Times the index ops on one GPU, beside a copy and PyTorch's ops.
 
 The table is f32, and half as many rows are asked for as it has. `copy` moves as many bytes as those
 rows have. `torch` is PyTorch's fastest spelling, and `repeatable` its deterministic one: like ours,
@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import shardroute
 import shardroute.torch as sr
@@ -85,6 +86,32 @@ def contests(table: Tensor, ids: Tensor) -> Iterator[Contest]:
     bags = ids.view(-1, IDS_PER_BAG)
     pool = partial(F.embedding_bag, bags, table, mode="sum")
     yield Contest("pooled", checked(planned(POOLED, pool().zero_(), table, bags), pool()), [pool])
+
+
+def family(table: Tensor, ids: Tensor) -> Iterator[Contest]:
+    """The other index ops. Only results that PyTorch defines are compared."""
+    rows, distinct = table[ids], ids.unique()
+    elements = ids[torch.randint(len(ids), rows.shape, device=ids.device)]
+    values = torch.rand_like(table).T.contiguous()
+    calls: dict[str, tuple[Any, ...]] = {
+        "gather": (table, 0, elements),
+        "scatter_add_": (table, 0, elements, rows),
+        "index_copy_": (table, 0, distinct, rows[: len(distinct)]),
+        "index_reduce_": (table, 0, ids, rows + 1, "amax"),
+        "topk": (values, 8),
+        "cumsum": (table.T.contiguous(), 1),
+        "argsort": (values,),
+    }
+    for name, (first, *rest) in calls.items():
+        options = {"stable": True} if name == "argsort" else {}
+        ours, theirs = (
+            partial(getattr(module, name), first.clone(), *rest, **options)
+            for module in (sr, Tensor)
+        )
+        found, wanted = (call()[0] if name == "topk" else call() for call in (ours, theirs))
+        sr.check()
+        torch.testing.assert_close(found, wanted, rtol=1e-4, atol=0)
+        yield Contest(name, ours, [theirs])
 
 
 def small_calls(table: Tensor, ids: Tensor) -> Iterator[Contest]:
@@ -169,6 +196,15 @@ def compare_large(bench: Bench, table_bytes: int) -> None:
             sr.check()
 
 
+def compare_family(bench: Bench, table_bytes: int) -> None:
+    print()
+    print_row("op", "row_bytes", "us", "torch_us", "of_torch")
+    for row_bytes in (64, 4096):
+        for contest in family(*bench.inputs(table_bytes // row_bytes, row_bytes, "uniform")):
+            ours, theirs = bench.time(contest.ours)[0], bench.time(contest.theirs[0])[0]
+            print_row(contest.name, row_bytes, ours, theirs, f"{ours / theirs:.2f}x")
+
+
 def compare_small(bench: Bench) -> None:
     table, ids = bench.inputs(1024, 64, "uniform")
     print()
@@ -199,6 +235,7 @@ def main() -> None:
     print(f"{name}; PyTorch {torch.__version__}; a table of {options.mib} MiB")
     bench = Bench(options.device)
     compare_large(bench, options.mib << 20)
+    compare_family(bench, options.mib << 18)
     compare_small(bench)
     count_launches(bench, options.mib << 20)
     dist.destroy_process_group()

@@ -1,14 +1,16 @@
-"""Examples from end to end, beside JAX or PyTorch."""
+"""Examples from end to end, and single index ops, beside JAX or PyTorch."""
 
 import importlib.util
 import json
 import sys
 import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
 import report
 from case import save
+from index_ops import INDEX_OPS
 from models import MODELS, Model, require_close
 from peers.programs import FRAMEWORK_ENVIRONMENT
 from processes import mpirun, output_of
@@ -22,13 +24,16 @@ THEIRS = {
     "presorted": "JAX, presorted edges",
     "batched": "PyTorch, chunks as a batch",
     "by_chunk": "PyTorch, chunk by chunk",
+    "all_to_all": "PyTorch, `all_to_all_single`",
+    "dtensor": "DTensor",
+    "assembled": "DTensor, after `full_tensor`",
 }
 
 
 def _time_ours(tool: Path, backend: str, model: Model, folder: Path) -> float:
     stats = folder / "stats.json"
     outputs = [folder / f"output{number}.npy" for number in range(len(model.results))]
-    command = [*(mpirun(2) if backend == "mpi" else []), str(tool), str(model.program)]
+    command = [*(mpirun(2) if backend == "mpi" else []), str(tool), str(folder / "p.mlir")]
     command += [*model.flags, f"--backend={backend}", "--ranks=2", f"--stats={stats}"]
     command += [f"--input={folder}/input{number}.npy" for number in range(len(model.inputs))]
     output_of(
@@ -40,21 +45,18 @@ def _time_ours(tool: Path, backend: str, model: Model, folder: Path) -> float:
 
 
 def _time_theirs(name: str, model: Model, folder: Path) -> dict[str, float]:
-    if not importlib.util.find_spec(model.peer.partition("_")[0]):
-        return {}
-    command = [
-        sys.executable,
-        "-m",
-        f"peers.{model.peer}",
-        str(folder),
-        name,
-        str(model.timed_calls),
-    ]
-    lines = map(str.split, output_of(command, FRAMEWORK_ENVIRONMENT).splitlines())
-    return {THEIRS[variant]: float(time) for variant, time in lines}
+    lines = []
+    for peer in model.peers:
+        if importlib.util.find_spec(peer.partition("_")[0]):
+            command = [sys.executable, "-m", f"peers.{peer}", str(folder), name]
+            lines += output_of(
+                [*command, str(model.timed_calls)], FRAMEWORK_ENVIRONMENT
+            ).splitlines()
+    return {THEIRS[variant]: float(time) for variant, time in map(str.split, lines)}
 
 
 def _measure(settings: Settings, name: str, model: Model, folder: Path) -> dict[str, float]:
+    (folder / "p.mlir").write_text(model.program)
     for kind, arrays in (("input", model.inputs), ("result", model.results)):
         for number, array in enumerate(arrays):
             save(folder / f"{kind}{number}.npy", array)
@@ -74,10 +76,12 @@ def _ratio_cell(times: dict[str, float], ours: str) -> str:
     return report.ratio(times[ours] / min(theirs)) if theirs else "skipped"
 
 
-def run(settings: Settings) -> None:
+def _compare(
+    settings: Settings, heading: str, models: Mapping[str, Callable[[int], Model]]
+) -> None:
     columns = []
-    for name, make in MODELS.items():
-        report.progress(f"programs: {name}")
+    for name, make in models.items():
+        report.progress(f"{heading.lower()}: {name}")
         model = make(settings.shrink)
         with tempfile.TemporaryDirectory(prefix="shardroute-benchmark-") as folder:
             columns.append(_measure(settings, name, model, Path(folder)))
@@ -85,9 +89,17 @@ def run(settings: Settings) -> None:
     def time_cell(times: dict[str, float], title: str) -> str:
         return report.microseconds(times[title]) if title in times else report.NOT_APPLICABLE
 
-    report.paragraph("## Whole programs")
-    titles = [*OURS, *THEIRS.values()]
+    report.paragraph(f"## {heading}")
+    titles = [each for each in (*OURS, *THEIRS.values()) if any(each in times for times in columns)]
     rows = [[title, *(time_cell(times, title) for times in columns)] for title in titles]
-    report.table(["On 2 ranks, µs"], list(MODELS), rows)
+    report.table(["On 2 ranks, µs"], list(models), rows)
     rows = [[title, *(_ratio_cell(times, title) for times in columns)] for title in OURS]
-    report.table(["Our time / the best peer's"], list(MODELS), rows)
+    report.table(["Our time / the best peer's"], list(models), rows)
+
+
+def run(settings: Settings) -> None:
+    _compare(settings, "Whole programs", MODELS)
+
+
+def run_index_ops(settings: Settings) -> None:
+    _compare(settings, "Index ops", {name: op.model for name, op in INDEX_OPS.items()})

@@ -14,9 +14,10 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+from index_ops import INDEX_OPS
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from models import require_close
+from models import CHOICES, EXPERTS, require_close, seats_for
 from workloads import Array as HostArray
 
 AXIS = "x"
@@ -110,6 +111,62 @@ def _centroids(mesh: Mesh, inputs: list[HostArray]) -> Variants:
         yield name, partial(compiled, *_put(mesh, ROWS, *inputs))
 
 
+def _experts(mesh: Mesh, inputs: list[HostArray]) -> Variants:
+    seats, rows = seats_for(len(inputs[0])), NamedSharding(mesh, ROWS)
+
+    def layer(x: Array, router: Array, w1: Array, w2: Array, *, is_mapped: bool) -> Array:
+        best, expert = lax.top_k(x @ router, CHOICES)
+        so_far = jax.nn.one_hot(expert, EXPERTS, dtype=jnp.int32).sum(1).cumsum(0)
+        if is_mapped:
+            earlier = jnp.arange(mesh.size)[:, None] < lax.axis_index(AXIS)
+            so_far += (lax.all_gather(so_far[-1], AXIS) * earlier).sum(0)
+        seat = jnp.take_along_axis(so_far, expert, 1) - 1
+        seated = (
+            jnp.zeros((EXPERTS, seats, x.shape[1])).at[expert, seat].add(x[:, None], mode="drop")
+        )
+        if is_mapped:
+            answers = jax.nn.relu(lax.psum_scatter(seated, AXIS, tiled=True) @ w1) @ w2
+            answers = lax.all_gather(answers, AXIS, tiled=True)
+        else:
+            answers = jax.nn.relu(lax.with_sharding_constraint(seated, rows) @ w1) @ w2
+        returned = answers.at[expert, seat].get(mode="fill", fill_value=0)
+        return (returned * jax.nn.softmax(best)[..., None]).sum(1)
+
+    def step(function: Callable[..., Array], *arguments: Array) -> list[Array]:
+        y, pull_back = jax.vjp(function, *arguments[:-1])
+        return [y, *pull_back(arguments[-1])]
+
+    specs = ROWS, EVERYWHERE, ROWS, ROWS
+    given = [_put(mesh, spec, each)[0] for spec, each in zip((*specs, ROWS), inputs, strict=True)]
+    mapped = jax.shard_map(
+        partial(layer, is_mapped=True), mesh=mesh, in_specs=specs, out_specs=ROWS
+    )
+    for name, function in (("jit", partial(layer, is_mapped=False)), ("shard_map", mapped)):
+        yield name, partial(jax.jit(partial(step, function)), *given)
+
+
+def _index_op(name: str, mesh: Mesh, inputs: list[HostArray]) -> Variants:
+    op = INDEX_OPS[name]
+
+    def on_arrays(table: Array, *rest: Array) -> list[Array]:
+        indices, updates = rest[: op.indices], rest[op.indices :]
+        key = (*indices, jnp.arange(table.shape[1])) if op.is_along else indices
+        method = getattr(table.at[key], {"": "get", "sum": "add"}.get(op.combiner, op.combiner))
+        return [method(*updates, mode="promise_in_bounds", wrap_negative_indices=False)]
+
+    # A donated table is used up, so each call goes on with the result of the one before.
+    donated = (0,) * bool(op.combiner)
+    compiled = jax.jit(on_arrays, out_shardings=NamedSharding(mesh, ROWS), donate_argnums=donated)
+    given = _put(mesh, ROWS, *inputs)
+
+    def call() -> list[Array]:
+        results: list[Array] = compiled(*given)
+        given[: len(donated)] = results[: len(donated)]
+        return results
+
+    yield "jit", call
+
+
 def _load(folder: Path, kind: str) -> list[HostArray]:
     arrays = [np.load(path) for path in sorted(folder.glob(f"{kind}*.npy"))]
     return [array.astype(np.int32) if array.dtype.kind == "i" else array for array in arrays]
@@ -121,10 +178,11 @@ def _wait_for(call: Callable[[], list[Array]]) -> list[Array]:
 
 def main() -> None:
     folder, model, calls = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-    variants = {"network": _network, "centroids": _centroids}[model]
+    models = {"network": _network, "centroids": _centroids, "experts": _experts}
+    variants = models.get(model.partition(",")[0], partial(_index_op, model))
     for name, call in variants(Mesh(np.array(jax.devices()), (AXIS,)), _load(folder, "input")):
         for got, wanted in zip(_wait_for(call), _load(folder, "result"), strict=True):
-            require_close(f"JAX's {name}", np.asarray(got), wanted)
+            require_close(f"JAX's {name}", np.array(got), wanted)
         seconds = timeit.repeat(partial(_wait_for, call), number=1, repeat=calls)
         print(name, 1e6 * statistics.median(seconds))
 

@@ -4,7 +4,9 @@
 #include "shardroute/Core/Packages.h"
 #include "shardroute/Runtime/Comm/Interrupts.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <bit>
 
@@ -17,6 +19,18 @@ void adviseHugePages(uintptr_t address, uintptr_t bytes) {
                   end = (address + bytes) / hugePage * hugePage;
   if (begin < end)
     madvise(std::bit_cast<void *>(begin), end - begin, MADV_HUGEPAGE);
+}
+
+/// A new plan's small objects land between freed tensors. If shapes keep changing, no later tensor
+/// fits those holes, and the heap grows with each.
+void trimGrownHeap() {
+  constexpr intptr_t growth = intptr_t{16} << 20;
+  static intptr_t trimmedEnd = 0;
+  const auto end = std::bit_cast<intptr_t>(sbrk(0));
+  if (end > trimmedEnd + growth)
+    malloc_trim(0);
+  if (end > trimmedEnd + growth || end < trimmedEnd)
+    trimmedEnd = end;
 }
 
 /// Runs Python's signal handlers. What one raises comes out of the call that it has ended.
@@ -42,6 +56,7 @@ NB_MODULE(_core, module) {
   shardroute::runtime::setInterruptCheck(handleSignals);
   module.attr("version") = SHARDROUTE_VERSION;
   module.def("advise_huge_pages", adviseHugePages);
+  module.def("trim_grown_heap", trimGrownHeap);
   module.def("set_package_folders", [](const nb::list &folders) {
     std::vector<std::string> paths;
     for (nb::handle folder : folders)

@@ -87,6 +87,7 @@ class Recording:
 
 def draw(placed: Executable, /) -> str: ...
 def advise_huge_pages(address: int, size: int, /) -> None: ...
+def trim_grown_heap() -> None: ...
 def set_package_folders(folders: list[bytes], /) -> None: ...
 def thread_worlds(ranks: int, timeout: float, /) -> list[World]: ...
 def process_world(transport: Transport, timeout: float, share_memory: bool, /) -> World: ...
@@ -95,7 +96,18 @@ def compile(
     world: World, program: Program, shapes: list[tuple[tuple[int, ...], bool]], options: Options, /
 ) -> Executable: ...
 def assemble_lookup(
-    world: World, name: str, combiner: str, table: tuple[str, tuple[int, ...]], index: tuple[str, tuple[int, ...]],
-    dim: int, rows: list[int], requests: list[int], shares_index: bool, wrap: bool, ignore: int | None,
-    donates_table: bool, gradients: tuple[bool, bool], /,
+    world: World,
+    name: str,
+    combiner: str,
+    table: tuple[str, tuple[int, ...]],
+    index: tuple[str, tuple[int, ...]],
+    dim: int,
+    rows: list[int],
+    requests: list[int],
+    shares_index: bool,
+    wrap: bool,
+    ignore: int | None,
+    donates_table: bool,
+    gradients: tuple[bool, bool],
+    /,
 ) -> Executable: ...

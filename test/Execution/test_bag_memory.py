@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from bags import Bags
 from harness import ROWS, positions, whole_numbers
-from test_bags import BagProgram, negative_table
 from tape import gradients_of
+from test_bags import BagProgram, negative_table
 
 
 def check_gradients(runner, program, ranks, *flags):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import ROWS, Program, assert_same_bits, positions
-from indexing import IndexingProgram, Key
+from indexing import IndexingProgram
 
 
 def any_bits(dtype, *shape, seed=0):

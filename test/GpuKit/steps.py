@@ -93,7 +93,8 @@ def main_job(machine):
         Task("a mesh gather by shard-run", [[*corners, ranks, "--backend", machine.backend]]),
         *(
             Task(
-                f"the example {name}", [machine.torchrun(KIT / f"examples/{name}/train.py", *flags)]
+                f"the example {name}",
+                [machine.torchrun(KIT / f"examples/{name}/{name}.py", *flags)],
             )
             for name, flags in (("mesh_graph_net", training), ("dlrm", [*training, checkpoint]))
         ),

@@ -123,13 +123,13 @@ def test_the_readme_example(tmp_path):
 
 def test_the_mesh_graph_net():
     output = torchrun(
-        2, EXAMPLES / "mesh_graph_net/train.py", "--device=cpu", "--steps=6", "--check"
+        2, EXAMPLES / "mesh_graph_net/mesh_graph_net.py", "--device=cpu", "--steps=6", "--check"
     )
     assert output.count("the losses equal") == 2
 
 
 def test_the_dlrm_goes_on_from_its_checkpoint_on_other_ranks(tmp_path):
-    command = [EXAMPLES / "dlrm/train.py", "--device=cpu", "--steps=4", f"--checkpoint={tmp_path}"]
+    command = [EXAMPLES / "dlrm/dlrm.py", "--device=cpu", "--steps=4", f"--checkpoint={tmp_path}"]
     torchrun(2, *command)
     output = torchrun(3, *command, "--hashed", "--check")
     assert "step 8/8" in output and output.count("the losses equal") == 3

@@ -71,7 +71,7 @@ class Access(NamedTuple):
     def write(
         self, table: Tensor, combiner: str, updates: Tensor, in_place: bool = False
     ) -> Tensor:
-        """Only a sum has a gradient here. In place is a wish: the result may still be a new tensor."""
+        """Only a sum has a gradient here. `in_place` is a wish, which may be denied."""
         in_place = in_place and _may_update(table, updates)
         access = self
         if not self.is_per_element and not self._is_as_it_travels(table):

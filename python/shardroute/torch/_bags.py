@@ -141,7 +141,7 @@ def pool_as_given(table: Tensor, bags: Bags, planned: Any, where: Where) -> Tens
 
 
 def _fetch_and_pool(table: Any, bags: Bags, planned: Any, where: Where) -> Tensor:
-    """For offsets, where no shape can be agreed on: a rank fetches a row for each id, and pools alone."""
+    """For offsets of which no shape can be agreed on. A rank fetches rows, and pools alone."""
     ids, offsets, weights = bags.ids, bags.tensors[1], bags.tensors[2:]
     ranks = table.device_mesh if is_distributed(table) else where.get("group")
     is_alone = is_replicated(table) and not records_gradient(table)

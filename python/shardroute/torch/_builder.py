@@ -151,6 +151,6 @@ class Builder:
 
 
 def _grouping(dim: int, ndim: int, count: int) -> list[list[int]]:
-    """Which dimensions of the longer shape make each of the shorter one, whose `dim` has `count`."""
+    """The longer shape's dimensions for each of the shorter one, whose `dim` has `count`."""
     starts = [each + (count - 1) * (each > dim) for each in range(ndim + 1)]
     return [list(range(start, end)) for start, end in pairwise(starts)]

@@ -54,8 +54,8 @@ class Call:
         for argument, wanted in zip(arguments, self.gradients, strict=True):
             if wanted and (argument.dtype.is_complex or argument.dtype.itemsize == 1):
                 raise TypeError(
-                    f"a tensor of {argument.dtype} requires a gradient, but only its bits are copied; "
-                    "detach it, or use torch.view_as_real"
+                    f"a tensor of {argument.dtype} requires a gradient, but only its bits are "
+                    "copied; detach it, or use torch.view_as_real"
                 )
         invariant = PLANNED_ARGUMENT if is_planned else None
         running, where = description, grid

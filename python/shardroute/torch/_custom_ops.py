@@ -28,7 +28,7 @@ from shardroute.torch._worlds import current_job
 _numbers = itertools.count(1 << 62 | secrets.randbits(60))
 _saved: dict[int, Saved] = {}
 _pinned: dict[int, Tensor] = {}
-"""Tickets that a hook may have replaced by copies. Each stays until its backward, or these many more."""
+"""Tickets that a hook may have copied. Each stays until its backward, or until it is the oldest."""
 _MOST_PINNED = 1024
 
 

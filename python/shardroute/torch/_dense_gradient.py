@@ -14,7 +14,7 @@ from shardroute.torch._table import MARK, Table
 
 
 class _TableGradient(DTensor):
-    """Clipping and `GradScaler` put all gradients into one list, in which DTensor allows no plain one."""
+    """Clipping and `GradScaler` list all gradients, but DTensor allows no plain one beside it."""
 
     __slots__ = ()
 

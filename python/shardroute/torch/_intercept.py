@@ -69,7 +69,7 @@ _hooked: set[type] = set()
 
 
 def _switch(enabled: bool) -> None:
-    """A hook stays once it is there, since a compiled graph guards on the switch only through it."""
+    """A hook stays once it is there, since only through it do graphs guard on the switch."""
     global _is_on
     _is_on = bool(enabled)
     uneven = shard_tensor_class()

@@ -29,8 +29,8 @@ def jagged_all_to_all(
     """Sends each feature's bags of ids to its owner. Returns offsets, ids, and weights or None.
 
     `lengths` is [feature, sample], and `values` starts with the ids in that order. Ranks may bring
-    any numbers of samples and ids. Rank r owns the next `features[r]` features, and gets their bags by
-    feature, then sender, then sample. After the last id come -1 and the weight 0.
+    any numbers of samples and ids. Rank r owns the next `features[r]` features, and gets their
+    bags by feature, then sender, then sample. After the last id come -1 and the weight 0.
 
     `capacity` bounds the ids that a rank has for one owner. With the `rows` of each feature's
     table, ids are checked, and become rows of the owner's tables, stacked in order.
@@ -54,7 +54,8 @@ def jagged_all_to_all(
         if bad:
             raise shared(
                 IndexError(
-                    f"jagged_all_to_all: the lengths add up to {bad}, but there is room for {limit} ids"
+                    f"jagged_all_to_all: the lengths add up to {bad}, "
+                    f"but there is room for {limit} ids"
                 )
             )
     room = capacity_for(max(counts))

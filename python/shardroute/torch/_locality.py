@@ -35,7 +35,8 @@ def locality_order(index: Tensor, rows: int, ranks: int) -> LocalityOrder:
     rows, ranks = operator.index(rows), operator.index(ranks)
     if of_index(index, "the index").is_dtensor or index.ndim != 2:
         raise ValueError(
-            f"the index is a {type(index).__name__} of {list(index.shape)}, but must be a plain tensor of [cells, points of a cell]"
+            f"the index is a {type(index).__name__} of {list(index.shape)}, "
+            "but must be a plain tensor of [cells, points of a cell]"
         )
     if ranks < 1 or rows < 0:
         raise ValueError(f"got {rows} rows and {ranks} ranks, but needs at least 0 and 1")

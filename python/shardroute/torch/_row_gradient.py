@@ -1,4 +1,4 @@
-"""The sparse gradient of a table. Each rank keeps its own ids and their rows, which no owner has seen.
+"""The sparse gradient of a table. Each rank keeps its own ids, and their rows.
 
 So its size follows the rank's requests, and no count is ever read on the host.
 """
@@ -80,7 +80,7 @@ Part = Rows | BagRows
 
 
 class RowGradient(Tensor):
-    """It adds up, scales and has a norm at the cost of its rows. Any other op makes it dense first."""
+    """It adds up, scales and has a norm at the cost of its rows. Other ops make it dense."""
 
     table: Table
     parts: list[Part]
@@ -156,7 +156,8 @@ class RowGradient(Tensor):
         factor = local_of(finished(factor))
         if isinstance(factor, Tensor) and factor.numel() != 1:
             raise TypeError(
-                f"a sparse gradient is scaled by the shape {list(factor.shape)}, but must be by one number"
+                f"a sparse gradient is scaled by the shape {list(factor.shape)}, "
+                "but must be by one number"
             )
         self.parts[:] = [
             each._replace(rows=(each.rows * factor).to(self.dtype)) for each in self.parts
@@ -240,7 +241,7 @@ _ON_LISTS: dict[str, Callable[..., Any]] = {
 def with_row_gradient(
     table: Table, weight: Tensor, result: Tensor, part: Callable[[Tensor], Part]
 ) -> Tensor:
-    """The result of a lookup, whose cotangent `part` turns into a share of the weight's gradient."""
+    """The result of a lookup, whose cotangent `part` turns into a share of the gradient."""
     return _Record.apply(table, part, weight, result)  # type: ignore[no-any-return]
 
 

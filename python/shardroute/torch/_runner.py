@@ -23,6 +23,7 @@ from shardroute.torch import _data_parallel, _internals
 from shardroute.torch._assembly import assemble
 from shardroute.torch._block import adopt
 from shardroute.torch._meeting import NO_PLAN, Meeting, Report, TableNames
+from shardroute.torch._memory import empty
 from shardroute.torch._plan_cache import Entry, PlanCache
 from shardroute.torch._programs import bind_sizes
 from shardroute.torch._task import Output, Request, Task
@@ -30,7 +31,7 @@ from shardroute.torch._task import Output, Request, Task
 CALLS_BETWEEN_LOOKS = 256
 """How often a world that never waits looks for the faults of its earlier calls."""
 _SUSPICIOUS_COMPILATIONS = 256
-_LARGE_BYTES = 4 << 20
+_PLANS_OF_FIXED_SHAPES = 16
 
 _log = logging.getLogger("shardroute")
 
@@ -226,10 +227,7 @@ class Runner:
     def _allocate(self, output: Output | Tensor) -> Tensor:
         if isinstance(output, Tensor):
             return output
-        tensor = torch.empty(output.shape, dtype=output.dtype, device=self._device)
-        if tensor.nbytes >= _LARGE_BYTES and tensor.is_cpu:
-            _core.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
-        return tensor
+        return empty(output, self._device, self._plans_made > _PLANS_OF_FIXED_SHAPES)
 
     def _stand_in(self, call: Callable[..., None], *residual: _core.Residual | None) -> None:
         """The library refuses a call without tensors, and sees to it that the peers learn of it."""
@@ -296,6 +294,7 @@ class Runner:
             torch.cuda.empty_cache()
             plan = executable.prepare(*invariants)
         self._plans_made += 1
+        _core.trim_grown_heap()
         return Entry(self._plans_made, task, request, plan)
 
     def _compile(self, task: Task, request: Request, reports: list[Report]) -> _core.Executable:

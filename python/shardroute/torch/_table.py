@@ -14,9 +14,11 @@ from torch.distributed.tensor import DTensor, Shard
 from shardroute.torch._access import Access, Where
 from shardroute.torch._call import local_of
 from shardroute.torch._grid import Grid
+from shardroute.torch._memory import empty
 from shardroute.torch._operands import from_block
 from shardroute.torch._ranges import own_span
 from shardroute.torch._shard_tensor import is_distributed
+from shardroute.torch._task import Output
 from shardroute.torch._values import Cut, local_extent
 
 MARK = "_shardroute_table"
@@ -46,8 +48,8 @@ class Table:
         is_cut = isinstance(weight, DTensor) and set(weight.placements) == {Shard(0)}
         if not is_cut or not weight.is_leaf or is_distributed(ids):
             raise NotImplementedError(
-                f"{op} serves sparse=True only for local ids, in a parameter that is a DTensor cut by "
-                "rows on every axis"
+                f"{op} serves sparse=True only for local ids, in a parameter that is a DTensor "
+                "cut by rows on every axis"
             )
         if MARK not in vars(weight):
             vars(weight)[MARK] = Table(weight.device_mesh, len(weight))
@@ -79,7 +81,7 @@ class Table:
         local, whole = (
             ((1, most), (self.grid.size, most)) if self.hashed else ((own,), (self.rows,))
         )
-        block = torch.zeros(*local, width, dtype=dtype, device=device)
+        block = empty(Output((*local, width), dtype), device, shapes_vary=False).zero_()
         return from_block(block, self.mesh, self.placements, (*whole, width))
 
     def from_all_ranks(self, own: Tensor) -> Tensor:

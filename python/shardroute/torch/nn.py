@@ -63,7 +63,7 @@ class _Sharded(nn.Module):
         self._marked()
 
     def _marked(self) -> Any:
-        """The weight. Moving or copying a module makes a new one, which must say again what it is."""
+        """The weight. Moving or copying a module makes a new one, which needs its marks again."""
         weight = self.weight
         vars(weight)[MARK] = self._shardroute_table
         if (
@@ -110,7 +110,7 @@ class _Sharded(nn.Module):
         self._marked()
 
     def _on_own_ids(self, ids: Any, look_up: Callable[[Tensor, int], Tensor]) -> Tensor:
-        """Calls `look_up` with local ids, and the number of ranks over which its gradient is a mean."""
+        """Calls `look_up` with local ids, and the ranks over which its gradient is a mean."""
         if not is_distributed(ids):
             return look_up(ids, self._shardroute_table.grid.size)
         ids, mesh = finished(ids), ids.device_mesh
@@ -206,7 +206,8 @@ def _pool(
         return look_up(input, 1)
     if is_distributed(input) and (offsets is not None or cut_dims(input) - {0}):
         raise NotImplementedError(
-            "a sparse or hashed EmbeddingBag takes local ids, or a DTensor with a whole bag in each row"
+            "a sparse or hashed EmbeddingBag takes local ids, "
+            "or a DTensor with a whole bag in each row"
         )
     return module._on_own_ids(input, look_up)
 
@@ -242,7 +243,8 @@ def shard_embeddings(model: M, mesh: DeviceMesh, *, hashed: bool = False) -> M:
             )
         if id(module.weight) in others:
             raise NotImplementedError(
-                f"the table of '{name}' is also '{others[id(module.weight)]}', which needs all of it"
+                f"the table of '{name}' is also '{others[id(module.weight)]}', "
+                "which needs all of it"
             )
     sharded: dict[int, nn.Parameter] = {}
     for module, whole in [(each, each.weight) for each in found.values()]:

@@ -49,7 +49,8 @@ class _OnRows(torch.optim.Optimizer):
         for _, _, group in sparse:
             if option := self._refusal(group):
                 raise NotImplementedError(
-                    f"{type(self).__name__} does not serve {option}={group[option]} with a sparse gradient"
+                    f"{type(self).__name__} does not serve {option}={group[option]} "
+                    "with a sparse gradient"
                 )
         if has_others:
             self._step_others([(weight, gradient) for weight, gradient, _ in sparse])

@@ -105,3 +105,13 @@ def test_new_shapes_of_lookups_reach_no_compiler(configure, monkeypatch):
         sums = sr.index_add(block, 0, ids, sr.getitem(block, ids))
         sums.sum().backward()
         assert torch.equal(block.grad, sums)
+
+
+def test_large_results_of_many_shapes_are_ordinary_tensors(configure):
+    configure()
+    table = torch.ones(2, 1024, requires_grad=True)
+    for count in range(256, 276):
+        rows = sr.getitem(table, torch.zeros(count, dtype=torch.int64))
+    rows.mul_(2).sum().backward()
+    assert rows.untyped_storage().nbytes() == rows.nbytes
+    assert table.grad[0, 0] == 2 * 275 * ranks() * (rank() == 0)

@@ -1,7 +1,6 @@
 """The ops under torch.compile(fullgraph=True), on two ranks."""
 
 import gc
-
 from contextlib import nullcontext
 
 import pytest

@@ -9,7 +9,7 @@ import torch
 from layouts import Blocks, On, compare, numbers, rank, ranks
 from shardroute.torch._runner import CALLS_BETWEEN_LOOKS
 from shardroute.torch._worlds import current_job
-from torch.distributed.tensor import DTensor, Partial, Shard
+from torch.distributed.tensor import DTensor, Shard
 
 TABLE, INDEX = torch.zeros(4, 3), torch.tensor([0, 1])
 

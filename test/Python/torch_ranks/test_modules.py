@@ -213,6 +213,6 @@ def test_options_that_are_not_served_are_named(mesh):
         sr.nn.shard_embeddings(nn.Sequential(nn.Embedding(4, 4, max_norm=1)), mesh)
     plain, ours = pair(mesh)
     backward(plain, ours)
-    with pytest.raises(NotImplementedError, match="momentum=0.9"):
+    with pytest.raises(NotImplementedError, match=r"momentum=0\.9"):
         sr.optim.SGD(ours.parameters(), 0.1, momentum=0.9).step()
     assert_same_weights(plain, ours)

@@ -7,7 +7,10 @@ from layouts import Blocks, numbers, ragged
 from torch.distributed.tensor import Shard
 from torch.testing import assert_close
 
-ShardTensor = pytest.importorskip("physicsnemo.domain_parallel").ShardTensor
+package = pytest.importorskip("physicsnemo.domain_parallel")
+# Its import does so only if there is a GPU.
+package.register_custom_ops()
+ShardTensor = package.ShardTensor
 
 
 def uneven(mesh, whole):

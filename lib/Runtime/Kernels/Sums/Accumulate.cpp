@@ -1,6 +1,7 @@
 // Scatter-add as a segmented sum over one sorted order, or over a merge of several.
 
 #include "Kernels/Rows/RowCopy.h"
+#include "Kernels/Sums/Merge.h"
 #include "Kernels/Sums/SegmentedSum.h"
 
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
@@ -143,6 +144,45 @@ private:
   int64_t size;
 };
 
+/// With fewer entries than rows, a rank's turn is too short to be worth a step of the heap.
+bool areSparseLists(const AccumulateParams &params, const Addends *all, int64_t count) {
+  int64_t entries = 0;
+  for (const Addends *of = all; of < all + count; ++of) {
+    if (of->source || of->listRows || of->scales || of->rank != of - all)
+      return false;
+    entries += of->end - of->begin;
+  }
+  return count > 1 && count <= mostMergedOrders && entries <= params.rows / 2;
+}
+
+template <typename Math, typename Slot, int64_t Width>
+void sumSparseLists(Tile<Width> tile, const Addends *all, int64_t count, int64_t firstRow,
+                    TableSink<Math, Width> &sink) {
+  using Stored = typename Math::Stored;
+  const int64_t bytes = tile.columns() * sizeof(Stored);
+  auto find = [&](const Addends &of, int64_t entry, uint64_t row) {
+    const Stored *values =
+        static_cast<const Stored *>(of.list) + tile.offsetIn(of.count) + entry * tile.width();
+    prefetchRow(values, bytes);
+    sink.prefetch(row);
+    return values;
+  };
+  Sums<Math, Width> sums;
+  bool isOpen = false;
+  forEachMerged<Slot>(all, count, firstRow, prefetchDistance(bytes), find,
+                      [&](uint64_t row, uint64_t next, const Stored *__restrict values) {
+                        if (!isOpen && next != row)
+                          return sink.addOnly(row, values);
+                        if (!isOpen)
+                          sink.start(row, sums);
+                        for (int64_t c = 0; c < tile.columns(); ++c)
+                          sums.values[c] = Math::add(sums.values[c], Math::widen(values[c]));
+                        isOpen = next == row;
+                        if (!isOpen)
+                          sink.finish(row, sums);
+                      });
+}
+
 template <typename Math, typename Slot, int64_t Width>
 void sumTile(const AccumulateParams &params, Tile<Width> tile, Addends *all, int64_t count,
              const ReceivedUnits *received, int64_t firstRow, void *table) {
@@ -150,13 +190,18 @@ void sumTile(const AccumulateParams &params, Tile<Width> tile, Addends *all, int
     return Segments<Math, Slot, Width>(
         params, tile, addends, received ? received[addends.rank] : ReceivedUnits(), firstRow);
   };
+
+  typename TableSink<Math, Width>::Buffers buffers;
+  TableSink<Math, Width> sink(params, tile, table, buffers);
+  const auto rows = static_cast<uint64_t>(params.rows);
+  if (!received && areSparseLists(params, all, count)) {
+    sumSparseLists<Math, Slot>(tile, all, count, firstRow, sink);
+    return sink.end(rows);
+  }
   for (int64_t item = 0; item < count; ++item) {
     all[item].next = all[item].begin;
     all[item].head = segmentsOf(all[item]).head();
   }
-  typename TableSink<Math, Width>::Buffers buffers;
-  TableSink<Math, Width> sink(params, tile, table, buffers);
-  const auto rows = static_cast<uint64_t>(params.rows);
   for (Heap heap(all, count); heap.top().head < rows;) {
     const uint64_t row = heap.top().head;
     if (const uint64_t limit = heap.runnerUp(rows); row < limit) {

@@ -1,8 +1,8 @@
 // The combiners that keep one of two elements. Any order gives the same bits, so rows are updated
-// where they lie, and the orders of several ranks need no merge.
+// where they lie.
 
 #include "Kernels/Common/Comparison.h"
-#include "Kernels/Common/Cpu.h"
+#include "Kernels/Sums/Merge.h"
 
 namespace shardroute::runtime::cpu::SHARDROUTE_ISA {
 namespace {
@@ -21,22 +21,43 @@ void fillWith(Bits value, int64_t count, Bits *elements) {
     elements[i] = value;
 }
 
-/// Calls `body` with each row of the table that an order names, and the update for it.
-template <typename Bits, typename Body>
-void forEachUpdate(const AccumulateParams &params, const Addends &addends, ReceivedUnits received,
-                   int64_t firstRow, Bits *table, Body body) {
-  const auto *list = static_cast<const Bits *>(addends.list);
-  const auto *units = static_cast<const Bits *>(received.units);
-  const int64_t listed = addends.count - received.count, width = params.width;
-  for (int64_t outer = 0; outer < params.outer; ++outer) {
-    for (int64_t place = addends.begin; place < addends.end; ++place) {
-      const int64_t row = loadInteger(addends.order, params.slotBytes, place) - firstRow;
-      const int64_t entry = loadInteger(addends.order, params.slotBytes, addends.count + place);
-      body(entry < listed ? list + (outer * listed + entry) * width
-                          : units + ((entry - listed) * params.outer + outer) * width,
-           table + (outer * params.rows + row) * width);
-    }
-  }
+/// For one outer index.
+template <typename Bits, typename Slot>
+void selectIntoSlice(const AccumulateParams &params, const Addends *all,
+                     const ReceivedUnits *received, int64_t count, int64_t firstRow, int64_t outer,
+                     Bits *table) {
+  const int64_t width = params.width, bytes = width * sizeof(Bits), ahead = prefetchDistance(bytes);
+  auto find = [&](const Addends &of, int64_t entry, uint64_t row) {
+    const int64_t listed = of.count - (received ? received[of.rank].count : 0);
+    const Bits *update = entry < listed
+                             ? static_cast<const Bits *>(of.list) + (outer * listed + entry) * width
+                             : static_cast<const Bits *>(received[of.rank].units) +
+                                   ((entry - listed) * params.outer + outer) * width;
+    prefetchRow(update, bytes);
+    prefetchRow(table + row * width, bytes);
+    return update;
+  };
+  const bool replaces = params.combiner == Combiner::Replace,
+             isOneMerge = count <= mostMergedOrders;
+  const Selection how{params.combiner, params.infinity};
+  for (const Addends *of = all; replaces && !isOneMerge && of < all + count; ++of)
+    for (int64_t place = of->begin; place < of->end; ++place)
+      fillWith(neverSelected<Bits>(how), width,
+               table + (static_cast<const Slot *>(of->order)[place] - firstRow) * width);
+
+  bool isFirst = true;
+  for (int64_t first = 0; first < count; first += mostMergedOrders)
+    forEachMerged<Slot>(all + first, std::min(count - first, mostMergedOrders), firstRow, ahead,
+                        find, [&](uint64_t row, uint64_t next, const Bits *update) {
+                          Bits *own = table + row * width;
+                          if (!replaces || !isOneMerge || !isFirst)
+                            selectRow(params, update, own);
+                          else if (width == 1)
+                            *own = *update;
+                          else
+                            std::memcpy(own, update, bytes);
+                          isFirst = next != row;
+                        });
 }
 
 } // namespace
@@ -45,18 +66,14 @@ void selectIntoRows(const AccumulateParams &params, const Addends *all,
                     const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) {
   withBits(byteWidth(params.type), [&]<typename Bits>(Bits) {
     auto *elements = static_cast<Bits *>(table);
-    auto forAll = [&](auto body) {
-      for (const Addends *of = all; of < all + count; ++of)
-        forEachUpdate(params, *of, received ? received[of->rank] : ReceivedUnits(), firstRow,
-                      elements, body);
-    };
+    const int64_t slice = params.rows * params.width;
     if (params.fresh)
-      fillWith(static_cast<Bits>(params.freshBits), params.outer * params.rows * params.width,
-               elements);
-    const Bits never = neverSelected<Bits>({params.combiner, params.infinity});
-    if (params.combiner == Combiner::Replace)
-      forAll([&](const Bits *, Bits *row) { fillWith(never, params.width, row); });
-    forAll([&](const Bits *update, Bits *row) { selectRow(params, update, row); });
+      fillWith(static_cast<Bits>(params.freshBits), params.outer * slice, elements);
+    withInteger(params.slotBytes, [&]<typename Slot>(Slot) {
+      for (int64_t outer = 0; outer < params.outer && slice > 0; ++outer)
+        selectIntoSlice<Bits, Slot>(params, all, received, count, firstRow, outer,
+                                    elements + outer * slice);
+    });
   });
 }
 

@@ -31,7 +31,8 @@ def top_k(grid: Grid, dim: int, sizes: Shape | None, k: int, input: Tensor) -> D
     dim, lines = table_in_blocks(grid, dim, sizes, False, input)
     if k < 0 or (lines.whole is not None and k > lines.whole[dim]):
         raise ValueError(
-            f"k is {k}, but must be from 0 to the extent of dimension {dim}, {(lines.whole or '?' * input.ndim)[dim]}"
+            f"k is {k}, but must be from 0 to the extent of dimension {dim}"
+            + (f", {lines.whole[dim]}" if lines.whole else "")
         )
     placements = [
         REPLICATE if isinstance(p, Cut) and p.dim == dim else p for p in lines.reduced().placements

@@ -66,7 +66,7 @@ def broadcast_shape(shapes: Sequence[Sequence[int]]) -> Shape:
 
 
 def gathered(grid: Grid, table: Value, dim: int, index: Value, count: int = 1) -> Value:
-    """It follows the index, which names `count` dimensions. Any other axis keeps its cut of the rest."""
+    """It follows the index, which names `count` dimensions. Other axes keep their cuts."""
     if dim + count > table.ndim:
         raise IndexError(
             f"there are {count} indices, but the table has {table.ndim - dim} dimensions for them"

@@ -1,6 +1,6 @@
 """Trains a DLRM, with its tables cut between the ranks and the rest under DDP.
 
-    torchrun --nproc-per-node 2 train.py --checkpoint FOLDER
+    torchrun --nproc-per-node 2 dlrm.py --checkpoint FOLDER
 
 It goes on from the checkpoint if there is one, on any number of ranks, and saves one at the end.
 With --check, each rank also trains the plain model alone from the start, and compares the losses.

@@ -1,6 +1,6 @@
 """Trains a MeshGraphNet on meshes of varying size, with nodes and edges cut between the ranks.
 
-    torchrun --nproc-per-node 2 train.py
+    torchrun --nproc-per-node 2 mesh_graph_net.py
 
 The model is plain PyTorch. With --check, each rank also trains it alone, and compares the losses.
 """
@@ -110,8 +110,8 @@ def main() -> None:
         losses.append(loss)
         if dist.get_rank() == 0:
             print(
-                f"step {step}/{options.steps}: loss {loss:.5f}, {time.perf_counter() - start:.1f} s, "
-                f"{sr.traffic().bytes_sent:,} bytes of rows sent"
+                f"step {step}/{options.steps}: loss {loss:.5f}, "
+                f"{time.perf_counter() - start:.1f} s, {sr.traffic().bytes_sent:,} bytes of rows sent"
             )
     sr.check()
     if options.check:
