@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from models import Model
+from workloads import Array
 
 ROWS, WIDTH, ENTRIES = 1_000_000, 32, 131_072
 
@@ -22,7 +23,8 @@ class IndexOp:
         reads, writes = ("take_along", "put_along") if self.is_along else ("getitem", "index_put")
         operands = f"%a0[{', '.join(f'%a{n + 1}' for n in range(self.indices))}]"
         if self.combiner:
-            op = f"{writes} {self.combiner} {operands}, %a{len(types) - 1} dim 0 : {', '.join(types)}"
+            operands += f", %a{len(types) - 1}"
+            op = f"{writes} {self.combiner} {operands} dim 0 : {', '.join(types)}"
         else:
             op = f"{reads} {operands} dim 0 : {', '.join(types)} -> {result}"
         return f"""shard.mesh @m [x = ?]
@@ -39,7 +41,8 @@ func.func @main({", ".join(arguments)}) -> ({result} {{{cut}}}) {{
         indices = [rng.choice(rows, shape, replace=self.combiner != "set")]
         indices += [rng.integers(WIDTH, size=shape)] * (self.indices - 1)
         key = (*indices, np.arange(WIDTH)) if self.is_along else tuple(indices)
-        inputs, result = [table, *indices], table[key]
+        inputs: list[Array] = [table, *indices]
+        result = table[key]
         if self.combiner:
             inputs.append(rng.integers(99, size=result.shape).astype(np.float32))
             result = table.copy()

@@ -17,7 +17,8 @@ function for all ranks. The others take that function to LLVM for one rank.
 |---|---|---|
 | `--shard-spmd-pipeline` | `ranks`, `shapes`, `strategy`, `backend`, `capacity-factor`, \
 `workspace-limit`, `accumulator`, `vjp`, `no-implicit-gather`, `explain` | \
-`keep-callee-placements`, `verify-supported`, `verify-static`, `bind`, `place-results` and `vjp` \
+`keep-callee-placements`, `verify-supported`, `carry-as-bits`, `verify-static`, `bind`, \
+`place-results` and `vjp` \
 (both only for gradients), `partition`, `share-routes`, `lower-index-ops`, `share-routes`, \
 `verify-static` |
 | `--shard-cpu-pipeline` | `rank`, `shapes`, `accumulator` | `hoist-invariants`, `relay-rows`, \

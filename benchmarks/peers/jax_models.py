@@ -178,7 +178,11 @@ def _wait_for(call: Callable[[], list[Array]]) -> list[Array]:
 
 def main() -> None:
     folder, model, calls = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-    models = {"network": _network, "centroids": _centroids, "experts": _experts}
+    models: dict[str, Callable[[Mesh, list[HostArray]], Variants]] = {
+        "network": _network,
+        "centroids": _centroids,
+        "experts": _experts,
+    }
     variants = models.get(model.partition(",")[0], partial(_index_op, model))
     for name, call in variants(Mesh(np.array(jax.devices()), (AXIS,)), _load(folder, "input")):
         for got, wanted in zip(_wait_for(call), _load(folder, "result"), strict=True):

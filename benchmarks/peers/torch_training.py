@@ -22,7 +22,7 @@ SHAPES = 250
 
 
 def _shapes(mesh: DeviceMesh, shrink: int) -> tuple[Step, Step]:
-    """Both the table and the index grow with each step. The known shapes are those in the middle."""
+    """The table and the index grow with each step. The known shapes are those in the middle."""
     rows, counter = 25_000 // shrink, itertools.count()
     table = torch.zeros(rows + 4 * SHAPES, 64)
 
@@ -109,7 +109,7 @@ def _megabytes() -> float:
     fields = dict(
         line.split()[:2] for line in Path("/proc/self/smaps_rollup").read_text().splitlines()
     )
-    return (int(fields["Pss_Anon:"]) + int(fields["Pss_Shmem:"])) / 1000
+    return (int(fields["Anonymous:"]) + int(fields["Pss_Shmem:"])) / 1000
 
 
 def _compete(name: str, shrink: int, rounds: int) -> Iterator[str]:

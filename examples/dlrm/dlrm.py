@@ -71,7 +71,7 @@ def train(
         yield total.detach()
         # DDP takes the mean over the ranks, which may have unequal shares.
         ranks = dist.get_world_size() if isinstance(model, DistributedDataParallel) else 1
-        (total * ranks / SAMPLES).backward()  # type: ignore[no-untyped-call]
+        (total * ranks / SAMPLES).backward()
         optimizer.step()
 
 

@@ -111,7 +111,8 @@ def main() -> None:
         if dist.get_rank() == 0:
             print(
                 f"step {step}/{options.steps}: loss {loss:.5f}, "
-                f"{time.perf_counter() - start:.1f} s, {sr.traffic().bytes_sent:,} bytes of rows sent"
+                f"{time.perf_counter() - start:.1f} s, "
+                f"{sr.traffic().bytes_sent:,} bytes of rows sent"
             )
     sr.check()
     if options.check:

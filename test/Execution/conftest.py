@@ -1,4 +1,5 @@
 import shlex
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ def pytest_addoption(parser):
     parser.addoption("--backend", default="threads")
     parser.addoption("--seeds", help="FIRST:END, for the tests of random programs")
     parser.addoption("--mpirun", default="", help="a launcher that takes the number of ranks last")
-    parser.addoption("--large", action="store_true", help="more ranks for the tests of scale")
+    parser.addoption("--large", action="store_true", help="more ranks at scale, and all under MPI")
     parser.addoption("--ptxas", default="", help="the CUDA toolkit's assembler")
 
 
@@ -52,6 +53,21 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize(("ranks", "strategy"), cases)
     else:
         metafunc.parametrize("ranks", RANK_COUNTS[backend])
+
+
+def pytest_collection_modifyitems(config, items):
+    """Launches under MPI are slow, so it usually runs every third test of each file."""
+    if (
+        config.getoption("--backend") != "mpi"
+        or config.getoption("--large")
+        or config.getoption("--seeds")
+    ):
+        return
+    files = [list(tests) for _, tests in groupby(items, lambda test: test.path)]
+    items[:] = [test for tests in files for test in tests[::3]]
+    config.hook.pytest_deselected(
+        items=[test for tests in files for test in tests if test not in items]
+    )
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ SOURCES = {"c": ["*.c"], "cpp": ["*.cpp", "*.h"], "cmake": ["CMakeLists.txt"], "
 RUN_BY = {
     "README.md": "test/Python/test_torch.py",
     "docs/pytorch.md": "test/Python/torch_ranks/test_manual.py",
+    "docs/embeddings.md": "test/Python/torch_ranks/test_manual.py",
 }
 
 # The pages or the section, how the command or the block starts, and why it does not run here.

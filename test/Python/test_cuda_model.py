@@ -40,6 +40,7 @@ def play(scene, **variables):
         "graphs_that_come_and_go_leave_no_memory",
         "a_capture_refuses_new_shapes_and_stays_whole",
         "an_allocator_that_is_out_of_memory_leaves_the_world_usable",
+        "assembled_lookups_share_their_windows",
         "a_stall_is_raised_in_a_loop_that_only_replays",
         "a_stall_that_a_call_raises_is_raised_once",
         "an_interrupt_ends_a_wait",

@@ -90,7 +90,7 @@ class Access(NamedTuple):
         if in_place:
             torch.autograd.graph.increment_version([table, local_of(table)])
             return table
-        return result if torch.compiler.is_compiling() else like(table, result)  # type: ignore[no-any-return]
+        return result if torch.compiler.is_compiling() else like(table, result)
 
     def shape_of_rows(self, table: Tensor) -> tuple[int, ...]:
         """Of what it reads or writes."""

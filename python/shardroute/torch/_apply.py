@@ -123,7 +123,7 @@ def _identity_of(where: DeviceMesh | str | None) -> Hashable:
     return where if where is None or isinstance(where, str) else (where, id(where))
 
 
-def _signature_of(tensor: Any) -> Hashable:
+def _signature_of(tensor: Any) -> tuple[object, ...]:
     if type(tensor) is not Tensor and is_distributed(tensor):
         local = _internals.stored_part(tensor)
         sizes = is_shard_tensor(tensor) and repr(_internals.spec_of(tensor).sharding_shapes())

@@ -211,7 +211,7 @@ _new_dtensor = partial(DTensor.__new__, DTensor)
 def local_of(tensor: Any) -> Tensor:
     """This rank's part, once any collective that fills it is done. Autograd does not see this."""
     local = _internals.stored_part(tensor) if is_distributed(tensor) else tensor
-    return local.trigger_wait() if type(local) is AsyncCollectiveTensor else local  # type: ignore[no-any-return]
+    return local.trigger_wait() if type(local) is AsyncCollectiveTensor else local
 
 
 def _blocks_of(grid: Grid, value: Value) -> dict[int, tuple[tuple[int, ...], ...]]:

@@ -75,7 +75,7 @@ def has_saved_tensor_hooks() -> bool:
     return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def replicates_implicitly() -> bool:
     return bool(DTensor._op_dispatcher._allow_implicit_replication)
 

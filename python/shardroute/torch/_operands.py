@@ -18,7 +18,7 @@ def cut_dims(tensor: Any) -> set[int]:
 def from_block(
     block: Tensor, mesh: DeviceMesh, placements: Sequence[Placement], shape: Sequence[int]
 ) -> Tensor:
-    strides = [1] * len(shape)
+    strides: list[Any] = [1] * len(shape)
     for dim in reversed(range(len(shape) - 1)):
         strides[dim] = strides[dim + 1] * torch.sym_max(shape[dim + 1], 1)
     return DTensor.from_local(
@@ -62,9 +62,9 @@ def on_blocks(function: Callable[[Tensor], Tensor], tensor: Any) -> Tensor:
         return from_block(
             function(tensor.to_local()), tensor.device_mesh, tensor.placements, tensor.shape
         )
-    return type(tensor).from_local(
+    return type(tensor).from_local(  # type: ignore[no-any-return]
         function(tensor.to_local()), tensor.device_mesh, tensor.placements
-    )  # type: ignore[no-any-return]
+    )
 
 
 def beside(index: Any, value: Any, model: Tensor) -> Tensor:

@@ -91,9 +91,9 @@ class RowGradient(Tensor):
             cls, model.shape, dtype=model.dtype, device=model.device
         )
         made.table, made.parts = table, parts
-        return made  # type: ignore[return-value]
+        return made
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"RowGradient(size={tuple(self.shape)}, dtype={self.dtype})"
 
     def coalesced(self) -> Rows:
@@ -102,8 +102,8 @@ class RowGradient(Tensor):
             return self.parts[0]
         table, parts = self.table, [each.by_id() for each in self.parts] or [self._no_rows()]
         ids, rows = (
-            parts[0][n] if len(parts) == 1 else torch.cat([each[n] for each in parts])
-            for n in (0, 1)
+            torch.cat(pieces) if len(pieces) > 1 else pieces[0]
+            for pieces in ([each.ids for each in parts], [each.rows for each in parts])
         )
         count = capacity_for(max(numbers_of_all(table.grid, "a sparse step", [len(ids)])[0]))
         ids, rows = padded(ids, 0, count, -1), padded(rows, 0, count)
@@ -191,9 +191,9 @@ class RowGradient(Tensor):
             return function(*args, **kwargs)
 
     @classmethod
-    def __torch_dispatch__(
+    def __torch_dispatch__(  # type: ignore[override]
         cls, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:  # type: ignore[override]
+    ) -> Any:
         kwargs, kind, (first, *rest) = kwargs or {}, op.overloadpacket, args
         if isinstance(first, cls):
             if kind in (aten.detach, aten.alias):

@@ -153,7 +153,7 @@ def _of_distributed(tensor: Any, role: str) -> Value:
 
 def _order_of(tensor: Any, placements: Sequence[Placed], role: str) -> tuple[int, ...]:
     """FSDP cuts the blocks that tensor parallelism has made, whose axes come later in the mesh."""
-    inner = []
+    inner: list[int] = []
     for axis, placement in enumerate(tensor.placements):
         if not isinstance(placement, StridedShard):
             continue

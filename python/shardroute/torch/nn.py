@@ -44,7 +44,7 @@ class _Sharded(nn.Module):
     ) -> None:
         is_given = kwargs.get("_weight") is not None
         is_meta = torch.device(device or torch.get_default_device()).type == "meta"
-        super().__init__(*args, device="meta", **kwargs)  # type: ignore[call-arg]
+        super().__init__(*args, device="meta", **kwargs)
         self._shard(mesh, hashed)
         if not is_given and not is_meta:
             self.to_empty(device=mesh.device_type).reset_parameters()
@@ -94,7 +94,7 @@ class _Sharded(nn.Module):
             update(table.at(padding), block, "set", block.new_zeros(1, self.embedding_dim))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
         if self._shardroute_table.hashed:
             self._copies.take_over()
             destination[prefix + "weight"] = self._copies.give(self._shardroute_table, self.weight)
@@ -154,7 +154,7 @@ class Embedding(_Sharded, nn.Embedding):
     asked for; see `shardroute.torch.optim`.
     """
 
-    @torch.compiler.disable
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, input: Tensor) -> Tensor:
         return _embed(self._marked(), input, self)
 
@@ -162,7 +162,7 @@ class Embedding(_Sharded, nn.Embedding):
 class EmbeddingBag(_Sharded, nn.EmbeddingBag):
     """`nn.EmbeddingBag(..., mesh=mesh, hashed=False)`, likewise."""
 
-    @torch.compiler.disable
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
@@ -224,7 +224,7 @@ def shard_embeddings(model: M, mesh: DeviceMesh, *, hashed: bool = False) -> M:
     if not isinstance(mesh, DeviceMesh):
         raise TypeError(f"mesh must be a DeviceMesh, but got {type(mesh).__name__}")
     modules: dict[str, Any] = dict(model.named_modules())
-    found = {
+    found: dict[str, Any] = {
         name: each
         for name, each in modules.items()
         if isinstance(each, nn.Embedding | nn.EmbeddingBag) and not isinstance(each, _Sharded)

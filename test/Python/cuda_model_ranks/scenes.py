@@ -18,6 +18,7 @@ import shardroute.torch as sr
 import torch
 import torch.distributed as dist
 from machine import Graph, Threads, model, on_gpu, synchronize
+from shardroute import _core
 
 GATHER = shardroute.Program.load(Path(__file__).parents[3] / "examples/gather.mlir")
 TABLE = torch.arange(40.0).reshape(10, 4)
@@ -129,6 +130,38 @@ def prepare_gather(world):
     table, index, rows = TABLE.chunk(2)[world.rank], torch.tensor([9, 0]), torch.zeros(2, 4)
     plan = shardroute.compile(world, GATHER, [table.shape, index.shape]).prepare()
     return lambda: plan.run(on_gpu(table), on_gpu(index), out=[on_gpu(rows)], wait=False), rows
+
+
+def assembled_lookups_share_their_windows():
+    def body(world):
+        def plan_for(combiner, index, requests):
+            table, ids = ("f32", own.shape), ("i64", index.shape)
+            described = "lookup", combiner, table, ids, 0, sizes, requests, False, True, 4, False
+            native = _core.assemble_lookup(world._native, *described, (True, bool(combiner)))
+            return shardroute.Executable(world, native.with_shared_workspace(), True).prepare()
+
+        def step(plan, inputs, result, cotangent, gradients):
+            residual = plan.forward(*map(on_gpu, inputs), out=[on_gpu(result)], wait=False)[1]
+            plan.backward(residual, on_gpu(cotangent), out=[*map(on_gpu, gradients)])
+
+        sizes, plans = [7, 0, 3], []
+        own = TABLE.split(sizes)[world.rank]
+        for requests in ([5, 2, 0], [300, 41, 77]):
+            whole = torch.arange(sum(requests)) * 7 % 20 - 10
+            index = whole.split(requests)[world.rank]
+            rows = TABLE[index] * (index != 4)[:, None]
+            sums = (TABLE * counts(whole[whole != 4] % 10)).split(sizes)[world.rank]
+            plans.append(
+                (plan_for("", index, requests), plan_for("sum", index, requests), index, rows, sums)
+            )
+        for gather, add, index, rows, sums in plans * 2:
+            found, of_table, of_rows = (torch.empty_like(each) for each in (rows, own, rows))
+            step(gather, [own, index], found, rows, [of_table])
+            assert torch.equal(found, rows) and torch.equal(of_table, sums)
+            step(add, [own, index, rows], found := torch.empty_like(own), own, [of_table, of_rows])
+            assert torch.equal(found, own + sums) and torch.equal(of_rows, rows)
+
+    Threads(3).run(body)
 
 
 def a_stall_is_raised_in_a_loop_that_only_replays():
