@@ -183,7 +183,8 @@ def main() -> None:
         "centroids": _centroids,
         "experts": _experts,
     }
-    variants = models.get(model.partition(",")[0], partial(_index_op, model))
+    models |= {name: partial(_index_op, name) for name in INDEX_OPS}
+    variants = models[model if model in models else model.partition(",")[0]]
     for name, call in variants(Mesh(np.array(jax.devices()), (AXIS,)), _load(folder, "input")):
         for got, wanted in zip(_wait_for(call), _load(folder, "result"), strict=True):
             require_close(f"JAX's {name}", np.array(got), wanted)

@@ -66,3 +66,9 @@ def test_lines_are_dealt_out_and_not_assembled(runner):
     p = IndexingProgram()
     p.result(p.argsort(p.argument(np.int8(whole_numbers(301, 4)), ROWS), 0), ROWS)
     runner.check(p, 2, "--no-implicit-gather")
+
+
+def test_a_sort_in_a_program_with_gradients(runner):
+    p = IndexingProgram()
+    p.result(p.argsort(p.argument(whole_numbers(5, 2), "replicate"), 0))
+    runner.expect(p, p.inputs, [*p.wanted, np.zeros((5, 2), "f")], 1, "--vjp")

@@ -16,7 +16,7 @@ from shardroute.torch._collective import is_replicated
 from shardroute.torch._describe.lookups import broadcast_shape
 from shardroute.torch._padding import capacity_for, numbers_of_all, padded
 from shardroute.torch._shard_tensor import is_distributed
-from shardroute.torch._values import dimension, of_index
+from shardroute.torch._values import INDEX_TYPES, dimension, of_index
 
 
 class Where(TypedDict, total=False):
@@ -69,7 +69,12 @@ class Access(NamedTuple):
         )
 
     def write(
-        self, table: Tensor, combiner: str, updates: Tensor, in_place: bool = False
+        self,
+        table: Tensor,
+        combiner: str,
+        updates: Tensor,
+        in_place: bool = False,
+        is_checked: bool = False,
     ) -> Tensor:
         """Only a sum has a gradient here. `in_place` is a wish, which may be denied."""
         in_place = in_place and _may_update(table, updates)
@@ -85,6 +90,8 @@ class Access(NamedTuple):
             access, _, count = self._flattened(table)
             updates = updates.reshape(*wanted[:dim], count, *table.shape[dim + len(self.indices) :])
             updates = padded(updates, dim, access.indices[0].shape[0])
+        # A call that fails has written the good entries, so that one gets a copy.
+        in_place = in_place and (is_checked or not access._has_bad_position(table))
         op = "along" if self.is_per_element else "write"
         result = access._apply(op, (self.name, combiner, self.wraps, in_place), table, updates)
         if in_place:
@@ -112,6 +119,33 @@ class Access(NamedTuple):
         )
         tensors = table, *self.indices, *updates
         return apply(op, attributes, tensors, self.group, self.options, self.token)[0]
+
+    def _has_bad_position(self, table: Tensor) -> bool:
+        """Collective. A GPU would have to be waited for, and a planned index has been checked."""
+        indices = [local_of(each) for each in self.indices if isinstance(each, Tensor)]
+        if (
+            not table.is_cpu
+            or self.token is not None
+            or any(each.dtype not in INDEX_TYPES for each in indices)
+        ):
+            return False
+        dim, grid = (
+            dimension(self.dim, table.ndim, "the table"),
+            grid_of([table, *self.indices], self.group),
+        )
+        extents = [*table.shape[dim:]]
+        if not is_distributed(table):
+            extents[0] = sum(self.sizes or numbers_of_all(grid, self.name, extents[:1])[0])
+        is_bad = False
+        for index, extent in zip(indices, extents, strict=False):
+            if (
+                named := index if self.ignore is None else index[index.long() != self.ignore]
+            ).numel():
+                least, most = map(int, named.aminmax())
+                is_bad |= least < -extent * self.wraps or most >= extent
+        if all(map(is_replicated, self.indices)):
+            return is_bad
+        return any(numbers_of_all(grid, self.name, [is_bad])[0])
 
     def _is_as_it_travels(self, table: Tensor) -> bool:
         """Otherwise these are a rank's own positions, which become one list."""

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
-from shardroute.torch import _internals, _keys, _spellings
+from shardroute.torch import _internals, _spellings, _views
 from shardroute.torch._internals import tree_leaves
 from shardroute.torch._planned import PlannedIndex
 from shardroute.torch._shard_tensor import shard_tensor_class
@@ -16,34 +17,6 @@ from shardroute.torch._shard_tensor import shard_tensor_class
 _HOOK = "__torch_function__"
 _NO_HOOK = inspect.getattr_static(DTensor, _HOOK)
 _BACKWARDS = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
-_OPERATORS_IN_PLACE = frozenset(
-    f"__{name}__"
-    for name in (
-        "iadd",
-        "isub",
-        "imul",
-        "itruediv",
-        "idiv",
-        "ifloordiv",
-        "imod",
-        "ipow",
-        "iand",
-        "ior",
-        "ixor",
-        "ilshift",
-        "irshift",
-        "setitem",
-    )
-)
-_KEEP_THE_VALUES = (
-    "requires_grad_",
-    "detach_",
-    "share_memory_",
-    "squeeze_",
-    "unsqueeze_",
-    "t_",
-    "transpose_",
-)
 
 
 class intercept:
@@ -76,6 +49,7 @@ def _switch(enabled: bool) -> None:
     if enabled and DTensor not in _hooked:
         _hooked.add(DTensor)
         setattr(DTensor, _HOOK, classmethod(_hook_of_dtensors))
+        DTensor.full_tensor = _up_to_date(DTensor.full_tensor)  # type: ignore[method-assign]
         _internals.forget_compiled_graphs()
     if enabled and uneven and uneven not in _hooked:
         _hooked.add(uneven)
@@ -118,18 +92,31 @@ def _hook_of_dtensors(
     kwargs: dict[str, Any] | None = None,
 ) -> Any:
     kwargs, name = kwargs or {}, _name_of(function)
-    result = _route(name, function, args, kwargs)
-    if result is NotImplemented:
-        for kind in types:
-            if kind is not Tensor and not issubclass(kind, DTensor):
-                return NotImplemented
-        if function in _BACKWARDS:
-            return _backward(function, args, kwargs)
+    if function in _BACKWARDS:
+        return _backward(function, args, kwargs)
+
+    def run() -> Any:
+        result = _route(name, function, args, kwargs)
+        if result is not NotImplemented or not all(
+            kind is Tensor or issubclass(kind, DTensor) for kind in types
+        ):
+            return result
         with _internals.without_subclass_hooks():
-            result = function(*args, **kwargs)
-    if not torch.compiler.is_compiling():
-        _write_through(name, args, kwargs)
-    return result
+            return function(*args, **kwargs)
+
+    return _views.keeping_in_step(name, args, kwargs, run)
+
+
+def _up_to_date(full_tensor: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """It is a Python method, which no hook sees."""
+
+    @wraps(full_tensor)
+    def wrapper(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return _views.keeping_in_step(
+            "full_tensor", [tensor], {}, lambda: full_tensor(tensor, *args, **kwargs)
+        )
+
+    return wrapper
 
 
 def _before(theirs: Callable[..., Any]) -> Callable[..., Any]:
@@ -143,38 +130,29 @@ def _before(theirs: Callable[..., Any]) -> Callable[..., Any]:
         args: tuple[Any, ...] = (),
         kwargs: Any = None,
     ) -> Any:
-        name, result = _name_of(function), NotImplemented
-        if name in _spellings.NAMES and _is_on and not inside:
-            inside.append(None)
-            try:
-                result = _spellings.route(name, function, args, kwargs or {})
-            finally:
-                inside.clear()
-        result = theirs(cls, function, types, args, kwargs) if result is NotImplemented else result
-        if not inside and not torch.compiler.is_compiling():
-            _write_through(name, args, kwargs or {})
-        return result
+        name, kwargs = _name_of(function), kwargs or {}
+        if inside or not _is_on:
+            return theirs(cls, function, types, args, kwargs)
+
+        def run() -> Any:
+            result = (
+                _spellings.route(name, function, args, kwargs)
+                if name in _spellings.NAMES
+                else NotImplemented
+            )
+            return (
+                theirs(cls, function, types, args, kwargs) if result is NotImplemented else result
+            )
+
+        if function in _BACKWARDS:
+            return run()
+        inside.append(None)
+        try:
+            return _views.keeping_in_step(name, args, kwargs, run)
+        finally:
+            inside.clear()
 
     return hook
-
-
-def _write_through(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """After `table[5].zero_()`, the table must have changed, although that row was a copy."""
-    is_in_place = name in _OPERATORS_IN_PLACE or (
-        name[-1:] == "_" and name[-2:] != "__" and name not in _KEEP_THE_VALUES
-    )
-    target = (
-        args[0]
-        if is_in_place and args
-        else kwargs.get("out", kwargs.get("tensor") if is_in_place else None)
-    )
-    while isinstance(target, Tensor):
-        with _internals.without_subclass_hooks():
-            base = _internals.base_of(target)
-            copy = target if base is None or _spellings.VIEW_OF in vars(target) else base
-            target, key = vars(copy).get(_spellings.VIEW_OF, (None, None))
-            if target is not None:
-                _keys.write(target, key, copy)
 
 
 def _backward(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

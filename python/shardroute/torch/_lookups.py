@@ -5,8 +5,10 @@ then so is the result; or it holds this rank's own positions, and the result is 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
@@ -15,7 +17,7 @@ from torch.distributed.tensor import Replicate
 from shardroute._options import Options
 from shardroute.torch._access import Access, Where
 from shardroute.torch._collective import collective
-from shardroute.torch._operands import broadcast, cut_dims, into
+from shardroute.torch._operands import broadcast, cut_dims, into, on_blocks
 from shardroute.torch._planned import PlannedIndex, unwrap
 from shardroute.torch._shard_tensor import is_distributed
 from shardroute.torch._values import dimension
@@ -134,8 +136,8 @@ def flat_access(name: str, table: Tensor, index: Tensor, where: Where) -> Access
     """For positions in the flattened table. A bad one is reported by its first coordinate."""
     coordinates: list[Tensor] = []
     for extent in reversed(table.shape[1:]):
-        coordinates.insert(0, index % max(extent, 1))
-        index = index // max(extent, 1)
+        coordinates.insert(0, on_blocks(partial(torch.remainder, other=max(extent, 1)), index))
+        index = on_blocks(partial(torch.floor_divide, other=max(extent, 1)), index)
     return Access(name, 0, (index, *coordinates), wraps=True, **where)
 
 

@@ -12,7 +12,11 @@ from shardroute.torch._shard_tensor import is_distributed
 
 
 def cut_dims(tensor: Any) -> set[int]:
-    return {each.dim % tensor.ndim for each in tensor.placements if hasattr(each, "dim")}
+    return {
+        each.dim % tensor.ndim
+        for each in tensor.placements
+        if not (each.is_replicate() or each.is_partial())
+    }
 
 
 def from_block(

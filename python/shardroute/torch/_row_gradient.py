@@ -3,7 +3,10 @@
 So its size follows the rank's requests, and no count is ever read on the host.
 """
 
-from collections.abc import Callable, Sequence
+import itertools
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -20,9 +23,11 @@ from shardroute.torch._internals import tree_leaves, tree_map_only
 from shardroute.torch._operands import finished
 from shardroute.torch._own_bags import Bags
 from shardroute.torch._padding import capacity_for, numbers_of_all, padded
-from shardroute.torch._table import Table, update
+from shardroute.torch._table import MARK, Table, update
+from shardroute.torch._transport import Address
 
 aten = torch.ops.aten
+_table_numbers: defaultdict[Address, Iterator[int]] = defaultdict(itertools.count)
 
 
 class Rows(NamedTuple):
@@ -105,7 +110,8 @@ class RowGradient(Tensor):
             torch.cat(pieces) if len(pieces) > 1 else pieces[0]
             for pieces in ([each.ids for each in parts], [each.rows for each in parts])
         )
-        count = capacity_for(max(numbers_of_all(table.grid, "a sparse step", [len(ids)])[0]))
+        call = f"a sparse step of table {table.number}"
+        count = capacity_for(max(numbers_of_all(table.grid, call, [len(ids)])[0]))
         ids, rows = padded(ids, 0, count, -1), padded(rows, 0, count)
         leaders, sizes = table.leaders_of(ids), (count,) * table.grid.size
         sums = torch.zeros_like(rows)
@@ -221,6 +227,35 @@ class RowGradient(Tensor):
         return op(*args, **kwargs)
 
 
+def align_gradients(weights: Sequence[Tensor]) -> None:
+    """Collective, for the sparse tables of one grid.
+
+    A rank's loss may use fewer lookups than another's. All must still make the same calls.
+    """
+
+    def form_of(gradient: Any) -> int:
+        forms = [
+            each.is_coalesced
+            if isinstance(each, Rows)
+            else (each.bags.attributes({}), [t.shape for t in each.bags.tensors], each.ignore)
+            for each in getattr(gradient, "parts", ())
+        ]
+        return 1 + zlib.crc32(repr(forms).encode()) if isinstance(gradient, RowGradient) else 0
+
+    tables: list[Table] = [vars(each)[MARK] for each in weights]
+    forms = numbers_of_all(
+        tables[0].grid, "an optimizer's step", [form_of(each.grad) for each in weights]
+    )
+    for weight, table, of_ranks in zip(weights, tables, forms, strict=True):
+        if len(set(of_ranks)) > 1:
+            parts = [
+                each.by_id()._replace(is_coalesced=False)
+                for each in getattr(weight.grad, "parts", ())
+            ]
+            (gradient := RowGradient(table, weight, [*parts])).coalesced()
+            weight.grad = gradient
+
+
 def _unscale_all(
     function: Callable[..., Any], gradients: list[Tensor], found: Tensor, factor: Tensor
 ) -> None:
@@ -242,6 +277,8 @@ def with_row_gradient(
     table: Table, weight: Tensor, result: Tensor, part: Callable[[Tensor], Part]
 ) -> Tensor:
     """The result of a lookup, whose cotangent `part` turns into a share of the gradient."""
+    if table.number is None:
+        table.number = next(_table_numbers[table.grid.address])
     return _Record.apply(table, part, weight, result)  # type: ignore[no-any-return]
 
 

@@ -1,6 +1,7 @@
 """PyTorch's spellings of an op by position, and which of ours each one is."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
-from shardroute.torch import _internals, _keys, _lines, _lookups, _writes
+from shardroute.torch import _internals, _keys, _lines, _lookups, _views, _writes
 from shardroute.torch._bags import embedding_bag
 from shardroute.torch._embedding import embedding
 from shardroute.torch._operands import broadcast, cut_dims, everywhere, finished, from_block
@@ -67,6 +68,11 @@ _BY_KEY = (
     "masked_select",
     "select_scatter",
     "slice_scatter",
+    "chunk",
+    "split",
+    "split_with_sizes",
+    "tensor_split",
+    "diagonal",
 )
 NAMES = frozenset(
     [
@@ -81,14 +87,13 @@ NAMES = frozenset(
     ]
 )
 
-VIEW_OF = "_shardroute_view_of"
-"""On a copy that stands for a view along a cut dimension: the table, and the key."""
-
 
 def route(
     name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Our op's result, or NotImplemented for what DTensor does as well."""
+    if "axis" in kwargs:
+        kwargs = {"dim" if key == "axis" else key: each for key, each in kwargs.items()}
     for keyword in ("input", "self", "tensors"):
         if not args and keyword in kwargs:
             args, kwargs = (kwargs[keyword],), {k: v for k, v in kwargs.items() if k != keyword}
@@ -132,9 +137,8 @@ def _route_indexing(
         for each in _leaves([*args, *kwargs.values()])
         if isinstance(each, (Tensor, PlannedIndex))
     ]
-    if (
-        all(is_distributed(each) and not cut_dims(each) for each in tensors)
-        and name != "index_select"
+    if name != "index_select" and all(
+        is_distributed(each) and not cut_dims(each) for each in tensors
     ):
         return NotImplemented
     if name not in _WITH_AN_INDEX:
@@ -193,6 +197,13 @@ def _aten_embedding(
 
 def _read(table: Tensor, key: Any) -> Any:
     only = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    if (
+        is_distributed(only)
+        and only.ndim == 0
+        and only.dtype != torch.bool
+        and not torch.compiler.is_compiling()
+    ):
+        return _views.read(table, only.clone())
     if isinstance(only, PlannedIndex) or (
         isinstance(only, Tensor) and only.dtype in (torch.int32, torch.int64)
     ):
@@ -201,10 +212,7 @@ def _read(table: Tensor, key: Any) -> Any:
         return _keys.read(table, key)
     if not _keys.touches_a_cut(table, key):
         return NotImplemented
-    copy = _keys.read(table, key)
-    if not torch.compiler.is_compiling():
-        vars(copy)[VIEW_OF] = table, key
-    return copy
+    return _views.read(table, key)
 
 
 def _assign(table: Tensor, key: Any, value: Any) -> Any:
@@ -246,6 +254,29 @@ def _narrow(table: Tensor, dim: int, start: Any, length: int) -> Any:
     return _read(table, (*[slice(None)] * (dim % table.ndim), slice(first, first + length)))
 
 
+def _pieces(name: str, table: Tensor, *args: Any, **kwargs: Any) -> Any:
+    dim = args[1] if len(args) > 1 else kwargs.pop("dim", 0)
+    if not _is_cut(table, dim):
+        return NotImplemented
+    # PyTorch works out the bounds.
+    pieces = getattr(torch.empty(table.shape[dim], device="meta"), name)(
+        *args[:1], *kwargs.values()
+    )
+    found = [_narrow(table, dim, each.storage_offset(), len(each)) for each in pieces]
+    return tuple([table if each is NotImplemented else each for each in found])
+
+
+def _diagonal(table: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+    if not _is_cut(table, dim1) and not _is_cut(table, dim2):
+        return NotImplemented
+    if table.ndim != 2:
+        raise NotImplementedError("diagonal is served along a cut dimension only for a matrix")
+    first, second = max(-offset, 0), max(offset, 0)
+    count = max(min(table.shape[dim1] - first, table.shape[dim2] - second), 0)
+    key = range(first, first + count), range(second, second + count)
+    return _views.read(table, key[::-1] if dim1 % 2 else key)
+
+
 def _select_scatter(table: Tensor, src: Tensor, dim: int, index: int | slice) -> Tensor:
     key = *[slice(None)] * dimension(dim, table.ndim, "the table"), index
     return _keys.write(table, key, src, in_place=False)
@@ -276,6 +307,11 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "masked_select": _masked_select,
     "narrow": _narrow,
     "select": _select,
+    "diagonal": _diagonal,
+    **{
+        name: partial(_pieces, name)
+        for name in ("chunk", "split", "split_with_sizes", "tensor_split")
+    },
     "select_scatter": _select_scatter,
     "slice_scatter": _slice_scatter,
 }

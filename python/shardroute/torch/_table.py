@@ -38,6 +38,8 @@ class Table:
             for rank in range(self.grid.size)
         )
         self._claims: tuple[Tensor, Tensor] | None = None
+        self.number: int | None = None
+        """Among the grid's tables, in the order of their first sparse lookups."""
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Table":
         return Table(self.mesh, self.rows, self.hashed)
@@ -145,6 +147,7 @@ class Table:
 
 
 def update(access: Access, block: Tensor, combiner: str, rows: Tensor) -> None:
-    result = access.write(block, combiner, rows, in_place=True)
+    """For ids that a lookup has checked."""
+    result = access.write(block, combiner, rows, in_place=True, is_checked=True)
     if result is not block:
         block.copy_(result)

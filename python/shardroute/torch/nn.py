@@ -20,6 +20,7 @@ from shardroute.torch._collective import collective
 from shardroute.torch._copies import Copies
 from shardroute.torch._dense_gradient import mark_gradient
 from shardroute.torch._embedding import embedding, look_up_sparsely, refuse_options
+from shardroute.torch._hashed_weight import HashedWeight
 from shardroute.torch._operands import cut_dims, finished, from_block
 from shardroute.torch._shard_tensor import is_distributed
 from shardroute.torch._table import MARK, Table, update
@@ -49,6 +50,14 @@ class _Sharded(nn.Module):
         if not is_given and not is_meta:
             self.to_empty(device=mesh.device_type).reset_parameters()
 
+    @classmethod
+    def from_pretrained(
+        cls, *args: Any, mesh: DeviceMesh, hashed: bool = False, **kwargs: Any
+    ) -> Any:
+        """Collective. With the first rank's values."""
+        plain = nn.Embedding if issubclass(cls, nn.Embedding) else nn.EmbeddingBag
+        return shard_embeddings(plain.from_pretrained(*args, **kwargs), mesh, hashed=hashed)
+
     def _shard(self, mesh: DeviceMesh, hashed: bool, tied: nn.Parameter | None = None) -> None:
         refuse_options(type(self).__name__, self.max_norm, self.scale_grad_by_freq)  # type: ignore[arg-type]
         table = vars(tied)[MARK] if tied is not None else Table(mesh, self.num_embeddings, hashed)
@@ -66,6 +75,8 @@ class _Sharded(nn.Module):
         """The weight. Moving or copying a module makes a new one, which needs its marks again."""
         weight = self.weight
         vars(weight)[MARK] = self._shardroute_table
+        if self._shardroute_table.hashed:
+            weight.__class__ = HashedWeight
         if (
             not self.sparse
             and weight.requires_grad
@@ -147,7 +158,7 @@ class _Mean(Function):
         return total / ctx.ranks, None
 
 
-class Embedding(_Sharded, nn.Embedding):
+class Embedding(_Sharded, nn.Embedding):  # type: ignore[misc]
     """`nn.Embedding(..., mesh=mesh, hashed=False)`. No rank ever holds the whole table.
 
     `weight` is a DTensor parameter. With `sparse=True`, its gradient has only the rows that were
@@ -159,7 +170,7 @@ class Embedding(_Sharded, nn.Embedding):
         return _embed(self._marked(), input, self)
 
 
-class EmbeddingBag(_Sharded, nn.EmbeddingBag):
+class EmbeddingBag(_Sharded, nn.EmbeddingBag):  # type: ignore[misc]
     """`nn.EmbeddingBag(..., mesh=mesh, hashed=False)`, likewise."""
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from shardroute.torch._copies import Copies
-from shardroute.torch._row_gradient import RowGradient
+from shardroute.torch._row_gradient import RowGradient, align_gradients
 from shardroute.torch._table import MARK, Table, update
+from shardroute.torch._transport import Address
 
 __all__ = ["SGD", "Adagrad", "SparseAdam"]
 
@@ -39,6 +40,12 @@ class _OnRows(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = closure and closure()
         self._copies.take_over()
+        by_grid: dict[Address, list[Tensor]] = {}
+        for weight in (each for group in self.param_groups for each in group["params"]):
+            if (table := vars(weight).get(MARK)) and table.number is not None:
+                by_grid.setdefault(table.grid.address, []).append(weight)
+        for weights in by_grid.values():
+            align_gradients(weights)
         sparse, has_others = [], False
         for group in self.param_groups:
             for weight in group["params"]:

@@ -256,7 +256,10 @@ def test_a_hashed_table_is_traced_and_keeps_its_mark():
         'table.scatter_reduce(0, each, rows, "amax")',
         "table[distinct] *= rows",
         "table.index_add_(0, ids, rows, alpha=3)",
-        "table.cumsum(0)",
+        "table.cumsum(axis=0)",
+        "table[2:200][7:9].mul_(3)",
+        "table[5][1] = 3",
+        "view = table[0:4]; table[1] = 7; view[0] = 1",
     ],
 )
 def test_pytorchs_spellings(mesh, code):

@@ -9,7 +9,12 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from layouts import On, rank, ranks, whole_of
 from torch import nn
-from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.checkpoint.state_dict import (
+    StateDictOptions,
+    get_state_dict,
+    set_model_state_dict,
+    set_state_dict,
+)
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Shard
 from torch.nn.parallel import DistributedDataParallel as DDP
@@ -216,3 +221,31 @@ def test_options_that_are_not_served_are_named(mesh):
     with pytest.raises(NotImplementedError, match=r"momentum=0\.9"):
         sr.optim.SGD(ours.parameters(), 0.1, momentum=0.9).step()
     assert_same_weights(plain, ours)
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adagrad"])
+def test_each_ranks_loss_may_use_other_tables(mesh, name):
+    (plain, ours), ids = pair(mesh), torch.randint(ROWS, (ranks(), 1, 3))
+    for model, shares in ((plain, range(ranks())), (ours, [rank()])):
+        both = [(model.words(ids[share]), model.bags(ids[share])) for share in shares]
+        losses = [rows[share % 2].sum() for share, rows in zip(shares, both, strict=True)]
+        (sum(losses) / len(shares)).backward()
+    for each in optimizers(name, plain, ours):
+        each.step()
+    assert_same_weights(plain, ours)
+
+
+def test_a_hashed_weight_does_not_pass_for_its_table(mesh):
+    whole = torch.randn(12, WIDTH)
+    table = sr.nn.Embedding.from_pretrained(whole, freeze=False, mesh=mesh, hashed=True)
+    table = copy.deepcopy(table).double()
+    from_first = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
+    for use in (
+        lambda: table.weight.data[0].zero_(),
+        lambda: table.weight.mT,
+        lambda: nn.init.xavier_uniform_(table.weight),
+        lambda: set_model_state_dict(table, {"weight": whole.double()}, options=from_first),
+    ):
+        with pytest.raises(NotImplementedError, match="its rows are not in order"):
+            use()
+    assert_close(table(torch.arange(12)), whole.double())

@@ -22,7 +22,7 @@ READS = """
     table[ids, columns]
     table[ids[:, None], columns]
     table[None, ids, 1:]
-    table.T[:, ids]
+    table[ids].T[:, columns]
     table[mask]
     table[table > 6]
     table.narrow(0, -20, 11)
@@ -30,7 +30,8 @@ READS = """
     table.gather(0, each)
     table.gather(0, ids[:, None].expand(-1, 4))
     table.take_along_dim(each, 0)
-    table.cumsum(0)
+    table.cumsum(axis=0)
+    table.split([100, 201])[1]
     table.sort(dim=0, stable=True, descending=True).values
     table[:, 0].argsort(stable=True)
     (table + ramp).topk(3, 0).values
@@ -52,6 +53,13 @@ WRITES = """
     table[5] = 0
     table[5] += 1
     table[5].zero_()
+    table[5][1] = 3
+    table[ids.max()].zero_()
+    table[2:200][7:9].mul_(3)
+    F.relu(table[2:200], inplace=True)
+    view = table[0:4]; table[1] = 7; view[0] = 1
+    view = table[5]; table.mul_(2); table[6] = view
+    table.diagonal(1).fill_(2)
     table[10:20] = rows
     table[3:300:50, 1] = 7
     table[distinct] = rows
@@ -147,6 +155,35 @@ def test_a_write_in_place_stays_in_its_memory(mesh):
     assert table.to_local().data_ptr() == block.data_ptr()
     assert sr.traffic().bytes_sent - before.bytes_sent < 4 * 1024
     assert table.full_tensor()[[0, -1]].sum() == 512
+
+
+@pytest.mark.parametrize("mode", [nullcontext, torch.inference_mode])
+def test_aliases_of_a_slice_stay_in_step_with_the_table(mesh, mode):
+    def change(table):
+        view = table[2:6]
+        table[1].data.zero_(), table[7:9].detach()[:, 0].fill_(9)
+        torch._foreach_mul_([table[3], table[0]], 2.0)
+        table[5] = 4
+        table.chunk(2)[1].neg_()
+        return view
+
+    with mode():
+        table = On(mesh, Shard(0)).cut((whole := numbers(9, 2)).clone())
+        with sr.intercept():
+            assert_close(change(table).full_tensor(), change(whole))
+        assert_close(table.full_tensor(), whole)
+
+
+def test_a_bad_position_leaves_the_table_as_it_was(mesh):
+    if mesh.device_type != "cpu":
+        pytest.skip("a GPU reports it later")
+    table, block = On(mesh, Shard(0)).cut(torch.zeros(7)), torch.zeros(2)
+    own = torch.tensor([1, 99 if rank() == 0 else 0])
+    with sr.intercept(), pytest.raises(IndexError, match="position 99"):
+        table[own] = 1
+    with pytest.raises(IndexError, match="position 99"):
+        sr.index_add_(block, 0, own, torch.ones(2))
+    assert not table.to_local().any() and not block.any()
 
 
 def test_each_rank_writes_at_its_own_positions(mesh):

@@ -19,8 +19,10 @@ struct Bags {
                4 << dice() % 2, extent,        dice() % 4 > 0, ignored},
         index(randomValues<int64_t>(params.entries, -1, extent)) {
     int64_t end = std::min<int64_t>(params.entries, 1);
-    if (kind == Bounds::Offsets)
+    if (kind == Bounds::Offsets) {
+      params.rowEntries = params.entries;
       bounds.push_back(end);
+    }
     for (int64_t bag = 0; bag < count; ++bag) {
       const int64_t length =
           kind == Bounds::Rows ? width : std::max<int64_t>(width - 1 - bag % 4, 0);
@@ -154,6 +156,29 @@ TEST(Pool, FoldsTheOwnRowsOfEachBag) {
   });
 }
 
+TEST(Probe, MultipliesEachOwnRowWithItsBags) {
+  forEachPooling([](Device &device, const Bags &bags, PoolParams params, bool) {
+    if (params.pooling != Pooling::Sum || params.weighted)
+      return;
+    params.widenF32 = 1;
+    const int64_t width = params.width;
+    const Numbers table = randomValues<double>(params.rows * width, -9, 9),
+                  probes = randomValues<double>(bags.params.count * width, -9, 9);
+    Numbers wanted(bags.params.entries);
+    for (int64_t bag = 0; bag < bags.params.count; ++bag)
+      for (int64_t entry : bags.asked[bag])
+        if (const int64_t row = ownRow(params, bags.index[entry]); row >= 0)
+          for (int64_t column = 0; column < width; ++column)
+            wanted[entry] += table[row * width + column] * probes[bag * width + column];
+    const Bytes bytes = encode(accumulatorOf({.type = params.type, .widenF32 = 1}), wanted);
+    const DeviceBags inputs(device, bags.params, bags.index, bags.bounds);
+    const DeviceBytes rows(device, encode(params.type, table)),
+        ofBags(device, encode(params.type, probes)), found(device, std::ssize(bytes));
+    device.kernels().probe(params, rows.data(), inputs.with(nullptr), ofBags.data(), found.data());
+    EXPECT_TRUE(sameBytes(found.read(), bytes));
+  });
+}
+
 TEST(Unpool, AddsEachBagToItsOwnRows) {
   forEachPooling([](Device &device, const Bags &bags, PoolParams pool, bool fresh) {
     if (pool.pooling == Pooling::Max)
@@ -195,7 +220,7 @@ TEST(Unpool, AddsEachBagToItsOwnRows) {
 /// Checks two bags, and then runs the other kernels on them, which must stay in bounds.
 void expectFault(Bounds kind, const Integers &index, const Integers &bounds, const Fault &wanted) {
   onDevices([&](Device &device) {
-    const BagsParams bags{2, 6, 3, kind, 4, 8, extent, 1, -100};
+    const BagsParams bags{2, 6, kind == Bounds::Offsets ? 6 : 3, kind, 4, 8, extent, 1, -100};
     const DeviceBags inputs(device, bags, index, bounds);
     const DeviceArray<Fault> status(device, 1);
     const DeviceArray<int64_t> word(device, 1, -1);

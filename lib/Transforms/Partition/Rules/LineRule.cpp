@@ -221,45 +221,37 @@ ShardingRule withWholeLines(Operation *op) {
   return rule;
 }
 
-double bytesToSortTogether(ArgsortOp op, Grid &grid, const OpSharding &plan) {
+double bytesToSort(ArgsortOp op, Grid &grid, const OpSharding &plan) {
   constexpr int64_t smallColumn = 4096, positionBytes = sizeof(int64_t);
   const RankedTensorType input = op.getInput().getType();
+  Shape others = input.getShape().vec();
+  others[op.getDim()] = 1;
+  const bool canDealLines = std::ranges::max(others) >= product(grid.sizes());
+  // Half a position for each element that a rank sorts is enough to deal out lines that would be
+  // assembled, and too little to cut a tensor whose result all ranks want.
+  const double work = canDealLines ? grid.mostBytes(op.getType(), plan.results[0]) / 2 : 0;
   const auto ranks =
       RankGroups(grid.sizes(), plan.operands[0].getValue().axesCutting(op.getDim())).size();
   const double lines = linesOf(grid, input, plan.operands[0], op.getDim());
   if (ranks == 1 || lines == 0)
-    return 0;
+    return work;
   const int64_t extent = input.getDimSize(op.getDim()), bytes = elementBytes(input);
   const int64_t own = llvm::divideCeilSigned(extent, ranks), length = columnLength(own, ranks);
   const int64_t moved = length * (3 * (bytes + positionBytes) + positionBytes);
   // On a few ranks, assembling a line would move less. But each would then hold and sort all of it.
-  const bool isMostlyPadding = length > std::max(2 * own, smallColumn);
-  return lines *
-         static_cast<double>(isMostlyPadding ? moved : std::min(moved, (extent - own) * bytes / 2));
-}
-
-/// Half a position for each element that a rank sorts. That is enough to cut a tensor anew where it
-/// would be assembled, and too little to cut one whose result all ranks want.
-double bytesForSorting(ArgsortOp op, Grid &grid, const OpSharding &plan) {
-  return grid.mostBytes(op.getType(), plan.results[0]) / 2;
+  const bool isPreferred = !canDealLines && length <= std::max(2 * own, smallColumn);
+  return work + lines * static_cast<double>(
+                            isPreferred ? std::min(moved, (extent - own) * bytes / 2) : moved);
 }
 
 ShardingRule ruleFor(ArgsortOp op) {
   const int64_t dim = op.getDim();
-  Shape others = op.getType().getShape().vec();
-  others[dim] = 1;
-  MeshOp mesh = *meshOf(op->getParentOfType<func::FuncOp>());
   if (op.getType().getShape() != op.getInput().getType().getShape() ||
       op.getType().getNumElements() == 0)
     return withWholeLines(op);
-  if (std::ranges::max(others) >= product(mesh.getSizes())) {
-    ShardingRule rule = withWholeLines(op);
-    rule.exchangedBytes = std::bind_front(bytesForSorting, op);
-    return rule;
-  }
   ShardingRule rule = ShardingRule::alike(op->getOperandTypes(), op->getResultTypes());
   rule.allowsAbsence = false;
-  rule.exchangedBytes = std::bind_front(bytesToSortTogether, op);
+  rule.exchangedBytes = std::bind_front(bytesToSort, op);
   rule.build = [dim](const LocalOp &local) {
     return local.plan.operands[0].getValue().axesCutting(dim).empty()
                ? LocalResults(local.clone())
