@@ -86,7 +86,7 @@ if(SHARDROUTE_PYTHON_PACKAGE AND CMAKE_EXPORT_COMPILE_COMMANDS AND CMAKE_GENERAT
 endif()
 if(makes_wheels)
   add_test(NAME python-oldest-torch COMMAND ${PROJECT_SOURCE_DIR}/.venv-oldest/bin/python -B -m pytest
-    -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/Python/test_torch.py -k "tools or readme or sample")
+    -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/Python/test_torch.py -k "tools or readme or oldest")
   set_tests_properties(python-oldest-torch PROPERTIES
     COST 100 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endif()

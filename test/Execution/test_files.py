@@ -71,7 +71,7 @@ BAD_TABLES = {
     "lacks 'fortran_order'": with_header("{'descr': '<f4', 'shape': ()}"),
     "pickled Python objects": header(descr="'|O'"),
     "structured type": header(descr="[('x', '<f4')]"),
-    'holds the type "<c8"': header(descr="'<c8'"),
+    'holds the type "<c32"': header(descr="'<c32'"),
     "holds float64, but the program wants f32": saved(TABLE.astype("f8")),
     "holds int32, but the program wants f32": saved(TABLE.astype("i4")),
     "has shape [7, 6], but the program wants tensor<7x3x2xf32>": saved(TABLE.reshape(7, 6)),

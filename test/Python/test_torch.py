@@ -58,6 +58,7 @@ def test_three_ranks_train_ordinary_models():
 
 
 def test_pytorchs_own_samples(request):
+    pytest.importorskip("expecttest")
     run_on_ranks(2, "op_info", flags=["--samples=1000"] * request.config.getoption("--large"))
 
 

@@ -38,10 +38,9 @@ public:
       return add();
     Value rows =
         shardroute::build<IndexSelectOp>(builder, op.getTable(), ids, 0, op.getIgnoreAttr());
-    const bool isMax = op.getPooling() == PoolingKind::Max;
     if (op.getProbes())
-      return isMax ? winners(rows) : dots(rows);
-    return isMax ? largest(rows) : sums(rows);
+      return dots(rows);
+    return op.getPooling() == PoolingKind::Max ? largest(rows) : sums(rows);
   }
 
 private:
@@ -116,21 +115,6 @@ private:
                           return arith::AddFOp::create(
                               inside, at[3], ifInBag(inside, at[2], term, real(inside, wide, 0)));
                         });
-  }
-
-  Value winners(Value rows) {
-    Value places =
-        map({entries, width}, i64, {rows, spread(op.getProbes())},
-            [&](ImplicitLocOpBuilder &inside, ValueRange at) -> Value {
-              Value wins = arith::OrIOp::create(
-                  inside, arith::CmpFOp::create(inside, arith::CmpFPredicate::OEQ, at[0], at[1]),
-                  arith::CmpFOp::create(inside, arith::CmpFPredicate::UNO, at[0], at[0]));
-              const Number place = Number::ofLoop(inside, 0);
-              return arith::SelectOp::create(inside, wins, place.value(),
-                                             place.constant(entries).value());
-            });
-    return combine(CombinerKind::Min, filled({bags, width}, builder.getI64IntegerAttr(entries)),
-                   homes, places);
   }
 
   Value spread(Value ofBags) {
@@ -213,8 +197,9 @@ bool canStayCut(PoolingOpInterface op) {
   // Scaled halves must not be rounded before they are summed.
   const bool scalesHalves = op.getUpdates() && isNarrowFloat(table) &&
                             (op.getWeights() || op.getPooling() == PoolingKind::Mean);
+  const bool findsWinners = op.getProbes() && op.getPooling() == PoolingKind::Max;
   return isa<EmbeddingBagOp, EmbeddingBagAddOp, BagProbeOp>(*op) && op.isFlat() && !scalesHalves &&
-         table.getNumElements() > 0 && op.getBagCount() > 0;
+         !findsWinners && table.getNumElements() > 0 && op.getBagCount() > 0;
 }
 
 /// Whether two rows for each own entry are less than the whole index, with a subtotal for each bag.

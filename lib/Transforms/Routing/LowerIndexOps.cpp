@@ -6,6 +6,7 @@
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/Iterators.h>
+#include <mlir/IR/TypeUtilities.h>
 
 #include <cmath>
 
@@ -17,6 +18,19 @@ namespace shardroute {
 #include "shardroute/Transforms/Passes.h.inc"
 
 namespace {
+
+/// The integers that follow from the places of bags' maxima, which gradients have found.
+DenseSet<Value> winnersOfMaxima(func::FuncOp function) {
+  DenseSet<Value> found;
+  function.walk([&](Operation *op) {
+    if (isa<ProbeOwnOp>(op) ||
+        llvm::any_of(op->getOperands(), [&](Value operand) { return found.contains(operand); }))
+      for (Value result : op->getResults())
+        if (getElementTypeOrSelf(result).isInteger())
+          found.insert(result);
+  });
+  return found;
+}
 
 /// With a replicated index, each owner adds what falls to it, so every position counts once.
 bool needsExchange(const Access &access) {
@@ -155,8 +169,14 @@ struct LowerIndexOpsPass : impl::LowerIndexOpsPassBase<LowerIndexOpsPass> {
         groups[routeKeyOf(access)].push_back(access);
     });
     SmallVector<Choice, 0> choices;
-    for (auto &[key, group] : groups)
-      choices.emplace_back(group, wishes);
+    const DenseSet<Value> winners = winnersOfMaxima(function);
+    for (auto &[key, group] : groups) {
+      Wishes own = wishes;
+      // They change with the table, whatever the user has marked invariant.
+      if (own.forced == &plannedStrategy && winners.contains(group.front().index))
+        own.forced = nullptr;
+      choices.emplace_back(group, own);
+    }
     SmallVector<const Choice *> chosen;
     for (const Access &access : accesses)
       chosen.push_back(needsExchange(access)
