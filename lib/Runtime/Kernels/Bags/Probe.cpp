@@ -31,8 +31,8 @@ template <typename Math>
 typename Math::Wide dot(int64_t width, const typename Math::Stored *a,
                         const typename Math::Stored *b) {
   constexpr int64_t lanes = 8;
-  typename Math::Wide sums[lanes] = {},
-                      sum = 0; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
+  typename Math::Wide sums[lanes] = {}; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
+  typename Math::Wide sum = 0;
   int64_t column = 0;
   for (; column + lanes <= width; column += lanes)
     for (int64_t lane = 0; lane < lanes; ++lane)
