@@ -15,7 +15,7 @@ def pytest_addoption(parser):
     parser.addoption("--backend", default="threads")
     parser.addoption("--seeds", help="FIRST:END, for the tests of random programs")
     parser.addoption("--mpirun", default="", help="a launcher that takes the number of ranks last")
-    parser.addoption("--large", action="store_true", help="more ranks at scale, and all under MPI")
+    parser.addoption("--large", action="store_true", help="more ranks at scale, and every test")
     parser.addoption("--ptxas", default="", help="the CUDA toolkit's assembler")
 
 
@@ -56,18 +56,18 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Launches under MPI are slow, so it usually runs every third test of each file."""
-    if (
-        config.getoption("--backend") != "mpi"
-        or config.getoption("--large")
-        or config.getoption("--seeds")
-    ):
+    """To save time, MPI usually runs every third test of each file, and CUDA the others."""
+    option = config.getoption
+    if option("--backend") == "threads" or option("--large") or option("--seeds"):
         return
-    files = [list(tests) for _, tests in groupby(items, lambda test: test.path)]
-    items[:] = [test for tests in files for test in tests[::3]]
-    config.hook.pytest_deselected(
-        items=[test for tests in files for test in tests if test not in items]
-    )
+    kept, left_out = [], []
+    for path, tests in groupby(items, lambda test: test.path):
+        for number, test in enumerate(tests):
+            is_turn = (number % 3 == 0) == (option("--backend") == "mpi")
+            # MPI's kernels are those of threads, so CUDA has nobody to share them with.
+            (kept if is_turn or path.stem == "test_kernels" else left_out).append(test)
+    items[:] = kept
+    config.hook.pytest_deselected(items=left_out)
 
 
 @pytest.fixture
