@@ -59,8 +59,7 @@ def test_hooks_and_modes_can_be_switched():
 def test_what_tensors_and_ops_say_of_themselves():
     tensor = torch.ones(2)
     tensor[1:].add_(1)
-    assert (internals.writes_to(tensor), internals.base_of(tensor)) == (1, None)
-    assert internals.base_of(tensor[1:]) is tensor
+    assert internals.writes_to(tensor) == 1
     assert not internals.has_gradient_hook(tensor.requires_grad_(), print)
     tensor.register_post_accumulate_grad_hook(print)
     assert internals.has_gradient_hook(tensor, print)

@@ -43,10 +43,6 @@ def spec_of(distributed: Any) -> Any:
     return distributed._spec
 
 
-def base_of(view: Tensor) -> Tensor | None:
-    return view._base
-
-
 def writes_to(tensor: Tensor) -> int:
     return int(tensor._version)
 
