@@ -13,6 +13,8 @@ import machine
 import report
 from parts import (
     beside_peers,
+    dense,
+    from_jax,
     from_pytorch,
     lines,
     one_rank,
@@ -34,6 +36,8 @@ PARTS = {
     "programs": whole_programs.run,
     "index-ops": whole_programs.run_index_ops,
     "training": training.run,
+    "jax": from_jax.run,
+    "dense": dense.run,
     "strategies": strategies.run,
     "ranks": ranks.run,
     "scaling": scaling.run,

@@ -115,6 +115,7 @@ LogicalResult ShardDialect::verifyOperationAttribute(Operation *op, NamedAttribu
       (isa<JaggedAllToAllOp>(op) && name == attr::perNode))
     return verifyKind<IntegerAttr>(attribute, "an integer", emitError);
   if ((op->hasTrait<trait::Routed>() && name == attr::hashed) ||
+      (isa<GetItemOp>(op) && name == attr::noWrap) ||
       (op->getName().getStringRef() == "linalg.generic" && name == attr::invariant))
     return verifyKind<UnitAttr>(attribute, "given without a value", emitError);
   if (isa<RoutedAddOp, AccumulateOp, PushOp, PlannedPushOp, PeerAddOp, NodeAddOp>(op) &&

@@ -142,6 +142,8 @@ LogicalResult IndexSelectOp::inferTypes(Types &types) {
   return inferIndexOpType(*this, types);
 }
 
+bool GetItemOp::getWrap() { return !(*this)->hasAttr(attr::noWrap); }
+
 LogicalResult GetItemOp::inferTypes(Types &types) { return inferIndexOpType(*this, types); }
 
 LogicalResult IndexAddOp::inferTypes(Types &types) { return inferIndexOpType(*this, types); }

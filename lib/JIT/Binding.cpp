@@ -240,4 +240,27 @@ Result<Binding> bindAlike(int ranks, const Target &target, const Source &source,
               options);
 }
 
+// Strategies are chosen route by route and from estimates, and may not fit together.
+std::vector<Binding> thriftierBindings(const Binding &binding) {
+  std::vector<Binding> others;
+  auto add = [&](const std::string &fallback, std::optional<double> memoryWeight) {
+    Binding &other = others.emplace_back(binding);
+    other.fallback = fallback;
+    other.memoryWeight = memoryWeight;
+    other.key += concat("attempt ", others.size(), " to fit the workspace limit\n");
+  };
+  if (!binding.options.workspaceLimit)
+    return others;
+  const llvm::SmallVector<std::string> fallbacks =
+      binding.options.strategy == "auto" ? fallbackOptions() : llvm::SmallVector<std::string>();
+  for (const std::string &fallback : fallbacks)
+    add(fallback, std::nullopt);
+  add("", 0);
+  for (const std::string &fallback : fallbacks)
+    add(fallback, 0);
+  for (double weight : {0.5, 16.0})
+    add("", weight);
+  return others;
+}
+
 } // namespace shardroute::jit

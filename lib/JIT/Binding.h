@@ -17,6 +17,8 @@ struct Binding {
   CompileOptions options;
   /// The strategy that "auto" tries next, once the program has not fit its workspace limit.
   std::string fallback;
+  /// Set once no strategy has made it fit. See the option `memory-weight` of `shard-partition`.
+  std::optional<double> memoryWeight;
   /// For each argument that has a placement, its layout.
   std::vector<std::optional<Layout>> layouts;
   /// For each argument that has none, every rank's shape.
@@ -50,20 +52,19 @@ Result<Binding> bindTogether(runtime::Rank &rank, const Source &source,
 Result<Binding> bindAlike(int ranks, const Target &target, const Source &source,
                           std::span<const ArgumentShape> shapes, const CompileOptions &options);
 
-/// Calls `compile(binding)`. Under "auto", if that is over the workspace limit, this tries each
-/// strategy in turn: they are chosen route by route and from estimates, and may not fit together.
+/// Slower ways to compile the same problem that need less memory, in the order in which to try
+/// them.
+std::vector<Binding> thriftierBindings(const Binding &binding);
+
+/// Calls `compile(binding)`, and those if that is over the workspace limit.
 template <typename Compile>
 auto withinLimit(const Binding &binding, Compile compile) {
   auto first = compile(binding);
-  if (first.status().code() != StatusCode::OutOfMemory || binding.options.strategy != "auto")
+  if (first.status().code() != StatusCode::OutOfMemory)
     return first;
-  for (const std::string &fallback : fallbackOptions()) {
-    Binding other = binding;
-    other.fallback = fallback;
-    other.key += "a fallback to " + other.fallback + "\n";
+  for (const Binding &other : thriftierBindings(binding))
     if (auto compiled = compile(other); compiled.ok())
       return compiled;
-  }
   return first;
 }
 

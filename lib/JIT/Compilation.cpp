@@ -2,6 +2,7 @@
 
 #include "Headroom.h"
 #include "Schedule.h"
+#include "Totals.h"
 #include "shardroute/Core/Errors.h"
 #include "shardroute/Dialect/Queries.h"
 #include "shardroute/Transforms/Passes.h"
@@ -123,13 +124,18 @@ Status Compilation::partition(const Source &source, const Binding &binding) {
                                        .ranksPerNode = ranksPerNodeOf(binding)};
   SHARDROUTE_TRY(session->run(*spmd, [&](OpPassManager &manager) {
     buildSpmdPipeline(manager, bind,
-                      {.explain = true, .noImplicitGather = options.noImplicitGather}, lower,
-                      options.gradients != Gradients::None);
+                      {.explain = true,
+                       .noImplicitGather = options.noImplicitGather,
+                       .memoryWeight = binding.memoryWeight.value_or(0)},
+                      lower, options.gradients != Gradients::None);
   }));
   SHARDROUTE_TRY(verifyReadsWithinNodes(*spmd, binding));
   explanation = session->takeRemarks();
   if (!binding.target.lackOfWindows.empty())
     explanation += concat("note: the ranks use NCCL alone: ", binding.target.lackOfWindows, "\n");
+  if (binding.memoryWeight)
+    explanation +=
+        "note: the plan spares memory, since the fastest did not fit the workspace limit\n";
   warnings = session->takeWarnings();
   for (const RemarkedValue &value : session->takeRemarkedValues()) {
     SHARDROUTE_TRY_VALUE(layout, Layout::create(binding.mesh, value.shape, value.sharding));
@@ -147,7 +153,8 @@ Result<runtime::RankProgram> Compilation::specialize(const Source &source, const
   OwningOpRef<ModuleOp> module = spmd->clone();
   SHARDROUTE_TRY(session->run(*module, [&](OpPassManager &manager) {
     buildSpecializePipeline(manager, options, nameOf(binding.options.accumulator),
-                            binding.options.gradients == Gradients::Split);
+                            binding.options.gradients == Gradients::Split,
+                            binding.memoryWeight.has_value());
   }));
 
   runtime::RankProgram program{
@@ -158,6 +165,7 @@ Result<runtime::RankProgram> Compilation::specialize(const Source &source, const
   if (func::FuncOp backward = backwardOf(function))
     describeSignature(backward, rank, program);
 
+  const std::vector<Move> moves = movesOf(*module);
   SHARDROUTE_TRY_VALUE(native, codeFor(*module, source, binding));
   program.code = {native, &native->code};
   for (size_t number = 0; number < entryResults; ++number) {
@@ -165,6 +173,7 @@ Result<runtime::RankProgram> Compilation::specialize(const Source &source, const
     if (donor >= 0 && program.results[number].present && program.arguments[donor].present)
       program.results[number].donor = static_cast<int>(donor);
   }
+  program.explanation += describeTotals(rank, moves, program);
   return program;
 }
 
@@ -185,7 +194,9 @@ Compilation::codeFor(ModuleOp specialized, const Source &source, const Binding &
     key += entry.text;
   std::shared_ptr<const NativeCode> &code = codes[key];
   if (!code) {
-    const CodeOptions options{.device = binding.target.device, .isa = findVectorMath(portable)};
+    const CodeOptions options{.device = binding.target.device,
+                              .sparesMemory = binding.memoryWeight.has_value(),
+                              .isa = findVectorMath(portable)};
     SHARDROUTE_TRY_VALUE(native, lowerToLLVM(*session, specialized, source.entry, options));
     if (Status emitted = emit(specialized, native); !emitted.ok())
       return Status(emitted.code(), session->takeWarnings() + emitted.message());

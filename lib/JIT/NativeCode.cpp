@@ -50,7 +50,7 @@ Result<NativeCode> lowerToLLVM(Session &session, ModuleOp module, const std::str
 
   SHARDROUTE_TRY(session.run(module, [&](OpPassManager &manager) {
     if (!options.plain)
-      buildFusionPipeline(manager);
+      buildFusionPipeline(manager, options.device, options.sparesMemory);
     buildMemoryPipeline(manager, options.device);
   }));
   module.walk([&](CallOp call) { code.multiplies |= call.getCallee() == Callee::Multiply; });

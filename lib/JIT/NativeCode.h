@@ -23,6 +23,7 @@ struct CodeOptions {
   DLDeviceType device = kDLCPU;
   /// Every op gets scalar loops of its own, as a reference for the code that is fast.
   bool plain = false;
+  bool sparesMemory = false;
   /// As `buildVectorPipeline` takes it.
   std::string isa;
 };

@@ -40,23 +40,28 @@ void buildSpmdPipeline(OpPassManager &manager, const BindPassOptions &bind,
 }
 
 void buildSpecializePipeline(OpPassManager &manager, const SpecializePassOptions &specialize,
-                             const std::string &accumulator, bool splitBackward) {
+                             const std::string &accumulator, bool splitBackward,
+                             bool sparesMemory) {
   manager.addPass(createHoistInvariantsPass());
   if (splitBackward)
     manager.addPass(createSplitBackwardPass());
   manager.addPass(createRelayRowsPass());
+  if (!sparesMemory)
+    manager.addPass(createCombineCollectivesPass());
   manager.addPass(createSpecializePass(specialize));
   manager.addPass(createVerifyBoundsPass());
   manager.addPass(createLowerIndexOpsPass({.accumulator = accumulator}));
   manager.addPass(createShareRoutesPass());
 }
 
-void buildFusionPipeline(OpPassManager &manager) {
+void buildFusionPipeline(OpPassManager &manager, DLDeviceType device, bool sparesMemory) {
   manager.addPass(createWidenSumsPass());
-  manager.addPass(createCallProductsPass());
+  manager.addPass(createCallProductsPass({deviceOption(device), sparesMemory}));
   manager.addPass(createFusePass());
   manager.addPass(createReuseTensorsPass());
   manager.addPass(createOverlapHalosPass());
+  if (!sparesMemory)
+    manager.addPass(createOverlapCollectivesPass());
 }
 
 void buildMemoryPipeline(OpPassManager &manager, DLDeviceType device) {
@@ -131,7 +136,7 @@ void addRankPipeline(OpPassManager &manager, const RankOptions &options) {
   buildSpecializePipeline(manager, {options.rank, llvm::to_vector(options.shapes)},
                           options.accumulator);
   manager.addPass(createLowerToCallsPass({deviceOption(Device)}));
-  buildFusionPipeline(manager);
+  buildFusionPipeline(manager, Device);
   buildMemoryPipeline(manager, Device);
   if (Device == kDLCPU)
     buildVectorPipeline(manager, "");

@@ -89,6 +89,7 @@ inline constexpr llvm::StringLiteral sharding = "shard.sharding";
 inline constexpr llvm::StringLiteral invariant = "shard.invariant";
 inline constexpr llvm::StringLiteral donate = "shard.donate";
 inline constexpr llvm::StringLiteral noGradient = "shard.no_gradient";
+inline constexpr llvm::StringLiteral noWrap = "shard.no_wrap";
 inline constexpr llvm::StringLiteral perRank = "shard.per_rank";
 inline constexpr llvm::StringLiteral wholeShape = "shard.whole_shape";
 

@@ -66,7 +66,7 @@ def Shard_GetItemOp : Shard_IndexOp<"getitem"> {
   let description = [{
     Like `index_select`, but the index may have any number of dimensions, none included, which
     replace `dim` in the result; and negative positions count from the end. A position outside
-    `[-extent, extent)` fails the call on every rank.
+    `[-extent, extent)` fails the call on every rank. With the attribute `shard.no_wrap`, so does any negative one.
 
     Several indices name adjacent dimensions from `dim` on, and broadcast against each other as in
     numpy. Each is checked against its own extent. An entry gathers zeros if any of them is `ignore`.
@@ -86,7 +86,7 @@ def Shard_GetItemOp : Shard_IndexOp<"getitem"> {
     $table `[` $index (`,` $more^)? `]` (`dim` $dim^)? (`ignore` $ignore^)? attr-dict
     `:` type($table) `,` type($index) `` custom<MoreTypes>(ref($more), type($more)) `->` type($result)
   }];
-  let extraClassDeclaration = "bool getWrap() { return true; }";
+  let extraClassDeclaration = "bool getWrap();";
   let hasFolder = 1;
 }
 
@@ -285,6 +285,32 @@ def Shard_RedistributeOp : Shard_Op<"redistribute", [
   let results = (outs Shard_Tensor:$result);
   let assemblyFormat = "$input `to` custom<ShardingAndType>($sharding, type($input)) attr-dict";
   let hasFolder = 1;
+}
+
+def Shard_CallPerRankOp : Shard_Op<"call_per_rank", [Shard_MayFault,
+    DeclareOpInterfaceMethods<ShapedOpInterface>, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a per-rank function on the parts of whole tensors";
+  let description = [{
+    Each operand is first placed as `ins` says, and each rank calls the function with its parts. What the ranks return
+    are the parts of the results, placed as `outs` says. Along an axis where a result is replicated, the ranks must return
+    the same.
+
+    ```mlir
+    %r = shard.call_per_rank @body(%x) ins [#shard.sharding<@m, [shard(0)]>]
+        outs [#shard.sharding<@m, [replicate]>] : (tensor<8x4xf32>) -> tensor<4xf32>
+    ```
+
+    Constraints: the caller is on whole tensors; the shardings fit the tensors and have no `sizes = ?`; the callee's types
+    are those of the parts, with `?` where ranks differ; the results have static shapes.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<Shard_Tensor>:$inputs,
+    TypedArrayAttrBase<Shard_ShardingAttr, "a list of shardings">:$input_shardings,
+    TypedArrayAttrBase<Shard_ShardingAttr, "a list of shardings">:$result_shardings);
+  let results = (outs Variadic<Shard_Tensor>:$results);
+  let assemblyFormat = [{
+    $callee `(` $inputs `)` `ins` $input_shardings `outs` $result_shardings attr-dict
+    `:` functional-type($inputs, $results)
+  }];
 }
 
 #endif

@@ -387,6 +387,8 @@ void shardroute_rt_launch(CallContext *context, const LaunchParams *params, cons
 void shardroute_rt_load(CallContext *context, const LoadParams *params, const char *const *ptx);
 void shardroute_rt_upload(CallContext *context, const CopyParams *params, const void *host, void *to);
 void shardroute_rt_all_reduce(CallContext *context, const CombineParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
+void shardroute_rt_all_reduce_begin(CallContext *context, const CombineParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
+void shardroute_rt_all_reduce_end(CallContext *context, const CombineParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_arrange(CallContext *context, const ArrangeParams *params, const void *places, std::byte *buckets, std::byte *asks, std::byte *arranged, std::byte *scratch);
 void shardroute_rt_ask(CallContext *context, const AskCall *params, std::byte *buckets, std::byte *asks);
 void shardroute_rt_bucket(CallContext *context, const RouteParams *params, const void *index, void *places, std::byte *buckets, RouteFaults *faults, void *scratch);
@@ -397,6 +399,8 @@ void shardroute_rt_halo_begin(CallContext *context, const ReshardCall *params, c
 void shardroute_rt_halo_end(CallContext *context, const ReshardCall *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_jagged(CallContext *context, const JaggedParams *params, const void *lengths, const void *values, void *offsets, void *ids, std::byte *scratch);
 void shardroute_rt_move(CallContext *context, const MoveParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
+void shardroute_rt_move_begin(CallContext *context, const MoveParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
+void shardroute_rt_move_end(CallContext *context, const MoveParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_node_add(CallContext *context, const NodeAddParams *params, void *table, const void *index, const void *addends, std::byte *scratch);
 void shardroute_rt_node_jagged(CallContext *context, const NodeJaggedParams *params, const void *lengths, const void *values, void *offsets, void *ids, std::byte *scratch);
 void shardroute_rt_node_take(CallContext *context, const NodeTakeParams *params, const void *table, const void *index, void *list, std::byte *scratch);
@@ -414,6 +418,8 @@ void shardroute_rt_planned_push(CallContext *context, const PlannedPushCall *par
 void shardroute_rt_push(CallContext *context, const AccumulateParams *params, void *table, std::byte *buckets, std::byte *arranged, const void *addends, std::byte *scratch);
 void shardroute_rt_reduce_in_rounds(CallContext *context, const RoundsParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_reduce_scatter(CallContext *context, const CombineParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
+void shardroute_rt_reduce_scatter_begin(CallContext *context, const CombineParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
+void shardroute_rt_reduce_scatter_end(CallContext *context, const CombineParams *params, const std::byte *input, std::byte *output, std::byte *scratch);
 void shardroute_rt_reserve_fetch(CallContext *context, const PlannedFetchCall *params, const void *places);
 void shardroute_rt_reserve_push(CallContext *context, const PlannedPushCall *params, const void *places);
 void shardroute_rt_reshard(CallContext *context, const ReshardCall *params, const std::byte *input, std::byte *output, std::byte *scratch);
@@ -450,21 +456,23 @@ SYMBOL(shardroute_rt_bag_entries), SYMBOL(shardroute_rt_check_bags), SYMBOL(shar
 SYMBOL(shardroute_rt_pool_long), SYMBOL(shardroute_rt_probe), SYMBOL(shardroute_rt_unpool),
 SYMBOL(shardroute_rt_copy), SYMBOL(shardroute_rt_fill), SYMBOL(shardroute_rt_launch),
 SYMBOL(shardroute_rt_load), SYMBOL(shardroute_rt_upload), SYMBOL(shardroute_rt_all_reduce),
+SYMBOL(shardroute_rt_all_reduce_begin), SYMBOL(shardroute_rt_all_reduce_end),
 SYMBOL(shardroute_rt_arrange), SYMBOL(shardroute_rt_ask), SYMBOL(shardroute_rt_bucket),
 SYMBOL(shardroute_rt_deliver), SYMBOL(shardroute_rt_fetch), SYMBOL(shardroute_rt_halo),
 SYMBOL(shardroute_rt_halo_begin), SYMBOL(shardroute_rt_halo_end), SYMBOL(shardroute_rt_jagged),
-SYMBOL(shardroute_rt_move), SYMBOL(shardroute_rt_node_add), SYMBOL(shardroute_rt_node_jagged),
-SYMBOL(shardroute_rt_node_take), SYMBOL(shardroute_rt_peer_add), SYMBOL(shardroute_rt_peer_close),
-SYMBOL(shardroute_rt_peer_first), SYMBOL(shardroute_rt_peer_open), SYMBOL(shardroute_rt_peer_pool),
-SYMBOL(shardroute_rt_peer_read), SYMBOL(shardroute_rt_peer_relay), SYMBOL(shardroute_rt_peer_take),
-SYMBOL(shardroute_rt_plan), SYMBOL(shardroute_rt_planned_fetch), SYMBOL(shardroute_rt_planned_push),
-SYMBOL(shardroute_rt_push), SYMBOL(shardroute_rt_reduce_in_rounds),
-SYMBOL(shardroute_rt_reduce_scatter), SYMBOL(shardroute_rt_reserve_fetch),
-SYMBOL(shardroute_rt_reserve_push), SYMBOL(shardroute_rt_reshard), SYMBOL(shardroute_rt_serve),
-SYMBOL(shardroute_rt_slice), SYMBOL(shardroute_rt_weighted_jagged),
-SYMBOL(shardroute_rt_weighted_node_jagged), SYMBOL(shardroute_rt_argsort),
-SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check), SYMBOL(shardroute_rt_check_capacity),
-SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_lookup), SYMBOL(shardroute_rt_route),
-SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take), SYMBOL(shardroute_rt_cumsum),
-SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
+SYMBOL(shardroute_rt_move), SYMBOL(shardroute_rt_move_begin), SYMBOL(shardroute_rt_move_end),
+SYMBOL(shardroute_rt_node_add), SYMBOL(shardroute_rt_node_jagged), SYMBOL(shardroute_rt_node_take),
+SYMBOL(shardroute_rt_peer_add), SYMBOL(shardroute_rt_peer_close), SYMBOL(shardroute_rt_peer_first),
+SYMBOL(shardroute_rt_peer_open), SYMBOL(shardroute_rt_peer_pool), SYMBOL(shardroute_rt_peer_read),
+SYMBOL(shardroute_rt_peer_relay), SYMBOL(shardroute_rt_peer_take), SYMBOL(shardroute_rt_plan),
+SYMBOL(shardroute_rt_planned_fetch), SYMBOL(shardroute_rt_planned_push), SYMBOL(shardroute_rt_push),
+SYMBOL(shardroute_rt_reduce_in_rounds), SYMBOL(shardroute_rt_reduce_scatter),
+SYMBOL(shardroute_rt_reduce_scatter_begin), SYMBOL(shardroute_rt_reduce_scatter_end),
+SYMBOL(shardroute_rt_reserve_fetch), SYMBOL(shardroute_rt_reserve_push),
+SYMBOL(shardroute_rt_reshard), SYMBOL(shardroute_rt_serve), SYMBOL(shardroute_rt_slice),
+SYMBOL(shardroute_rt_weighted_jagged), SYMBOL(shardroute_rt_weighted_node_jagged),
+SYMBOL(shardroute_rt_argsort), SYMBOL(shardroute_rt_multiply), SYMBOL(shardroute_rt_check),
+SYMBOL(shardroute_rt_check_capacity), SYMBOL(shardroute_rt_locate), SYMBOL(shardroute_rt_lookup),
+SYMBOL(shardroute_rt_route), SYMBOL(shardroute_rt_put), SYMBOL(shardroute_rt_take),
+SYMBOL(shardroute_rt_cumsum), SYMBOL(shardroute_rt_accumulate), SYMBOL(shardroute_rt_sort),
 #endif

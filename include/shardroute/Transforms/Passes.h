@@ -24,11 +24,14 @@ void buildIntakePipeline(mlir::OpPassManager &manager);
 void buildSpmdPipeline(mlir::OpPassManager &manager, const BindPassOptions &bind,
                        const PartitionPassOptions &partition, const LowerIndexOpsPassOptions &lower,
                        bool vjp);
-/// From there to the functions of one rank, with kernels and collectives on static types.
+/// From there to the functions of one rank, with kernels and collectives on static types. With
+/// `sparesMemory`, this and the next leave out what trades memory for time.
 void buildSpecializePipeline(mlir::OpPassManager &manager, const SpecializePassOptions &specialize,
-                             const std::string &accumulator, bool splitBackward = false);
+                             const std::string &accumulator, bool splitBackward = false,
+                             bool sparesMemory = false);
 /// From calls and structured ops on tensors to fewer and larger ones.
-void buildFusionPipeline(mlir::OpPassManager &manager);
+void buildFusionPipeline(mlir::OpPassManager &manager, DLDeviceType device,
+                         bool sparesMemory = false);
 /// From calls on tensors to functions on buffers that allocate nothing.
 void buildMemoryPipeline(mlir::OpPassManager &manager, DLDeviceType device);
 

@@ -17,8 +17,8 @@ def KeepCalleePlacementsPass : Shard_Pass<"keep-callee-placements"> {
   let summary = "Carries the placements that a function states over to its calls";
   let description = [{
     Puts a `shard.redistribute` on each operand and result of a call for which the callee states a
-    sharding without `sizes = ?`, so that inlining loses none. Refuses a call from a function on
-    whole tensors to a per-rank one, and from a per-rank one to one that states shardings.
+    sharding without `sizes = ?`, so that inlining loses none. Refuses a `func.call` from a function on
+    whole tensors to a per-rank one, which takes `shard.call_per_rank`, and one from a per-rank one to one that states shardings.
   }];
 }
 
@@ -53,7 +53,8 @@ def BindPass : Shard_Pass<"bind"> {
     other types from them. A program without a mesh gets one. Per-rank functions keep their `?`
     until `shard-specialize`.
 
-    Leaves static meshes, and static types in every function on whole tensors. A `tensor.empty` that
+    Leaves static meshes, and static types in every function on whole tensors. Reads and writes at
+    [positions from data](indexing.md#positions-from-data) have become index ops. A `tensor.empty` that
     is read becomes zeros, and `overflow`, `exact` and all of `fastmath` but `reassoc` are dropped.
   }];
   let options = [
@@ -95,12 +96,14 @@ def PartitionPass : Shard_Pass<"partition"> {
 
     Leaves per-rank functions. An extent that differs between ranks is `?`. Redistributions have
     become collectives, and index ops whose rows must travel have become `routed_gather` and
-    `routed_add`.
+    `routed_add`. The functions of `call_per_rank` are inlined.
   }];
   let options = [
     ExplainOption,
     Option<"noImplicitGather", "no-implicit-gather", "bool", "false",
-      "Refuse to assemble a tensor for an op that cannot be cut, instead of warning">
+      "Refuse to assemble a tensor for an op that cannot be cut, instead of warning">,
+    Option<"memoryWeight", "memory-weight", "double", "0",
+      "How many bytes a plan may send to keep one byte less on a rank">
   ];
 }
 
@@ -149,8 +152,9 @@ def ShareRoutesPass : Shard_Pass<"share-routes"> {
 def VerifyStaticPass : Shard_Pass<"verify-static"> {
   let summary = "Proves that the host never needs the contents of a tensor";
   let description = [{
-    Refuses a size, offset, loop bound or branch that depends on tensor contents, and a collective
-    under a loop or branch that may differ between ranks. Changes nothing.
+    Refuses a size, stride, loop bound or branch that depends on tensor contents, and such a position
+    if it cannot become an index op. Refuses a collective under a loop or branch that may differ
+    between ranks. Changes nothing.
   }];
 }
 
@@ -186,6 +190,17 @@ def RelayRowsPass : Shard_Pass<"relay-rows"> {
 
     Leaves a `peer_relay` for each `peer_add` whose addends come from a `peer_take` that nothing else
     uses, if they outnumber their table's rows, have at least 32 bytes each, and would take 1 MiB.
+  }];
+}
+
+def CombineCollectivesPass : Shard_Pass<"combine-collectives"> {
+  let summary = "Makes one collective of several small ones that do not depend on each other";
+  let description = [{
+    Needs per-rank functions that are not yet specialized, so that all ranks decide alike. Takes
+    `all_reduce`, `all_gather`, `reduce_scatter` and `all_to_all` of at most 1 MiB, in equal blocks,
+    whose neighbours are no ops of the dialect.
+
+    Leaves one op for up to 64 of one kind, axis and element type, and up to 16 MiB. Their users come after it.
   }];
 }
 
@@ -254,8 +269,13 @@ def CallProductsPass : Shard_Pass<"call-products"> {
     Products of two vectors stay.
 
     Transposes become flags, and a fill with zero is not done. An operand that is no batch of
-    matrices as it lies is transposed first.
+    matrices as it lies is transposed first. Factors of f16 or bf16 are converted to f32 first. The
+    windows of a convolution with at least 8 filters for each are copied into a matrix, a tile at a time.
   }];
+  let options = [
+    Option<"device", "device", "std::string", [{"cpu"}], "cpu or cuda, which want different tiles">,
+    Option<"sparesMemory", "spares-memory", "bool", "false", "Neither convert factors nor copy windows">
+  ];
 }
 
 def FusePass : Shard_Pass<"fuse"> {
@@ -283,6 +303,15 @@ def OverlapHalosPass : Shard_Pass<"overlap-halos"> {
   let description = [{
     Needs calls on tensors. Splits a call of `halo` into `halo_begin` and `halo_end`, around the
     structured ops that follow it and do not need its result.
+  }];
+}
+
+def OverlapCollectivesPass : Shard_Pass<"overlap-collectives"> {
+  let summary = "Lets collectives travel beside the work that does not touch them";
+  let description = [{
+    Needs calls on tensors. Splits a call of `move`, `reduce_scatter` or `all_reduce` in two, if products
+    or structured ops of at least 65,536 steps fit between. The first half comes as early as its input allows, and
+    the second as late as its users do. Neither passes another call of the runtime, but for a product.
   }];
 }
 

@@ -25,11 +25,12 @@ public:
       blocks[peer] = {slab.outer * start(peer), slab.outer * runBytes(peer)};
   }
 
-  /// The packed form of `tensor`.
-  const std::byte *pack(Rank &rank, const std::byte *tensor, std::byte *scratch) const {
+  /// The packed form of `tensor`, which the first half has made for the second.
+  const std::byte *pack(Rank &rank, const std::byte *tensor, std::byte *scratch,
+                        Half half = Half::Both) const {
     if (slab.scratchBytes() == 0)
       return tensor;
-    for (int peer = 0; peer < rank.size(); ++peer)
+    for (int peer = 0; half != Half::End && peer < rank.size(); ++peer)
       rank.device().copy({slab.outer, runBytes(peer), runBytes(peer), pitch()},
                          scratch + slab.outer * start(peer), tensor + start(peer));
     return scratch;
@@ -54,14 +55,19 @@ private:
 };
 
 void exchangeBlocks(Rank &rank, const char *name, ElementType type, const std::byte *from,
-                    std::byte *to, bool continues = false) {
-  rank.communicator().exchange({.name = name,
-                                .sendBuffer = from,
-                                .sends = rank.sendBlocks(),
-                                .receiveBuffer = to,
-                                .receives = rank.receiveBlocks(),
-                                .continues = continues,
-                                .type = type});
+                    std::byte *to, bool continues = false, Half half = Half::Both) {
+  const Exchange exchange{.name = name,
+                          .sendBuffer = from,
+                          .sends = rank.sendBlocks(),
+                          .receiveBuffer = to,
+                          .receives = rank.receiveBlocks(),
+                          .continues = continues,
+                          .overlaps = half != Half::Both,
+                          .type = type};
+  if (half == Half::End)
+    rank.communicator().finish(exchange);
+  else
+    rank.communicator().exchange(exchange);
 }
 
 void describeEqualBlocks(std::span<Block> blocks, int64_t bytes) {
@@ -78,15 +84,18 @@ void exchangeWithOthers(Rank &rank, ElementType type, const std::byte *from, std
 /// Reduces this rank's block into `output`, and returns its size in bytes.
 int64_t reduceOwnBlock(Rank &rank, const char *name, const CombineParams &params,
                        const int64_t *bounds, const std::byte *input, std::byte *output,
-                       std::byte *scratch) {
+                       std::byte *scratch, Half half) {
   Pieces pieces(params.input, bounds);
   pieces.describe(rank.sendBlocks());
   int64_t bytes = rank.sendBlocks()[rank.rank()].bytes;
   describeEqualBlocks(rank.receiveBlocks(), bytes);
   std::byte *terms = scratch + params.input.scratchBytes();
-  exchangeBlocks(rank, name, params.type, pieces.pack(rank, input, scratch), terms);
-  rank.kernels().reduce(
-      {rank.size(), bytes / byteWidth(params.type), params.type, params.reduction}, terms, output);
+  exchangeBlocks(rank, name, params.type, pieces.pack(rank, input, scratch, half), terms,
+                 /*continues=*/false, half);
+  if (half != Half::Begin)
+    rank.kernels().reduce(
+        {rank.size(), bytes / byteWidth(params.type), params.type, params.reduction}, terms,
+        output);
   return bytes;
 }
 
@@ -122,7 +131,11 @@ const char *nameOf(CollectiveKind kind) {
 }
 
 void move(Rank &rank, const MoveParams &params, const int64_t *fromBounds, const int64_t *toBounds,
-          const std::byte *input, std::byte *output, std::byte *scratch) {
+          const std::byte *input, std::byte *output, std::byte *scratch, Half half) {
+  const bool hasRounds = params.target == MoveParams::Target::Everywhere && !rank.rounds().empty();
+  // Each round waits for the one before.
+  if (hasRounds && half == Half::Begin)
+    return;
   bool sameDim = params.target == MoveParams::Target::SameDim;
   if (params.target == MoveParams::Target::Everywhere) {
     int64_t owned = fromBounds[rank.rank() + 1] - fromBounds[rank.rank()];
@@ -135,20 +148,21 @@ void move(Rank &rank, const MoveParams &params, const int64_t *fromBounds, const
       owned.extent = fromBounds[rank.rank() + 1] - fromBounds[rank.rank()];
     Pieces outgoing(owned, toBounds, sameDim ? fromBounds[rank.rank()] : 0);
     outgoing.describe(rank.sendBlocks());
-    input = outgoing.pack(rank, input, scratch);
+    input = outgoing.pack(rank, input, scratch, half);
   }
 
   Pieces incoming(params.output, fromBounds, sameDim ? toBounds[rank.rank()] : 0);
   incoming.describe(rank.receiveBlocks());
   std::byte *packed = params.output.scratchBytes() ? scratch + params.packBytes() : output;
-  if (params.target == MoveParams::Target::Everywhere && !rank.rounds().empty())
+  if (hasRounds)
     rank.gatherInRounds({.name = nameOf(params.kind), .type = params.type}, input, packed,
                         [&](int64_t peer) {
                           return params.output.outer * fromBounds[peer] * params.output.innerBytes;
                         });
   else
-    exchangeBlocks(rank, nameOf(params.kind), params.type, input, packed);
-  if (params.output.scratchBytes())
+    exchangeBlocks(rank, nameOf(params.kind), params.type, input, packed, /*continues=*/false,
+                   half);
+  if (params.output.scratchBytes() && half != Half::Begin)
     incoming.unpack(rank, packed, output);
 }
 
@@ -194,14 +208,16 @@ void deliver(Rank &rank, const RowsParams &params, const int64_t *bounds, const 
 }
 
 void reduceScatter(Rank &rank, const CombineParams &params, const int64_t *bounds,
-                   const std::byte *input, std::byte *output, std::byte *scratch) {
-  reduceOwnBlock(rank, "reduce_scatter", params, bounds, input, output, scratch);
+                   const std::byte *input, std::byte *output, std::byte *scratch, Half half) {
+  reduceOwnBlock(rank, "reduce_scatter", params, bounds, input, output, scratch, half);
 }
 
 void allReduce(Rank &rank, const CombineParams &params, const int64_t *bounds,
-               const std::byte *input, std::byte *output, std::byte *scratch) {
+               const std::byte *input, std::byte *output, std::byte *scratch, Half half) {
   std::byte *block = scratch + params.scratchBytes() - params.blockBytes();
-  int64_t bytes = reduceOwnBlock(rank, "all_reduce", params, bounds, input, block, scratch);
+  int64_t bytes = reduceOwnBlock(rank, "all_reduce", params, bounds, input, block, scratch, half);
+  if (half == Half::Begin)
+    return;
   std::ranges::fill(rank.sendBlocks(), Block{0, bytes});
   Pieces(params.input, bounds).describe(rank.receiveBlocks());
   exchangeBlocks(rank, "all_reduce", params.type, block, output, /*continues=*/true);

@@ -34,7 +34,9 @@ def MoveParams : Params<(ins Field<"CollectiveKind">:$kind, Field<"Target">:$tar
     int64_t scratchBytes() const { return packBytes() + output.scratchBytes(); }
   }];
 }
-def : Call<"move", MoveParams, Moved>;
+// Kernels may run between a call that ends in `_begin` and the one in `_end`, which together do the same.
+foreach name = ["move", "move_begin", "move_end"] in
+  def : Call<name, MoveParams, Moved>;
 
 def : Call<"serve", RowsParams, (ins In:$table, InBytes:$slots, OutBytes:$output, OutBytes:$scratch)>;
 def : Call<"deliver", RowsParams, (ins In:$rows, In:$owners, OutBytes:$output, OutBytes:$scratch)>;
@@ -51,14 +53,14 @@ def CombineParams : Params<(ins Elements:$type, Combiner:$reduction,
     int64_t scratchBytes() const { return input.scratchBytes() + (ranks + 1) * blockBytes(); }
   }];
 }
-def : Call<"reduce_scatter", CombineParams, Moved>;
-def : Call<"all_reduce", CombineParams, Moved>;
+foreach name = ["reduce_scatter", "all_reduce"] in
+  foreach half = ["", "_begin", "_end"] in
+    def : Call<name # half, CombineParams, Moved>;
 // Either, for so many ranks that they exchange in rounds. With `gathers`, it is an all-reduce.
 def RoundsParams : Params<(ins CombineParams:$combine, Word:$gathers)>;
 def : Call<"reduce_in_rounds", RoundsParams, Moved>;
 
-// Redistributions and halos, each by its place in `Code::reshardings`. Kernels may run between
-// `halo_begin` and `halo_end`, which together are a `halo`.
+// Redistributions and halos, each by its place in `Code::reshardings`. 
 
 def ReshardCall : Params<(ins Word:$number)>;
 foreach name = ["reshard", "halo", "halo_begin", "halo_end"] in

@@ -1,4 +1,5 @@
 #include "Calls/CallSelection.h"
+#include "Calls/Factors.h"
 #include "Support/Structured.h"
 
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -47,18 +48,6 @@ struct Operand {
     }
   }
 };
-
-bool sumsProducts(linalg::LinalgOp op) {
-  if (!op.hasPureTensorSemantics() || op.hasDynamicShape() || op.getNumDpsInputs() != 2 ||
-      op.getNumDpsInits() != 1 || !op.hasOnlyProjectedPermutations() ||
-      !isa_and_nonnull<arith::AddFOp>(combinerOf(op, 0)))
-    return false;
-  auto multiply = termOf(op, 0).getDefiningOp<arith::MulFOp>();
-  return multiply && (multiply.getType().isF32() || multiply.getType().isF64()) &&
-         llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>) &&
-         std::ranges::is_permutation(llvm::to_vector(multiply->getOperands()),
-                                     llvm::to_vector_of<Value>(op.getRegionInputArgs()));
-}
 
 /// result[batch, rows, columns] += left[batch, rows, depth] * right[batch, depth, columns], where
 /// each name stands for any number of loops.
@@ -169,12 +158,17 @@ private:
 };
 
 struct CallProductsPass : impl::CallProductsPassBase<CallProductsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
       // A call has effects, so it would stay even if nothing needed it.
       eraseDeadOps(function);
+      if (!sparesMemory)
+        function.walk(
+            [&](linalg::LinalgOp op) { copyFactors(op, device == "cuda" ? kDLCUDA : kDLCPU); });
       function.walk([](linalg::LinalgOp op) {
-        if (!sumsProducts(op))
+        if (!sumsProducts(op) || !op.hasOnlyProjectedPermutations() || widensFactors(op))
           return;
         if (Product product(op); product.suitsLibrary())
           product.replaceWithCall();

@@ -10,8 +10,11 @@ namespace shardroute::gradients {
 
 RuleTable::RuleTable() {
   addBagRules(*this);
+  addControlRules(*this);
   addElementwiseRules(*this);
   addLinalgRules(*this);
+  // Routed ops are index ops too, and the first rule that matches counts.
+  addPerRankRules(*this);
   addShardRules(*this);
   addTensorRules(*this);
 }
@@ -47,6 +50,12 @@ void Pullback::add(Value primal, Value term) {
     return;
   Value &sum = cotangents[primal];
   sum = sum ? arith::AddFOp::create(builder, sum, term) : term;
+}
+
+void Pullback::retire(Operation *op) {
+  op->dropAllReferences();
+  op->remove();
+  retired.emplace_back(op);
 }
 
 LogicalResult Pullback::run() {

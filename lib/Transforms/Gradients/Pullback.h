@@ -42,8 +42,10 @@ private:
 };
 
 void addBagRules(RuleTable &rules);
+void addControlRules(RuleTable &rules);
 void addElementwiseRules(RuleTable &rules);
 void addLinalgRules(RuleTable &rules);
+void addPerRankRules(RuleTable &rules);
 void addShardRules(RuleTable &rules);
 void addTensorRules(RuleTable &rules);
 
@@ -63,6 +65,9 @@ public:
   /// For a rule that has added its term itself.
   void replace(mlir::Value primal, mlir::Value sum) { cotangents[primal] = sum; }
 
+  /// For a rule that has put another op in the place of its own, which has no users left.
+  void retire(mlir::Operation *op);
+
   /// Carries the cotangents that have been added back to the sources.
   llvm::LogicalResult run();
 
@@ -74,6 +79,8 @@ private:
   llvm::SmallVector<mlir::Operation *> ops;
   llvm::DenseSet<mlir::Value> active;
   llvm::DenseMap<mlir::Value, mlir::Value> cotangents;
+  /// Kept until the end, since their results are keys of the maps.
+  llvm::SmallVector<mlir::OwningOpRef<mlir::Operation *>> retired;
 };
 
 /// Erases those of the ops whose results are not used, or only by others that are erased.

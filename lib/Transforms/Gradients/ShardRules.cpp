@@ -120,7 +120,13 @@ void pullBackRedistribute(RedistributeOp op, Pullback &pullback) {
 } // namespace
 
 void addShardRules(RuleTable &rules) {
-  rules.add<IndexOpInterface>(pullBackIndexOp);
+  rules.add<IndexOpInterface>([](IndexOpInterface op, Pullback &pullback) -> LogicalResult {
+    if (op.getCombiner() == CombinerKind::Replace)
+      return op.emitOpError(
+          "has the combiner replace, but has a gradient rule only for the others");
+    pullBackIndexOp(op, pullback);
+    return success();
+  });
   rules.add<TopKOp>(pullBackTopK);
   rules.add<CumsumOp>(pullBackCumsum);
   rules.add<RedistributeOp>(pullBackRedistribute);

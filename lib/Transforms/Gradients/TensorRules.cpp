@@ -32,6 +32,17 @@ void pullBackCollapse(tensor::CollapseShapeOp op, Pullback &pullback) {
 }
 
 void pullBackExtractSlice(tensor::ExtractSliceOp op, Pullback &pullback) {
+  // In a loop, adding to the terms so far spares a pass over the whole tensor in each iteration.
+  if (Value sum = pullback.cotangentOf(op.getSource()); sum && !op.getOffsets().empty()) {
+    IRMapping onSum;
+    onSum.map(op.getSource(), sum);
+    const Term before(pullback.builder, pullback.builder.clone(*op, onSum)->getResult(0));
+    return pullback.replace(op.getSource(),
+                            tensor::InsertSliceOp::create(
+                                pullback.builder,
+                                before + Term(pullback.builder, pullback.cotangentOf(op)), sum,
+                                op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides()));
+  }
   Value zeros = constantOf(pullback.builder, op.getSourceType(), 0);
   pullback.add(op.getSource(), tensor::InsertSliceOp::create(
                                    pullback.builder, pullback.cotangentOf(op), zeros,

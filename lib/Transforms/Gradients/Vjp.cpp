@@ -44,6 +44,8 @@ LogicalResult differentiate(func::FuncOp function, MeshOp mesh, bool widensF32) 
   Operation *exit = returnOf(function);
   ImplicitLocOpBuilder builder(exit->getLoc(), exit);
   const SmallVector<Operation *> primalOps = opsFrom(function.front());
+  // Rules may add ops among the primal ones too.
+  Operation *border = arith::ConstantIndexOp::create(builder, 0);
   Pullback pullback(builder, primalOps, sources);
   pullback.widensF32 = widensF32;
   SmallVector<DictionaryAttr> argumentAttributes, resultAttributes;
@@ -69,7 +71,8 @@ LogicalResult differentiate(func::FuncOp function, MeshOp mesh, bool widensF32) 
   function.setAllArgAttrs(argumentAttributes);
   function.setAllResultAttrs(resultAttributes);
   // An index op can go too, since its primal reports the same bad positions.
-  eraseUnused(opsFrom(function.front(), primalOps.size()));
+  eraseUnused(
+      opsFrom(function.front(), std::distance(function.front().begin(), border->getIterator())));
   return outcome;
 }
 
@@ -93,8 +96,11 @@ struct VjpPass : impl::VjpPassBase<VjpPass> {
 
   void runOnOperation() override {
     const FailureOr<bool> widensF32 = parseAccumulator(getOperation(), accumulator);
+    DenseSet<Operation *> callees;
+    getOperation().walk([&](CallPerRankOp call) { callees.insert(calleeOf(call)); });
     if (failed(widensF32) || failed(forEachFunction(getOperation(), [&](func::FuncOp function) {
-          return verifyAndDifferentiate(function, *widensF32);
+          return callees.contains(function) ? success()
+                                            : verifyAndDifferentiate(function, *widensF32);
         })))
       signalPassFailure();
   }

@@ -45,7 +45,7 @@ bool statesPlacements(func::FuncOp function) {
 LogicalResult verifySameKind(func::CallOp call, func::FuncOp callee, bool callerIsPerRank) {
   if (!callerIsPerRank && perRankMesh(callee))
     return call.emitError() << "@" << callee.getName() << " is per-rank, but its caller works on "
-                            << "whole tensors; both must be of one kind";
+                            << "whole tensors; call it with shard.call_per_rank";
   if (callerIsPerRank && !perRankMesh(callee) && statesPlacements(callee))
     return call.emitError() << "@" << callee.getName() << " places whole tensors, but its caller "
                             << "is per-rank; both must be of one kind";
@@ -65,6 +65,9 @@ struct KeepCalleePlacementsPass : impl::KeepCalleePlacementsPassBase<KeepCalleeP
       const auto [caller, isPerRank] = pending.pop_back_val();
       if (!seen.insert({caller, isPerRank}).second)
         continue;
+      caller->walk([&](CallPerRankOp call) {
+        pending.emplace_back(symbols.lookup<func::FuncOp>(call.getCallee()), true);
+      });
       caller->walk([&](func::CallOp call) {
         auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
         if (!callee)

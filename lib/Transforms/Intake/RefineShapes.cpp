@@ -3,6 +3,7 @@
 
 #include "Intake/RefineShapes.h"
 
+#include "Intake/Positions.h"
 #include "shardroute/Core/Errors.h"
 
 #include <mlir/Dialect/Arith/Utils/Utils.h>
@@ -281,7 +282,7 @@ FailureOr<std::vector<Shape>> parseShapes(func::FuncOp function, ArrayRef<std::s
   return shapes;
 }
 
-LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
+LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments, bool foldsIndexOps) {
   if (failed(bindArguments(function, arguments)))
     return failure();
 
@@ -292,7 +293,8 @@ LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
   patterns.add<HoldMisfit, FoldUnlessOpen, RefineElementwise, RefineFor, RefineIf>(context);
   patterns.add(refineConcat).add(widenCounter, widenBenefit);
   populateDecompositionPatterns(patterns);
-  populateIndexDecompositionPatterns(patterns, contradiction);
+  if (foldsIndexOps)
+    populateIndexDecompositionPatterns(patterns, contradiction);
   populateEmptyTensorPatterns(patterns);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   for (Dialect *dialect : context->getLoadedDialects())
@@ -323,7 +325,9 @@ LogicalResult refineShapes(func::FuncOp function, ArrayRef<Shape> arguments) {
     return success(llvm::all_of(op->getResults(),
                                 [](Value result) { return succeeded(reportOpenShape(result)); }));
   };
-  return failure(function.walk(check).wasInterrupted());
+  if (function.walk(check).wasInterrupted())
+    return failure();
+  return rewritePositions(function) ? refineShapes(function, {}, foldsIndexOps) : success();
 }
 
 } // namespace shardroute

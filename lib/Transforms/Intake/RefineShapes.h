@@ -13,8 +13,10 @@ mlir::FailureOr<std::vector<Shape>> parseShapes(mlir::func::FuncOp function,
                                                 llvm::ArrayRef<std::string> option, size_t count);
 
 /// Gives the arguments these shapes, unless there are none, and makes every type in the function
-/// static. Reports an error where shapes contradict each other or stay open.
-llvm::LogicalResult refineShapes(mlir::func::FuncOp function, llvm::ArrayRef<Shape> arguments);
+/// static. Reports an error where shapes contradict each other or stay open. Index ops that have
+/// been folded into plain ones have no gradients.
+llvm::LogicalResult refineShapes(mlir::func::FuncOp function, llvm::ArrayRef<Shape> arguments,
+                                 bool foldsIndexOps = true);
 
 /// The value under casts that only forget extents.
 mlir::Value mostStatic(mlir::Value value);

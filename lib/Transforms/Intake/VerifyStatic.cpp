@@ -1,6 +1,7 @@
 // Follows scalars from where they are read out of tensors, or start to differ between ranks, to
 // where the host would act on them.
 
+#include "Intake/Positions.h"
 #include "Support/Dependence.h"
 
 using namespace mlir;
@@ -15,6 +16,8 @@ namespace {
 /// What a use would make depend on tensor contents, or nothing if that is harmless.
 StringRef harmOf(OpOperand &use) {
   Operation *user = use.getOwner();
+  if (canBecomeIndex(use))
+    return "";
   if (isa<scf::ForOp>(user))
     return steersControl(use) ? "a loop bound" : "";
   if (isa<scf::IfOp>(user))
@@ -28,19 +31,12 @@ StringRef harmOf(OpOperand &use) {
   bool isElement = isa<tensor::FromElementsOp, tensor::InsertOp, tensor::YieldOp>(user) ||
                    (isa<tensor::SplatOp>(user) && use.getOperandNumber() == 0);
   return isa_and_nonnull<tensor::TensorDialect>(user->getDialect()) && !isElement
-             ? "a size or offset"
+             ? "a size or stride"
              : "";
 }
 
 LogicalResult verifyIndependentOfData(func::FuncOp function) {
-  SmallVector<Value> contents;
-  function.walk([&](Operation *op) {
-    if (isa<tensor::ExtractOp>(op))
-      contents.push_back(op->getResult(0));
-    if (auto structured = dyn_cast<linalg::LinalgOp>(op))
-      llvm::append_range(contents, structured.getBlock()->getArguments());
-  });
-  return trace(contents, [](OpOperand &use, Value source) -> LogicalResult {
+  return trace(contentsOf(function), [](OpOperand &use, Value source) -> LogicalResult {
     StringRef harm = harmOf(use);
     if (harm.empty())
       return success();

@@ -1,4 +1,4 @@
-#include "Calls/Calls.h"
+#include "Calls/Halves.h"
 #include "Memory/AliasSets.h"
 
 #include <mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h>
@@ -8,6 +8,14 @@ using namespace mlir::bufferization;
 
 namespace shardroute {
 namespace {
+
+/// No exchange comes between two halves, and the first has been bufferized already.
+CallOp firstHalfOf(Operation *second) {
+  Operation *op = second;
+  while (op && !isFirstHalf(op))
+    op = op->getPrevNode();
+  return cast_if_present<CallOp>(op);
+}
 
 struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
   /// The result that stands for an operand after the call, or null if the call only reads it.
@@ -45,6 +53,8 @@ struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
                           const BufferizationOptions &options, BufferizationState &state) const {
     auto call = cast<CallOp>(op);
     SmallVector<Value> views, contiguous, results;
+    // An exchange that is under way keeps the copies that it has begun with.
+    CallOp begun = isSecondHalf(op) ? firstHalfOf(op) : nullptr;
     for (Value operand : call.getBuffers()) {
       FailureOr<Value> view = getBuffer(rewriter, operand, options, state);
       if (failed(view))
@@ -54,8 +64,8 @@ struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
         return success();
       }
       views.push_back(*view);
-      contiguous.push_back(*view);
-      if (auto type = cast<MemRefType>(view->getType()); !type.getLayout().isIdentity()) {
+      contiguous.push_back(begun ? begun.getBuffers()[contiguous.size()] : *view);
+      if (auto type = cast<MemRefType>(view->getType()); !begun && !type.getLayout().isIdentity()) {
         contiguous.back() = memref::AllocOp::create(
             rewriter, op->getLoc(), MemRefType::get(type.getShape(), type.getElementType()));
         memref::CopyOp::create(rewriter, op->getLoc(), *view, contiguous.back());
@@ -64,7 +74,7 @@ struct CallModel : BufferizableOpInterface::ExternalModel<CallModel, CallOp> {
     CallOp::create(rewriter, op->getLoc(), TypeRange(), call.getId(), contiguous, call.getWords(),
                    call.getTables(), call.getGroup());
     for (int64_t written : call.getWrites()) {
-      if (contiguous[written] != views[written])
+      if (contiguous[written] != views[written] && !isFirstHalf(op))
         memref::CopyOp::create(rewriter, op->getLoc(), contiguous[written], views[written]);
       results.push_back(views[written]);
     }

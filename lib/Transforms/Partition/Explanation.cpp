@@ -54,7 +54,8 @@ void Explanation::planned(const FlowNode &node) const {
   auto isReplicated = [&](const FlowTensor *tensor) {
     return !tensor || tensor->made == grid.replicated();
   };
-  const std::string reason = !sources.empty() ? "from " + llvm::join(sources, " and ")
+  const std::string reason = node.isFromWave ? "since that saves bytes together with its neighbours"
+                             : !sources.empty() ? "from " + llvm::join(sources, " and ")
                              : llvm::all_of(node.operands, isReplicated)
                                  ? "like its operands"
                                  : "since no cut would move fewer bytes";
@@ -97,7 +98,7 @@ void Explanation::reviewOperands(const FlowNode &node) {
       continue;
     for (auto [had, gets] :
          llvm::zip_equal(tensor->natural.getValue().placements, need.getValue().placements)) {
-      if (had.isCut() && gets.isReplicate() && !described.dims[had.dim].factor &&
+      if (had.isCut() && gets.isReplicate() && !node.rule.canCut(described.dims[had.dim]) &&
           tensor->type.getDimSize(had.dim) > 1) {
         gathered(node.anchor.getDefiningOp(), *tensor, need,
                  "has no sharding rule for a cut of dimension " + Twine(had.dim));

@@ -42,6 +42,13 @@ FlowGraph::FlowGraph(Grid &grid, func::FuncOp function) : grid(grid) {
   }
   findBypassed(function);
   addBlock(function.front(), 1);
+  for (FlowNode &node : nodes) {
+    for (FlowTensor *operand : node.operands)
+      if (operand && (operand->users.empty() || operand->users.back() != &node))
+        operand->users.push_back(&node);
+    for (FlowTensor *result : node.results)
+      result->maker = &node;
+  }
 }
 
 void FlowGraph::findBypassed(func::FuncOp function) {
@@ -135,6 +142,8 @@ void FlowGraph::addOp(Operation *op, double repeats) {
     add(redistribute, repeats, target);
     return;
   }
+  if (auto call = dyn_cast<CallPerRankOp>(op))
+    return addCall(call, repeats);
   if (op->getNumResults() == 1 && isUniform(op->getResult(0))) {
     add(op->getResult(0), repeats, grid.replicated()).uniform = true;
     return;
@@ -155,6 +164,16 @@ void FlowGraph::addOp(Operation *op, double repeats) {
     connect(node, operand);
   for (Value result : op->getResults())
     node.results.push_back(&add(result, repeats));
+}
+
+void FlowGraph::addCall(CallPerRankOp call, double repeats) {
+  auto canonical = [&](Value value, Attribute stated) {
+    return grid.canonical(cast<ShardingAttr>(stated), cast<RankedTensorType>(value.getType()));
+  };
+  for (auto [input, stated] : llvm::zip_equal(call.getInputs(), call.getInputShardings()))
+    tensorOf(input).need(canonical(input, stated));
+  for (auto [result, stated] : llvm::zip_equal(call.getResults(), call.getResultShardings()))
+    add(result, repeats, canonical(result, stated));
 }
 
 void FlowGraph::addLoop(scf::ForOp loop, double repeats) {

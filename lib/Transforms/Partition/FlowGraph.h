@@ -7,6 +7,8 @@
 
 namespace shardroute {
 
+struct FlowNode;
+
 struct FlowTensor {
   void need(ShardingAttr sharding, int count = 1);
 
@@ -23,6 +25,9 @@ struct FlowTensor {
   bool uniform = false;
   /// Some user cannot take terms, so that finishing a reduction costs the others nothing.
   bool getsResolved = false;
+  /// Null if the program fixes its placement.
+  FlowNode *maker = nullptr;
+  llvm::SmallVector<FlowNode *, 2> users;
 };
 
 /// An op with a rule, or a value that a loop or a branch passes on.
@@ -35,6 +40,8 @@ struct FlowNode {
   llvm::SmallVector<FlowTensor *, 1> results;
   double repeats;
   OpSharding plan;
+  /// Whether its plan pays only together with those of its neighbours.
+  bool isFromWave = false;
 };
 
 /// Starts out with what the program fixes: arguments, redistributions, and ops without a rule.
@@ -63,6 +70,7 @@ private:
   void needWhole(mlir::Value value);
   void addBlock(mlir::Block &block, double repeats);
   void addOp(mlir::Operation *op, double repeats);
+  void addCall(CallPerRankOp call, double repeats);
   void addLoop(mlir::scf::ForOp loop, double repeats);
   void addBranch(mlir::scf::IfOp branch, double repeats);
 

@@ -17,12 +17,14 @@ namespace {
 /// Builds a function's per-rank body beside its old one, and then drops the old one.
 class Partitioner {
 public:
-  Partitioner(func::FuncOp function, MeshOp mesh, bool explain, bool refusesGathers)
+  Partitioner(func::FuncOp function, MeshOp mesh, const PartitionPassOptions &options)
       : function(function), grid(mesh), costs(grid), propagation(grid, costs, function),
-        graph(propagation.graph()), builder(grid), explanation(grid, explain, refusesGathers) {}
+        graph(propagation.graph()), builder(grid),
+        explanation(grid, options.explain, options.noImplicitGather),
+        memoryWeight(options.memoryWeight) {}
 
   LogicalResult run() {
-    propagation.settle();
+    propagation.settle(memoryWeight);
     Block &whole = function.front();
     // Ops of the dialect look at this when they are built.
     function->setAttr(attr::perRank, grid.replicated().getMesh());
@@ -163,8 +165,27 @@ private:
         explanation.computed(&op, redistribute.getType(), madeOf(redistribute), "as stated");
       else if (isa<scf::ForOp, scf::IfOp>(op))
         partitionControl(&op);
+      else if (auto call = dyn_cast<CallPerRankOp>(op))
+        inlineCall(call);
       else if (!graph.skips(&op))
         partitionOp(&op);
+    }
+  }
+
+  void inlineCall(CallPerRankOp call) {
+    Block &body = calleeOf(call).front();
+    IRMapping mapping;
+    for (auto [input, stated, argument] :
+         llvm::zip_equal(call.getInputs(), call.getInputShardings(), body.getArguments())) {
+      Value local = localValue(input, grid.canonical(cast<ShardingAttr>(stated), typeOf(input)));
+      mapping.map(argument, builder.castTo(argument.getType(), local));
+    }
+    for (Operation &op : body.without_terminator())
+      builder.clone(op, mapping);
+    for (auto [result, returned] :
+         llvm::zip_equal(call.getResults(), body.getTerminator()->getOperands())) {
+      define(result, builder.castTo(localType(result), mapping.lookup(returned)));
+      explanation.computed(call, result.getType(), madeOf(result), "as stated");
     }
   }
 
@@ -264,6 +285,7 @@ private:
   const FlowGraph &graph;
   PartBuilder builder;
   Explanation explanation;
+  double memoryWeight;
   /// The first entry is where the value was computed.
   DenseMap<Value, SmallVector<Parts, 1>> parts;
 };
@@ -272,15 +294,21 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
   using Base::Base;
 
   void runOnOperation() override {
+    llvm::SetVector<Operation *> callees;
+    getOperation().walk([&](CallPerRankOp call) { callees.insert(calleeOf(call)); });
     if (failed(forEachFunction(getOperation(), [&](func::FuncOp function) -> LogicalResult {
           FailureOr<MeshOp> mesh = meshToPropagateOn(function);
           if (failed(mesh) || !*mesh)
             return mesh;
           exposeRules(function);
           keepFlatIndicesCut(function, *mesh);
-          return Partitioner(function, *mesh, explain, noImplicitGather).run();
+          return Partitioner(function, *mesh, {explain, noImplicitGather, memoryWeight}).run();
         })))
-      signalPassFailure();
+      return signalPassFailure();
+    for (Operation *callee : callees)
+      if (cast<func::FuncOp>(callee).isPrivate() &&
+          SymbolTable::symbolKnownUseEmpty(callee, getOperation()))
+        callee->erase();
   }
 };
 

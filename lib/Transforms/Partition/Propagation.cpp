@@ -1,5 +1,7 @@
 #include "Partition/Propagation.h"
 
+#include "Partition/Waves.h"
+
 using namespace mlir;
 
 namespace shardroute {
@@ -27,7 +29,8 @@ Propagation::Propagation(Grid &grid, MoveCosts &costs, func::FuncOp function)
         placeResult(value, function.getResultAttrOfType<ShardingAttr>(number, attr::sharding)));
 }
 
-void Propagation::settle() {
+void Propagation::settle(double weight) {
+  memoryWeight = weight;
   for (auto [value, sharding] : llvm::zip_equal(returnOf(function)->getOperands(), results))
     graph_.tensorOf(value).need(sharding);
   for (FlowNode &node : graph_.nodes)
@@ -40,6 +43,7 @@ void Propagation::settle() {
     sweep(Sweep::Backward);
     sweep(Sweep::Forward);
   }
+  improveInWaves(*this, grid, costs, graph_.nodes);
   // Terms can overflow, or divide zero by zero, where their sum would not. So they pass through
   // ops only where that saves bytes.
   for (FlowNode &node : llvm::reverse(graph_.nodes))
@@ -61,6 +65,64 @@ void Propagation::countNeeds(const FlowNode &node, int count) {
       tensor->need(need, count);
 }
 
+ShardingSearch Propagation::searchFor(const FlowNode &node, Sweep kind) {
+  ShardingSearch search(grid, node.rule);
+  for (auto [number, tensor] : llvm::enumerate(node.operands))
+    if (tensor && tensor->made)
+      search.suggest(number, tensor->made);
+  for (auto [number, tensor] : llvm::enumerate(node.results))
+    for (ShardingAttr need : llvm::make_first_range(tensor->needs))
+      if (kind != Sweep::First)
+        search.suggest(node.operands.size() + number, need);
+  return search;
+}
+
+void Propagation::adopt(FlowNode &node, OpSharding plan) {
+  countNeeds(node, -1);
+  node.plan = std::move(plan);
+  countNeeds(node, 1);
+  for (auto [tensor, made] : llvm::zip_equal(node.results, node.plan.results))
+    tensor->made = made;
+}
+
+OpSharding Propagation::bestPlan(FlowNode &node, function_ref<double(const OpSharding &)> penalty) {
+  auto scoreOf = [&](const OpSharding &plan) {
+    Score total = score(node, plan, Sweep::Forward);
+    total.bytes += penalty(plan);
+    total.bytesBehind = 0;
+    return total;
+  };
+  countNeeds(node, -1);
+  auto [plan, best] = searchFor(node, Sweep::Forward).best(scoreOf);
+  const bool isBetter = best < scoreOf(node.plan);
+  countNeeds(node, 1);
+  return isBetter ? std::move(plan) : node.plan;
+}
+
+SmallVector<OpSharding, 0> Propagation::alternatives(const FlowNode &node) {
+  auto shardingsOf = [](const OpSharding &plan) {
+    return llvm::concat<const ShardingAttr>(plan.operands, plan.results);
+  };
+  ShardingSearch search = searchFor(node, Sweep::Forward);
+  for (auto [number, sharding] : llvm::enumerate(shardingsOf(node.plan)))
+    if (sharding)
+      search.suggest(number, sharding);
+  search.suggestEveryCut();
+  // The search ends by trying each change of one axis in its best plan, which here is the node's.
+  SmallVector<OpSharding, 0> found;
+  search.best([&](const OpSharding &plan) {
+    llvm::SmallBitVector axes(grid.axes());
+    for (auto [own, other] : llvm::zip_equal(shardingsOf(node.plan), shardingsOf(plan)))
+      for (int64_t axis = 0; own != other && axis < grid.axes(); ++axis)
+        if (own.getValue().placements[axis] != other.getValue().placements[axis])
+          axes.set(axis);
+    if (axes.any() && llvm::none_of(found, std::bind_front(&OpSharding::isLike, &plan)))
+      found.push_back(plan);
+    return Score{static_cast<double>(axes.count())};
+  });
+  return found;
+}
+
 bool Propagation::decide(FlowNode &node, Sweep kind) {
   countNeeds(node, -1);
   const bool isFirst = kind == Sweep::First;
@@ -68,14 +130,7 @@ bool Propagation::decide(FlowNode &node, Sweep kind) {
       isFirst ? std::nullopt : std::optional(score(node, node.plan, kind));
   bool changed = false;
   if (!current || *current > Score{.redundancy = 1}) {
-    ShardingSearch search(grid, node.rule);
-    for (auto [number, tensor] : llvm::enumerate(node.operands))
-      if (tensor && tensor->made)
-        search.suggest(number, tensor->made);
-    for (auto [number, tensor] : llvm::enumerate(node.results))
-      for (ShardingAttr need : llvm::make_first_range(tensor->needs))
-        if (!isFirst)
-          search.suggest(node.operands.size() + number, need);
+    ShardingSearch search = searchFor(node, kind);
     auto [plan, best] =
         search.best([&](const OpSharding &plan) { return score(node, plan, kind); });
     if (!current || best < *current) {
@@ -83,6 +138,7 @@ bool Propagation::decide(FlowNode &node, Sweep kind) {
       improved |= current && std::tie(best.bytes, best.redundancy) <
                                  std::tie(current->bytes, current->redundancy);
       node.plan = std::move(plan);
+      node.isFromWave = false;
     }
   }
   countNeeds(node, 1);
@@ -115,8 +171,12 @@ ShardingAttr Propagation::followed(const FlowNode &node) const {
         placement =
             cutOfFactor(placement, ranks, dim, extent, node.rule.factors[*dim.factor].extent);
       placement.dim = found - result.dims.begin();
-    } else if (!placement.isRoot()) {
-      placement = computed.isPartial() ? computed : Placement();
+    } else if (!placement.isRoot() && !(placement.isCut() && node.rule.keepsOtherCuts)) {
+      const bool staysCut = node.rule.keepsOtherCuts && computed.isCut() &&
+                            !operand.has(*result.dims[computed.dim].factor);
+      placement = computed.isPartial() ? computed
+                  : staysCut           ? Placement::shard(computed.dim)
+                                       : Placement();
     }
   }
   return grid.canonical(std::move(sharding), result.type);
@@ -139,16 +199,28 @@ ShardingAttr Propagation::placeResult(Value value, ShardingAttr stated) const {
 double Propagation::bytesToMeet(const FlowTensor &tensor, ShardingAttr made, ShardingAttr need,
                                 size_t earlierNeeds) {
   double bytes = costs.bytes(tensor.type, made, need);
-  for (auto [place, other] : llvm::enumerate(ArrayRef(tensor.needs).take_front(earlierNeeds)))
+  bool isCopy = made != need;
+  for (auto [place, other] : llvm::enumerate(ArrayRef(tensor.needs).take_front(earlierNeeds))) {
+    isCopy &= other.first != need;
     if (bytes > 0 && (place < mostSources || other.first == need))
       bytes = std::min(bytes, costs.bytes(tensor.type, other.first, need));
-  return bytes * tensor.repeats;
+  }
+  return bytes * tensor.repeats +
+         (isCopy && memoryWeight > 0 ? memoryWeight * grid.mostBytes(tensor.type, need) : 0);
 }
 
 double Propagation::bytesToMeetAll(const FlowTensor &tensor, ShardingAttr made) {
   double bytes = 0;
   for (auto [place, need] : llvm::enumerate(tensor.needs))
     bytes += bytesToMeet(tensor, made, need.first, std::min(place, mostSources));
+  return bytes;
+}
+
+double Propagation::bytesWithin(const FlowNode &node, const OpSharding &plan) {
+  double bytes = node.rule.exchangedBytes ? node.rule.exchangedBytes(grid, plan) * node.repeats : 0;
+  if (memoryWeight > 0)
+    for (auto [tensor, made] : llvm::zip_equal(node.results, plan.results))
+      bytes += memoryWeight * grid.mostBytes(tensor->type, made);
   return bytes;
 }
 
@@ -174,8 +246,7 @@ Score Propagation::score(const FlowNode &node, const OpSharding &plan, Sweep kin
         : tensor != node.results.front()
             ? 0
             : tensor->repeats * costs.bytes(tensor->type, made, grid.resolved(made, tensor->type));
-  const double within = node.rule.exchangedBytes ? node.rule.exchangedBytes(grid, plan) : 0;
-  score.bytes = before + within * node.repeats + after;
+  score.bytes = before + bytesWithin(node, plan) + after;
   score.bytesBehind = kind == Sweep::Backward ? after : before;
   return score;
 }

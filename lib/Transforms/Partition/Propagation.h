@@ -14,14 +14,29 @@ public:
   Propagation(Grid &grid, MoveCosts &costs, mlir::func::FuncOp function);
 
   /// Improves the plans for the results as they are now fixed, backward and forward in turn, until
-  /// no fewer bytes move.
-  void settle();
+  /// no fewer bytes move, and then in waves. A byte that a rank holds counts as `memoryWeight`
+  /// sent.
+  void settle(double memoryWeight = 0);
 
   const FlowGraph &graph() const { return graph_; }
   ShardingAttr resultSharding(unsigned number) const { return results[number]; }
 
+  // For waves.
+
+  void adopt(FlowNode &node, OpSharding plan);
+  /// The node's best plan beside those of all others, if `penalty` is added to the bytes of each.
+  OpSharding bestPlan(FlowNode &node, llvm::function_ref<double(const OpSharding &)> penalty);
+  /// The plans that differ from the node's on one axis.
+  llvm::SmallVector<OpSharding, 0> alternatives(const FlowNode &node);
+  /// What moving it to all its users costs.
+  double bytesOf(const FlowTensor &tensor) { return bytesToMeetAll(tensor, tensor.made); }
+  /// What a plan costs by itself.
+  double bytesWithin(const FlowNode &node, const OpSharding &plan);
+
 private:
   enum class Sweep : uint8_t { First, Backward, Forward };
+
+  ShardingSearch searchFor(const FlowNode &node, Sweep kind);
 
   /// Returns whether any plan changed.
   bool sweep(Sweep kind);
@@ -42,6 +57,7 @@ private:
   llvm::SmallVector<ShardingAttr> results;
   /// Whether a plan of this round has saved bytes or work.
   bool improved = false;
+  double memoryWeight = 0;
 };
 
 /// The attributes of an argument or a result, with the sharding that it turned out to have.

@@ -127,8 +127,37 @@ private:
         cuts.push_back({axis, {Placement::shard(0), (*summed)->main.factor}});
   }
 
+  bool isCut(unsigned factor) const {
+    return llvm::any_of(cuts, [&](const AxisCut &cut) { return cut.role.factor == factor; });
+  }
+
+  /// For a dimension of which an inner factor is cut. All blocks must be even.
+  LogicalResult cutThroughFactors(const Dim &dim, int64_t number, Sharding &sharding) const {
+    SmallVector<unsigned> factors = {*dim.factor};
+    llvm::append_range(factors, dim.inner);
+    bool isUsedUp = true;
+    for (unsigned factor : factors) {
+      int64_t positions = rule.factors[factor].extent;
+      for (const AxisCut &cut : cuts) {
+        if (cut.role.factor != factor)
+          continue;
+        const Placement &placement = cut.role.placement;
+        const int64_t ranks = grid.sizes()[cut.axis];
+        if (!isUsedUp || !placement.isShard() || !llvm::all_equal(placement.sizes) ||
+            positions % ranks != 0)
+          return failure();
+        positions /= ranks;
+        cutInnermost(sharding, cut.axis, Placement::shard(number));
+      }
+      isUsedUp &= positions == 1;
+    }
+    return success();
+  }
+
   LogicalResult cutDimension(const Tensor &tensor, int64_t number, Sharding &sharding) const {
     const Dim &dim = tensor.dims[number];
+    if (llvm::any_of(dim.inner, [&](unsigned factor) { return isCut(factor); }))
+      return cutThroughFactors(dim, number, sharding);
     Shape axes, ranks;
     std::vector<Placement> nested;
     for (const AxisCut &cut : cuts) {

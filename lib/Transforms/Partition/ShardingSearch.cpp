@@ -39,15 +39,27 @@ void ShardingSearch::suggestCut(unsigned number, int64_t axis, const Sharding &s
   const ShardingRule::Tensor &placed = tensor(number);
   const Placement &cut = sharding.placements[axis];
   const ShardingRule::Dim &dim = placed.dims[cut.dim];
-  if (!dim.factor) {
+  if (!rule.canCut(dim)) {
+    if (dim.factor)
+      addCut(axis, {cut, *dim.factor, {}, number});
     // Cutting another dimension moves far less than assembling this one.
     for (const ShardingRule::Dim &other : placed.dims)
-      if (number < rule.operands.size() && other.factor && rule.factors[*other.factor].extent > 1)
+      if (number < rule.operands.size() && rule.canCut(other) &&
+          rule.factors[*other.factor].extent > 1)
         addCut(axis, {Placement::shard(0), *other.factor, {}, number, innermost});
     return;
   }
   const Shape nested = sharding.axesCutting(cut.dim);
   const int64_t depth = llvm::find(nested, axis) - nested.begin();
+  // The axes outside of this one may have used up the first factors.
+  int64_t blocks = 1, positions = rule.factors[*dim.factor].extent;
+  for (int64_t outer : ArrayRef(nested).take_front(depth))
+    blocks *= grid.sizes()[outer];
+  for (unsigned factor : dim.inner) {
+    const int64_t before = std::exchange(positions, positions * rule.factors[factor].extent);
+    if (before <= blocks && blocks < positions)
+      addCut(axis, {Placement::shard(0), factor, {}, number, depth});
+  }
   const Placement adopted =
       depth > 0 ? cut
                 : cutOfFactor(cut, grid.sizes()[axis], dim, placed.type.getDimSize(cut.dim),
@@ -69,7 +81,7 @@ void ShardingSearch::suggestRoot(unsigned number, int64_t axis, int64_t root) {
   }
   // A cut that gives the root everything has the same elements in the same places.
   for (const ShardingRule::Dim &dim : tensor(number).dims) {
-    if (!dim.factor)
+    if (!rule.canCut(dim))
       continue;
     Shape sizes(grid.sizes()[axis], 0);
     sizes[root] = rule.factors[*dim.factor].extent;
@@ -105,6 +117,18 @@ void ShardingSearch::suggest(unsigned number, ShardingAttr suggested) {
     else if (placement.isRoot())
       suggestRoot(number, axis, placement.root);
   }
+}
+
+void ShardingSearch::suggestEveryCut() {
+  auto runsAlong = [&](unsigned factor) {
+    auto has = [&](const ShardingRule::Tensor &tensor) { return tensor.has(factor); };
+    return llvm::any_of(rule.operands, has) || llvm::any_of(rule.results, has);
+  };
+  for (auto [axis, ranks] : llvm::enumerate(grid.sizes()))
+    for (auto [factor, described] : llvm::enumerate(rule.factors))
+      if (ranks > 1 && described.extent >= ranks && !described.isInner && runsAlong(factor))
+        addCut(static_cast<int64_t>(axis),
+               {Placement::shard(0), static_cast<unsigned>(factor), {}, std::nullopt, innermost});
 }
 
 void ShardingSearch::addPending(Axis &axis, Reduction reduction) const {

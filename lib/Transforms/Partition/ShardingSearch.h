@@ -26,6 +26,9 @@ public:
   /// Says where a tensor lies or is wanted. The operands are numbered first, and then the results.
   void suggest(unsigned number, ShardingAttr sharding);
 
+  /// Lets each axis cut any factor, even if no tensor is cut so.
+  void suggestEveryCut();
+
   std::pair<OpSharding, Score> best(llvm::function_ref<Score(const OpSharding &)> scoreOf);
 
 private:

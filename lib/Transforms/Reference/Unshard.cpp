@@ -165,6 +165,9 @@ LogicalResult unshard(func::FuncOp function, bool widenF32) {
   if (failed(requireStaticTypes(function, "shard-bind")))
     return failure();
   auto refuseKernel = [](ShapedOpInterface op) -> WalkResult {
+    if (isa<CallPerRankOp>(*op))
+      return op.emitOpError(
+          "calls a per-rank function, but only ops on whole tensors have a meaning on one device");
     if (isa<IndexOpInterface, EmbeddingBagOp, EmbeddingBagAddOp, BagProbeOp, BagEntriesOp,
             BagNumbersOp, CumsumOp, ArgsortOp, TopKOp, RedistributeOp>(*op))
       return success();

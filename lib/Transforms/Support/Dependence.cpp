@@ -32,6 +32,17 @@ LogicalResult trace(ArrayRef<Value> sources,
   return success();
 }
 
+SmallVector<Value> contentsOf(func::FuncOp function) {
+  SmallVector<Value> contents;
+  function.walk([&](Operation *op) {
+    if (isa<tensor::ExtractOp>(op))
+      contents.push_back(op->getResult(0));
+    if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+      llvm::append_range(contents, structured.getBlock()->getArguments());
+  });
+  return contents;
+}
+
 bool steersControl(OpOperand &use) {
   auto loop = dyn_cast<scf::ForOp>(use.getOwner());
   return loop ? !loop.getTiedLoopResult(&use) : isa<scf::IfOp>(use.getOwner());

@@ -10,6 +10,9 @@ llvm::LogicalResult
 trace(llvm::ArrayRef<mlir::Value> sources,
       llvm::function_ref<llvm::LogicalResult(mlir::OpOperand &, mlir::Value)> check);
 
+/// The scalars that are read from the function's tensors.
+llvm::SmallVector<mlir::Value> contentsOf(mlir::func::FuncOp function);
+
 /// Whether the use is a loop's bound or step, or a branch's condition.
 bool steersControl(mlir::OpOperand &use);
 

@@ -80,6 +80,10 @@ bool isPlainBuffer(Type type) {
          !buffer.getMemorySpace() && buffer.getElementType().isIntOrIndexOrFloat();
 }
 
+func::FuncOp calleeOf(CallPerRankOp call) {
+  return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
+}
+
 func::FuncOp preparerOf(func::FuncOp function) {
   auto name = function->getAttrOfType<FlatSymbolRefAttr>(attr::prepare);
   return name ? SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(function, name) : nullptr;

@@ -32,6 +32,8 @@ llvm::LogicalResult requireTensorSignature(mlir::func::FuncOp function, llvm::St
 /// Whether the type is a contiguous memref of static size that holds numbers.
 bool isPlainBuffer(mlir::Type type);
 
+mlir::func::FuncOp calleeOf(CallPerRankOp call);
+
 /// The function that `shard.prepare` names, or null.
 mlir::func::FuncOp preparerOf(mlir::func::FuncOp function);
 /// Adds that function, with an empty block.

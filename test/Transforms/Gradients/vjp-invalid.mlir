@@ -52,10 +52,13 @@ shard.mesh @m [x = 2]
 func.func @loop(%x: tensor<4xf32>) -> tensor<4xf32> {
   %one = arith.constant 1 : index
   %three = arith.constant 3 : index
-  // expected-error @+1 {{scf.for has no gradient rule}}
   %y = scf.for %i = %one to %three step %one iter_args(%a = %x) -> tensor<4xf32> {
-    %b = math.exp %a : tensor<4xf32>
-    scf.yield %b : tensor<4xf32>
+    // expected-error @+1 {{scf.for has bounds that are no constants, but its gradient needs the number of its trips}}
+    %z = scf.for %j = %i to %three step %one iter_args(%b = %a) -> tensor<4xf32> {
+      %c = math.exp %b : tensor<4xf32>
+      scf.yield %c : tensor<4xf32>
+    }
+    scf.yield %z : tensor<4xf32>
   }
   return %y : tensor<4xf32>
 }

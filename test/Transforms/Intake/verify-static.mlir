@@ -6,20 +6,23 @@ func.func @f(%i: tensor<5xi64>) {
   // expected-note @+1 {{the contents are read here}}
   %e = tensor.extract %i[%c0] : tensor<5xi64>
   %n = arith.index_cast %e : i64 to index
-  // expected-error @+1 {{has a size or offset that depends on tensor contents}}
+  // expected-error @+1 {{has a size or stride that depends on tensor contents}}
   %r = tensor.empty(%n) : tensor<?xf32>
   return
 }
 
 // -----
 
+// Positions and offsets become index ops, but a stride does not.
 func.func @f(%i: tensor<5xi64>) {
   %c0 = arith.constant 0 : index
   // expected-note @+1 {{the contents are read here}}
   %e = tensor.extract %i[%c0] : tensor<5xi64>
   %n = arith.index_cast %e : i64 to index
-  // expected-error @+1 {{may depend only on shapes and constants; use shard.getitem}}
   %r = tensor.extract %i[%n] : tensor<5xi64>
+  %s = tensor.extract_slice %i[%n] [2] [1] : tensor<5xi64> to tensor<2xi64>
+  // expected-error @+1 {{has a size or stride that depends}}
+  %t = tensor.extract_slice %i[0] [2] [%n] : tensor<5xi64> to tensor<2xi64>
   return
 }
 
@@ -70,7 +73,7 @@ func.func @f(%i: tensor<5xi64>, %bound: index) {
   %e = tensor.extract %i[%c0] : tensor<5xi64>
   %n = arith.index_cast %e : i64 to index
   scf.for %k = %c0 to %bound step %bound iter_args(%size = %c0) -> index {
-    // expected-error @+1 {{has a size or offset that depends}}
+    // expected-error @+1 {{has a size or stride that depends}}
     %r = tensor.empty(%size) : tensor<?xf32>
     scf.yield %n : index
   }
@@ -79,12 +82,13 @@ func.func @f(%i: tensor<5xi64>, %bound: index) {
 
 // -----
 
-// A gather in disguise.
+// Each step needs the one before it for its position.
 func.func @f(%i: tensor<5xi64>) {
-  %r = linalg.map ins(%i : tensor<5xi64>) outs(%i : tensor<5xi64>)
+  %start = arith.constant dense<0> : tensor<i64>
+  %r = linalg.reduce ins(%i : tensor<5xi64>) outs(%start : tensor<i64>) dimensions = [0]
     // expected-note @+1 {{the contents are read here}}
     (%e: i64, %out: i64) {
-      %n = arith.index_cast %e : i64 to index
+      %n = arith.index_cast %out : i64 to index
       // expected-error @+1 {{use shard.getitem}}
       %row = tensor.extract %i[%n] : tensor<5xi64>
       linalg.yield %row : i64

@@ -6,14 +6,19 @@ shard.mesh @m [x = 3]
 #each = affine_map<(i) -> (i)>
 
 // CHECK: error: linalg.generic reads a tensor within its body, {{.*}} ask for this one with shard.redistribute
-func.func @reverse(%a: tensor<90xf32> {shard.sharding = #rows}) -> tensor<90xf32> {
+func.func @under_a_guard(%a: tensor<90xf32> {shard.sharding = #rows}) -> tensor<90xf32> {
   %last = arith.constant 89 : index
   // expected-warning @+1 {{linalg.generic reads a tensor within its body, so each rank assembles 360 bytes of 'tensor<90xf32>', which is shard(0)}}
   %r = linalg.generic {indexing_maps = [#each], iterator_types = ["parallel"]} outs(%a : tensor<90xf32>) {
   ^bb0(%old: f32):
     %i = linalg.index 0 : index
-    %j = arith.subi %last, %i : index
-    %element = tensor.extract %a[%j] : tensor<90xf32>
+    %inside = arith.cmpi ult, %i, %last : index
+    %element = scf.if %inside -> f32 {
+      %read = tensor.extract %a[%i] : tensor<90xf32>
+      scf.yield %read : f32
+    } else {
+      scf.yield %old : f32
+    }
     linalg.yield %element : f32
   } -> tensor<90xf32>
   return %r : tensor<90xf32>

@@ -53,8 +53,10 @@ func.func @a_sum_waits_until_it_is_smallest(%a: tensor<90xf32> {shard.sharding =
 }
 
 // CHECK-LABEL: func @a_sum_ends_before_it_is_scaled(
-// CHECK: shard.all_reduce sum %arg0 on @m[x] : tensor<90xf32>
+// CHECK: shard.reduce_scatter sum %arg0 on @m[x]
+// CHECK: shard.slice %arg1 on @m[x]
 // CHECK: arith.divf
+// CHECK: shard.all_reduce sum %{{.*}} on @m[x] : tensor<f32>
 func.func @a_sum_ends_before_it_is_scaled(%a: tensor<90xf32> {shard.sharding = #pending}, %scale: tensor<90xf32>) -> tensor<f32> {
   %scaled = arith.divf %a, %scale : tensor<90xf32>
   %zero = arith.constant dense<0.0> : tensor<f32>

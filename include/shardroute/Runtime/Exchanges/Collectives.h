@@ -12,9 +12,13 @@ class Rank;
 
 const char *nameOf(CollectiveKind kind);
 
+/// A collective can be made in two halves, between which only kernels that leave its buffers alone
+/// may be issued.
+enum class Half : uint8_t { Both, Begin, End };
+
 /// Each list of bounds has one entry more than there are ranks.
 void move(Rank &rank, const MoveParams &params, const int64_t *fromBounds, const int64_t *toBounds,
-          const std::byte *input, std::byte *output, std::byte *scratch);
+          const std::byte *input, std::byte *output, std::byte *scratch, Half half = Half::Both);
 
 /// Takes the rows for `slots`, and gives rank r those in [bounds[r], bounds[r + 1]), as its block
 /// for this rank. This rank's own go straight to their place, which saves copying them. `scratch`
@@ -30,11 +34,13 @@ void deliver(Rank &rank, const RowsParams &params, const int64_t *bounds, const 
 
 /// Rank r ends with the block [bounds[r], bounds[r + 1]) of the reduction.
 void reduceScatter(Rank &rank, const CombineParams &params, const int64_t *bounds,
-                   const std::byte *input, std::byte *output, std::byte *scratch);
+                   const std::byte *input, std::byte *output, std::byte *scratch,
+                   Half half = Half::Both);
 
 /// Every rank ends with the same bits. `params.input.outer` is 1.
 void allReduce(Rank &rank, const CombineParams &params, const int64_t *bounds,
-               const std::byte *input, std::byte *output, std::byte *scratch);
+               const std::byte *input, std::byte *output, std::byte *scratch,
+               Half half = Half::Both);
 
 /// Either of those two for a group that has `Rank::rounds`. Sums of f16 and bf16 stay in f32
 /// between the rounds.

@@ -100,14 +100,6 @@ void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *para
         [&](Rank &rank) { rank.kernels().accumulate(*params, list, {}, order, table, scratch); });
 }
 
-void shardroute_rt_move(CallContext *context, const MoveParams *params, const std::byte *input,
-                        std::byte *output, std::byte *scratch) {
-  issue(context, nameOf(params->kind), [&](Rank &rank) {
-    const int64_t *fromBounds = tablesOf(params);
-    move(rank, *params, fromBounds, fromBounds + rank.size() + 1, input, output, scratch);
-  });
-}
-
 void shardroute_rt_serve(CallContext *context, const RowsParams *params, const void *table,
                          const std::byte *slots, std::byte *output, std::byte *scratch) {
   issue(context, "serve",
@@ -119,19 +111,6 @@ void shardroute_rt_deliver(CallContext *context, const RowsParams *params, const
   issue(context, "deliver", [&](Rank &rank) {
     deliver(rank, *params, tablesOf(params), rows, owners, output, scratch);
   });
-}
-
-void shardroute_rt_reduce_scatter(CallContext *context, const CombineParams *params,
-                                  const std::byte *input, std::byte *output, std::byte *scratch) {
-  issue(context, "reduce_scatter", [&](Rank &rank) {
-    reduceScatter(rank, *params, tablesOf(params), input, output, scratch);
-  });
-}
-
-void shardroute_rt_all_reduce(CallContext *context, const CombineParams *params,
-                              const std::byte *input, std::byte *output, std::byte *scratch) {
-  issue(context, "all_reduce",
-        [&](Rank &rank) { allReduce(rank, *params, tablesOf(params), input, output, scratch); });
 }
 
 void shardroute_rt_reduce_in_rounds(CallContext *context, const RoundsParams *params,

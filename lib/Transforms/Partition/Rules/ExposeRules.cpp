@@ -1,6 +1,7 @@
 #include "Fusion/WidenSums.h"
 #include "Partition/Rules/Linearity.h"
 #include "Partition/Rules/Rule.h"
+#include "Partition/Rules/Winners.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
@@ -87,7 +88,7 @@ bool asksForTerms(OpOperand &use) {
 
 /// The ranks' subtotals of f16 and bf16 stay in f32, so that their sum is narrowed once.
 void expose(IRRewriter & /*rewriter*/, linalg::LinalgOp op) {
-  if (llvm::none_of(op->getResultTypes(), isNarrowFloat) ||
+  if (splitSearchForWinner(op) || llvm::none_of(op->getResultTypes(), isNarrowFloat) ||
       llvm::all_of(op->getUses(), asksForTerms))
     return;
   const ShardingRule rule = *ruleOf(op);

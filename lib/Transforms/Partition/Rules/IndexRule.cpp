@@ -233,7 +233,12 @@ std::optional<ShardingRule> indexRule(Operation *any) {
   if (updates)
     rule.operands.push_back(rows);
   rule.results = {updates ? table : rows};
-  rule.resultFollows = updates ? 0 : 1;
+  // Nobody has placed the index of a read that was written otherwise. A flip lies like its input.
+  rule.keepsOtherCuts = op->hasAttr(attr::noWrap);
+  auto counts = op.getIndex().getDefiningOp<linalg::GenericOp>();
+  const bool permutes = rule.keepsOtherCuts && counts && counts.getNumDpsInputs() == 0 &&
+                        indices == 1 && rows.type == table.type;
+  rule.resultFollows = updates || permutes ? 0 : 1;
   rule.isLinear = [updates, combiner = op.getCombiner()](const llvm::SmallBitVector &terms,
                                                          Reduction reduction) {
     if (!updates)

@@ -12,6 +12,10 @@ namespace shardroute {
 
 /// The shardings under which an op runs. Those of scalars are null.
 struct OpSharding {
+  bool isLike(const OpSharding &other) const {
+    return operands == other.operands && results == other.results;
+  }
+
   llvm::SmallVector<ShardingAttr, 3> operands;
   llvm::SmallVector<ShardingAttr, 1> results;
   /// How many ranks do the same work, or idle beside the one that does.
@@ -65,6 +69,8 @@ struct ShardingRule {
 
     int64_t extent;
     Kind kind = Kind::Plain;
+    /// It is among the `inner` factors of a dimension, and so can seldom be cut.
+    bool isInner = false;
   };
 
   /// Position `offset + i * stride` of the factor stands for `width` positions of the dimension,
@@ -78,6 +84,9 @@ struct ShardingRule {
     bool slides = false;
     /// The op needs runs of neighbours along it, which a hashed part lacks.
     bool needsRuns = false;
+    /// The factors that make up `width`, outermost first. One can be cut if each rank has a single
+    /// position of all before it.
+    llvm::SmallVector<unsigned, 2> inner;
 
     bool operator==(const Dim &) const = default;
   };
@@ -102,11 +111,16 @@ struct ShardingRule {
   /// For an op whose tensors all have one shape, and work element by element.
   static ShardingRule alike(mlir::TypeRange operands, mlir::TypeRange results);
 
+  /// Whether the dimension can be cut, whatever is done with the others.
+  bool canCut(const Dim &dim) const { return dim.factor && !factors[*dim.factor].isInner; }
+
   llvm::SmallVector<Factor> factors;
   llvm::SmallVector<Tensor, 3> operands;
   llvm::SmallVector<Tensor, 1> results;
   /// The operand like which the result is placed unless it is told otherwise, wherever it is made.
   std::optional<unsigned> resultFollows;
+  /// Along an axis where that operand is not cut, the result stays as it is made.
+  bool keepsOtherCuts = false;
   /// Whether the op makes sense where all its tensors are absent, so that it can run on a root.
   bool allowsAbsence = false;
   /// Whether running the op on terms of these operands gives terms of its results. Null for never.

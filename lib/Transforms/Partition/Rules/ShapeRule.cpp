@@ -147,7 +147,8 @@ std::optional<ShardingRule> ruleFor(tensor::ConcatOp op) {
   return rule;
 }
 
-/// Blocks of a flat dimension are blocks of the first dimension in its group that is not 1.
+/// Blocks of a flat dimension are blocks of the first dimension in its group that is not 1, and
+/// then of the next, once there are as many blocks as the first has positions.
 ShardingRule reshapeRule(Operation *op, RankedTensorType expanded,
                          ArrayRef<ReassociationIndices> groups, bool expands) {
   ShardingRule rule = ruleAlong(expanded, op);
@@ -163,6 +164,12 @@ ShardingRule reshapeRule(Operation *op, RankedTensorType expanded,
     if (const int64_t width = product(extents.drop_front(leading + 1)); width > 0) {
       dim = {.factor = group[leading], .width = width};
       nested.dims[group[leading]] = {group[leading]};
+      for (const int64_t later : ArrayRef(group).drop_front(leading + 1)) {
+        if (expanded.getDimSize(later) == 1)
+          continue;
+        rule.factors[dim.inner.emplace_back(later)].isInner = true;
+        nested.dims[later] = {later};
+      }
     }
   }
   return rule;

@@ -1,0 +1,19 @@
+"""What we use of JAX that is not public. `test_internals.py` tells which of it has changed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+
+register_dialects = _jax_mlir_ext.register_dialects
+inline_call = _jax_mlir_ext.inlined_func_call
+
+
+def captured_arrays(lowered: Any) -> Sequence[Any]:
+    """Those that JAX has made the first arguments."""
+    return getattr(lowered._lowering, "const_args", ())
+
+
+def kept_arguments(lowered: Any) -> set[int]:
+    """Among those arrays and the function's own arguments. JAX drops the ones that are not used."""
+    return set(lowered._lowering.compile_args["kept_var_idx"])
