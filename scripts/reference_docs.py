@@ -22,8 +22,10 @@ function for all ranks. The others take that function to LLVM for one rank.
 (both only for gradients), `partition`, `share-routes`, `lower-index-ops`, `share-routes`, \
 `verify-static` |
 | `--shard-cpu-pipeline` | `rank`, `shapes`, `accumulator` | `hoist-invariants`, `relay-rows`, \
+`combine-collectives`, \
 `specialize`, `verify-bounds`, `lower-index-ops`, `share-routes`, `lower-to-calls`, `widen-sums`, \
-`call-products`, `fuse`, `reuse-tensors`, `overlap-halos`, `bufferize`, `define-division`, \
+`call-products`, `fuse`, `reuse-tensors`, `overlap-halos`, `overlap-collectives`, \
+`bufferize`, `define-division`, \
 `tile-gathers`, `plan-workspace`, `outline-loops`, `vectorize`, `lower-to-llvm` |
 | `--shard-cuda-pipeline` | the same | the same up to `define-division`, then `map-to-threads`, \
 `plan-workspace`, `outline-kernels`, `place-on-device`, `lower-to-llvm` |

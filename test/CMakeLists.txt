@@ -58,6 +58,7 @@ if(SHARDROUTE_PYTHON_PACKAGE)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider
     ${CMAKE_CURRENT_SOURCE_DIR}/Python "--mpirun=${launcher}")
   set_tests_properties(python PROPERTIES COST 100 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  add_subdirectory(Jax)
 endif()
 
 # Without the Python package, the tests that need it skip.

@@ -83,7 +83,8 @@ def _convolutions(settings: Settings) -> list[list[str]]:
         }
         for layout, (theirs, tensors) in layouts.items():
             arrays = [each.contiguous().numpy() for each in tensors]
-            title = f"A 3 x 3 convolution of {' x '.join(map(str, arrays[0].shape))}, {layout[:4].upper()}"
+            extents = " x ".join(map(str, arrays[0].shape))
+            title = f"A 3 x 3 convolution of {extents}, {layout[:4].upper()}"
             ours = partial(_ours, settings.tool, f"conv_2d_{layout}", "f32", *arrays)
             rows.append(
                 _row(

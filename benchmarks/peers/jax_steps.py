@@ -17,9 +17,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-
 import shardroute.jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Tree = Any
 ROWS, EVERYWHERE = PartitionSpec("model"), PartitionSpec()
@@ -67,7 +66,7 @@ def graph_network(shrink: int) -> Training:
     """Three rounds of messages on a grid, in which each node hears its six neighbours."""
     side, width = 256 if shrink == 1 else 8, 32
     nodes = np.arange(side**2, dtype=np.int32)
-    steps = np.int32([1, -1, side, -side, side + 1, -side - 1])
+    steps = np.array([1, -1, side, -side, side + 1, -side - 1], np.int32)
     senders, receivers = ((nodes[:, None] + steps) % side**2).ravel(), nodes.repeat(len(steps))
 
     def loss_of(weights: Tree, x: jax.Array, senders: jax.Array, receivers: jax.Array) -> jax.Array:

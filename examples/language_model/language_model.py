@@ -9,10 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
-
 import shardroute
 import shardroute.jax
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 Tree = Any
 HEADS, RATE = 4, 0.5

@@ -127,7 +127,7 @@ std::string describeTotals(int rank, std::vector<Move> moves, const runtime::Ran
   const int64_t workspace = program.code->workspaceBytes;
 
   auto amount = [](const Move &move) {
-    return llvm::formatv("{0}{1:F0} bytes", move.isBound ? "about " : "", move.bytes).str();
+    return llvm::formatv("{0}{1:F0} bytes", move.isBound ? "up to " : "", move.bytes).str();
   };
   std::string text = llvm::formatv(
       "totals of a call on rank {0}: {1} sent in {2:F0} collective{3}; {4} bytes of memory at the "

@@ -1,6 +1,7 @@
 """Compiles and runs programs on tensors that are sharded over many ranks.
 
-`shardroute.torch` has ready-made ops for PyTorch, which need no MLIR.
+`shardroute.torch` has ready-made ops for PyTorch, which need no MLIR. `shardroute.jax` converts
+functions from JAX.
 """
 
 from shardroute import _libraries

@@ -1,8 +1,10 @@
 """Loops, branches and calls for a Program. Each body is a function that builds its ops."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from compute import ComputeProgram
-from tape import Twin
+from tape import Twin, gradients_of, is_float
 
 
 class ControlFlowProgram(ComputeProgram):
@@ -29,19 +31,51 @@ class ControlFlowProgram(ComputeProgram):
         counter, *carried = map(self._block_argument, [0, *map(self.values.get, starts)])
         text, twins, last = self._region("scf.yield", body, counter, *carried, more=carried[:-1])
 
-        def function(*values):
+        inner = {counter, *carried, *dict(twins)}
+        used = [*(each for _, twin in twins for each in twin.operands), last]
+        captured = [each for each in dict.fromkeys(used) if each not in inner]
+
+        def run(values):
+            """All values of each trip, and the result."""
+            values, outside, history = values[: len(starts)], values[len(starts) :], []
             for trip in range(trips):
-                self.values |= zip([counter, *carried], [np.asarray(trip), *values], strict=True)
+                known = dict(
+                    zip(
+                        [counter, *carried, *captured],
+                        [np.asarray(trip), *values, *outside],
+                        strict=True,
+                    )
+                )
                 for name, twin in twins:
-                    self.values[name] = twin.value(self.values)
-                    inspect(self.values[name])
-                values = self.values[last], *values[:-1]
-            return values[0]
+                    known[name] = twin.value(known)
+                history.append(known)
+                values = known[last], *values[:-1]
+            return history, values[0]
+
+        def function(*values):
+            history, result = run(values)
+            for known in history:
+                for name, _ in twins:
+                    inspect(known[name])
+            return result
+
+        def pullback(cotangent, *values):
+            found = [cotangent, *(np.zeros(each.shape) for each in values[1:])]
+            for known in reversed(run(values)[0]):
+                given = zip([last, *carried[:-1], *captured], found, strict=True)
+                tape = SimpleNamespace(values=known, twins=dict(twins))
+                sums = gradients_of(tape, [pair for pair in given if is_float(known[pair[0]])])
+                found = [sums.get(each) for each in (*carried, *captured)]
+            return found
 
         head = f"scf.for {counter} = {zero} to {end} step {one}"
         pairs = ", ".join(map(" = ".join, zip(carried, starts, strict=True)))
         name = self.apply(
-            f"{head} iter_args({pairs}) -> ($T{', $T' * bool(older)}) {text}", function, *starts
+            f"{head} iter_args({pairs}) -> ($T{', $T' * bool(older)}) {text}",
+            function,
+            *starts,
+            *captured,
+            pullback=pullback,
         )
         if older:
             self.lines[-1] = self.lines[-1].replace(name, f"{name}, {name}_older", 1)

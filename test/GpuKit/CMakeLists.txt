@@ -31,6 +31,7 @@ add_test(NAME gpu-check-rehearsal
   COMMAND ${check} --logs=${CMAKE_CURRENT_BINARY_DIR}/rehearsal-logs --rehearse --patience=4)
 set_tests_properties(gpu-check gpu-check-rehearsal PROPERTIES FIXTURES_REQUIRED gpu-kit COST 200)
 set_tests_properties(gpu-check PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(gpu-kit gpu-check gpu-check-rehearsal PROPERTIES LABELS long)
 
 add_test(NAME gpu-check-tasks COMMAND ${python} -m pytest -q -p no:cacheprovider
   ${CMAKE_CURRENT_SOURCE_DIR}/test_tasks.py)

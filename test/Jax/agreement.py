@@ -53,10 +53,17 @@ def assert_close(got, wanted, what):
     np.testing.assert_allclose(got, wanted, rtol=share, atol=share * scale, err_msg=what)
 
 
-def agree(runner, function, *arguments, flags=("--no-implicit-gather",), compare=assert_close):
+def agree(
+    runner,
+    function,
+    *arguments,
+    flags=("--no-implicit-gather",),
+    compare=assert_close,
+    judge=jax.jit,
+):
     """Returns what each rank has sent."""
     arrays = jax.tree.map(np.asarray, arguments)
-    wanted = [*map(np.asarray, jax.tree.leaves(jax.jit(function)(*arrays)))]
+    wanted = [*map(np.asarray, jax.tree.leaves(judge(function)(*arrays)))]
     inputs = [a.view("V2") if a.dtype.kind == "V" else a for a in jax.tree.leaves(arrays)]
     program = program_of(function, *arguments)
     runner.expect(program, inputs, wanted, 4, "--stats=stats.json", *flags, compare=compare)

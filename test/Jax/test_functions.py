@@ -1,5 +1,8 @@
 """Control flow, shardings, per-rank functions and dense compute."""
 
+import runpy
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -191,3 +194,9 @@ def test_what_cannot_be_cut_names_the_line(runner):
 def test_only_a_lowered_function_is_taken():
     with pytest.raises(TypeError, match=r"jax.jit\(f\).lower\(...\), but got function"):
         shardroute.jax.convert(layers)
+
+
+def test_the_language_model_trains_as_in_jax(capsys):
+    path = Path(__file__).parents[2] / "examples/language_model/language_model.py"
+    runpy.run_path(str(path), run_name="__main__")
+    assert "step 20: loss 0." in capsys.readouterr().out

@@ -1,5 +1,6 @@
 #include "Calls/Factors.h"
 
+#include "Calls/CallSelection.h"
 #include "Support/Number.h"
 #include "Support/Structured.h"
 #include "Support/Windows.h"
@@ -14,7 +15,7 @@ namespace {
 /// An element that is copied must be multiplied so often, in an op of so many steps.
 constexpr double leastUses = 8, leastSteps = 32768;
 /// The windows of a tile stay in a core's cache. A GPU wants few launches instead.
-constexpr double cpuTileBytes = 256 << 10, gpuTileBytes = 128 << 20;
+constexpr double cpuTileBytes = 512 << 10, gpuTileBytes = 128 << 20;
 
 Value beforeWidening(Value scalar) {
   auto widening = scalar.getDefiningOp<arith::ExtFOp>();
@@ -39,7 +40,14 @@ public:
     for (unsigned factor : {0, 1})
       if (hasWindows(factor) && !shrinkTile(factor))
         return;
-    op->replaceAllUsesWith(ValueRange(buildTiles(0, op->getOperands())));
+    SmallVector<Value> operands = op->getOperands();
+    tilesAreFresh =
+        freshBitsOf(operands.back()) == 0 && llvm::all_of(loopsOf({}), [&](unsigned loop) {
+          return tile[loop] == extents[loop] || maps.back().isFunctionOfDim(loop);
+        });
+    if (tilesAreFresh)
+      operands.back() = emptyTensor(builder, operands.back().getType());
+    op->replaceAllUsesWith(ValueRange(buildTiles(0, operands)));
     op.erase();
   }
 
@@ -112,17 +120,29 @@ private:
                                                     : std::nullopt;
   }
 
+  /// Among the loops that share a dimension of the factor with another.
+  unsigned longestSlide(unsigned factor) const {
+    Loops sliding;
+    for (AffineExpr position : maps[factor].getResults())
+      if (!isa<AffineDimExpr>(position))
+        llvm::append_range(sliding, loopsOf(AffineMap::get(extents.size(), 0, position)));
+    return sliding.empty()
+               ? 0
+               : std::ranges::max(sliding, {}, [&](unsigned loop) { return extents[loop]; });
+  }
+
   /// Tiles the batch and the steps of the windows, outermost first. Returns whether the copy fits.
   bool shrinkTile(unsigned factor) {
     const Loops loops = loopsOf(maps[factor]);
     auto bytes = [&] {
       return stepsOver(loops, tile) * static_cast<double>(elementBytes(element));
     };
-    // A filter is small beside the tensor that the windows' steps run along.
-    const size_t steps = byteSize(cast<ShapedType>(op->getOperand(1 - factor).getType())) >
-                                 byteSize(cast<ShapedType>(op->getResult(0).getType()))
-                             ? 1 - factor
-                             : 2;
+    // The library packs the filter, or adds to its gradient, anew for each tile.
+    const bool stepsAreKept = maps.back().isFunctionOfDim(longestSlide(factor));
+    const unsigned steps = stepsAreKept ? 2 : 1 - factor, filter = stepsAreKept ? 1 - factor : 2;
+    const double mostBytes = std::max(
+        tileBytes,
+        2 * static_cast<double>(byteSize(cast<ShapedType>(op->getOperand(filter).getType()))));
     for (unsigned loop : orderOf(factor)) {
       auto goesForward = [&](AffineMap map) {
         return llvm::all_of(map.getResults(), [&](AffineExpr at) { return strideOf(at, loop); });
@@ -130,12 +150,12 @@ private:
       if (!maps[steps].isFunctionOfDim(loop) || !llvm::all_of(maps, goesForward))
         continue;
       // Tiles are equal, so their size divides the loop's.
-      while (bytes() > tileBytes && tile[loop] > 1)
+      while (bytes() > mostBytes && tile[loop] > 1)
         do
           --tile[loop];
         while (extents[loop] % tile[loop] != 0);
     }
-    return bytes() <= 16 * tileBytes;
+    return bytes() <= 16 * mostBytes;
   }
 
   Value buildTiles(unsigned loop, ValueRange operands) {
@@ -152,6 +172,8 @@ private:
     builder.setInsertionPointToStart(tiles.getBody());
     SmallVector<Value> parts = {operands[0], operands[1], tiles.getRegionIterArg(0)};
     for (auto [part, map] : llvm::zip_equal(parts, maps)) {
+      if (!map.isFunctionOfDim(loop))
+        continue;
       SmallVector<OpFoldResult> offsets, sizes;
       for (auto [position, extent] :
            llvm::zip_equal(map.getResults(), cast<ShapedType>(part.getType()).getShape())) {
@@ -164,10 +186,11 @@ private:
           builder, part, offsets, sizes,
           SmallVector<OpFoldResult>(sizes.size(), builder.getIndexAttr(1)));
     }
-    auto slice = parts.back().getDefiningOp<tensor::ExtractSliceOp>();
-    Value sums = tensor::InsertSliceOp::create(builder, buildTiles(loop + 1, parts),
-                                               slice.getSource(), slice.getMixedOffsets(),
-                                               slice.getMixedSizes(), slice.getMixedStrides());
+    Value sums = buildTiles(loop + 1, parts);
+    if (auto slice = parts.back().getDefiningOp<tensor::ExtractSliceOp>())
+      sums =
+          tensor::InsertSliceOp::create(builder, sums, slice.getSource(), slice.getMixedOffsets(),
+                                        slice.getMixedSizes(), slice.getMixedStrides());
     scf::YieldOp::create(builder, sums);
     return tiles.getResult(0);
   }
@@ -190,7 +213,13 @@ private:
                                                 : arith::ExtFOp::create(inside, element, read[0]);
           });
     }
-    return buildGeneric(builder, factors, operands.back(), plain,
+    Value start = operands.back();
+    if (tilesAreFresh) {
+      Value zero = arith::ConstantOp::create(builder, builder.getZeroAttr(element));
+      start =
+          linalg::FillOp::create(builder, zero, emptyTensor(builder, start.getType())).getResult(0);
+    }
+    return buildGeneric(builder, factors, start, plain,
                         [](ImplicitLocOpBuilder &inside, ValueRange read) -> Value {
                           return arith::AddFOp::create(
                               inside, read[2], arith::MulFOp::create(inside, read[0], read[1]));
@@ -203,6 +232,8 @@ private:
   SmallVector<int64_t> extents, tile;
   Type element;
   double tileBytes;
+  /// Whether each tile has sums of its own, which start from zero.
+  bool tilesAreFresh = false;
 };
 
 } // namespace

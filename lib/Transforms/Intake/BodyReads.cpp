@@ -106,6 +106,7 @@ public:
     fromData.erase(read);
     fromData.insert(element);
     replaceWithValue(read, element);
+    dropUnused(inputs, maps, fromData);
     auto generic = linalg::GenericOp::create(builder, op.getLoc(), op->getResultTypes(), inputs,
                                              op.getDpsInits(), maps, op.getIteratorTypesArray());
     generic.getRegion().takeBody(op->getRegion(0));
@@ -116,6 +117,30 @@ public:
 
 private:
   ArrayRef<int64_t> shape() { return read.getTensor().getType().getShape(); }
+
+  /// An op that is left with only a copy can then go.
+  void dropUnused(SmallVector<Value> &inputs, SmallVector<AffineMap> &maps,
+                  DenseSet<Value> &fromData) {
+    Block &body = *op.getBlock();
+    for (Operation &step : llvm::make_early_inc_range(llvm::reverse(body))) {
+      if (step.getNumRegions() == 0 && step.getNumResults() == 1 && isOpTriviallyDead(&step)) {
+        fromData.erase(step.getResult(0));
+        step.erase();
+      }
+    }
+    for (size_t number : llvm::reverse(llvm::seq(inputs.size()))) {
+      SmallVector<AffineMap> others = maps;
+      others.erase(others.begin() + number);
+      // The extents of the loops must still follow from the operands.
+      if (!body.getArgument(number).use_empty() ||
+          !inversePermutation(concatAffineMaps(others, op.getContext())))
+        continue;
+      maps = others;
+      inputs.erase(inputs.begin() + number);
+      fromData.erase(body.getArgument(number));
+      body.eraseArgument(number);
+    }
+  }
 
   bool goesForward(AffineExpr position) const {
     return llvm::all_of(LinearPosition::of(position, extents.size())->coefficients,

@@ -45,7 +45,7 @@ public:
 
   /// Returns whether anything has changed.
   bool run(FlowNode &start, OpSharding plan) {
-    if (assemblesTable(start, plan))
+    if (movesTable(start, plan))
       return false;
     change(start, std::move(plan));
     for (int64_t steps = 0; steps < mostStepsOfWave && stepsLeft > 0 && step(); ++steps)
@@ -63,17 +63,18 @@ private:
     FlowTensor *tensor;
   };
 
-  /// Whether that pays is left to the strategies, which know the backend and the workspace limit.
-  static bool assemblesTable(const FlowNode &node, const OpSharding &plan) {
-    auto isIndexed = [](const ShardingRule::Factor &factor) {
-      return factor.kind == ShardingRule::Factor::Kind::Indexed;
+  /// The bytes of a routed op are those of the worst index, so the gain of moving its table is in
+  /// doubt. The strategies decide that, since they know the backend and the workspace limit.
+  static bool movesTable(const FlowNode &node, const OpSharding &plan) {
+    const ShardingRule::Tensor &table = node.rule.operands.front();
+    auto keepsOwners = [&](const Placement &before, const Placement &after) {
+      const std::optional<unsigned> factor =
+          before.isCut() ? table.dims[before.dim].factor : std::nullopt;
+      return !factor || node.rule.factors[*factor].kind != ShardingRule::Factor::Kind::Indexed ||
+             before == after;
     };
-    auto isUncut = [](const Placement &before, const Placement &after) {
-      return before.isCut() && !after.isCut();
-    };
-    return llvm::any_of(node.rule.factors, isIndexed) &&
-           !llvm::all_of_zip(node.plan.operands[0].getValue().placements,
-                             plan.operands[0].getValue().placements, std::not_fn(isUncut));
+    return table.type && !llvm::all_of_zip(node.plan.operands[0].getValue().placements,
+                                           plan.operands[0].getValue().placements, keepsOwners);
   }
 
   double workOf(const FlowNode &node) const {
@@ -138,9 +139,9 @@ private:
     FlowNode &node = *next->node;
     borders.erase(next);
     OpSharding plan = propagation.bestPlan(node, [&](const OpSharding &candidate) {
-      return assemblesTable(node, candidate) ? HUGE_VAL
-             : follows                       ? pull * bytesToWave(node, candidate)
-                                             : 0;
+      return movesTable(node, candidate) ? HUGE_VAL
+             : follows                   ? pull * bytesToWave(node, candidate)
+                                         : 0;
     });
     if (!plan.isLike(node.plan))
       change(node, std::move(plan));

@@ -93,7 +93,7 @@ def _convert_loop(op: Op) -> None:
 
 
 def _counters_of(op: Op) -> dict[int, tuple[Value, int]]:
-    """The start and the increment of each carried integer that the host can follow, by its place."""
+    """By its place, the start and the increment of each carried integer that the host knows."""
     body, counters = body_of(op, 1), {}
     for number, yielded in enumerate(yielded_by(body)):
         addition = maker_of(yielded, "stablehlo.add")

@@ -145,6 +145,7 @@ def _rules(mesh: Mesh, per_rank: PerRank) -> dict[str, Rule]:
         "stablehlo.reduce_scatter": per_rank.convert_reduce_scatter,
         "stablehlo.reduce_window": _lines.convert_cumulative,
         "stablehlo.scatter": _indexing.convert_scatter,
+        "stablehlo.select": _indexing.convert_masked_gather,
         "stablehlo.select_and_scatter": _lines.convert_select_and_scatter,
         "stablehlo.sort": _lines.convert_sort,
     }

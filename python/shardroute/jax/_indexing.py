@@ -7,10 +7,13 @@ from jaxlib.mlir.dialects import stablehlo
 from shardroute.jax._ir import (
     Op,
     Value,
+    attribute,
     body_of,
     create,
     elements_of,
     integer,
+    maker_of,
+    number_of,
     numbers_of,
     refusal,
     shape_of,
@@ -21,7 +24,9 @@ from shardroute.jax._tensors import (
     combiner_of,
     from_signed_order,
     full,
+    full_like,
     in_signed_order,
+    is_zero,
     on_tensors,
     sliced,
     small_constant,
@@ -54,6 +59,24 @@ def convert_gather(op: Op) -> list[Value]:
     )
     labels = windows.labels_of_rows(dims.offset_dims, dims.collapsed_slice_dims)
     return [windows.from_rows(rows).arranged(labels)]
+
+
+def convert_masked_gather(op: Op) -> list[Value] | None:
+    """JAX fills by a select after the gather. Where it fills with zeros, the lookup itself can."""
+    mask, rows, filler = op.operands
+    lookup, spread = maker_of(rows, "shard.getitem"), maker_of(mask, "stablehlo.broadcast_in_dim")
+    if not lookup or not spread or "ignore" in lookup.attributes or not is_zero(filler):
+        return None
+    first, dim = lookup.operands[1], number_of(lookup, "dim")
+    fits, entries = spread.operands[0], [*range(dim, dim + len(shape_of(first)))]
+    if numbers_of(spread, "broadcast_dimensions") != entries or shape_of(fits) != shape_of(first):
+        return None
+    if len([*rows.uses]) > 1:
+        return None
+    first = stablehlo.select(fits, first, full_like(first, DROPPED))
+    lookup.move_before(op)
+    lookup.operands[1], lookup.attributes["ignore"] = first, attribute(DROPPED)
+    return [rows]
 
 
 def convert_scatter(op: Op) -> list[Value]:

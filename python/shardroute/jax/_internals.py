@@ -1,4 +1,4 @@
-"""What we use of JAX that is not public. `test_internals.py` tells which of it has changed."""
+"""What we use of JAX that is not public. `test_private_parts.py` tells if it has changed."""
 
 from collections.abc import Sequence
 from typing import Any

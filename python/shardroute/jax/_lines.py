@@ -32,6 +32,7 @@ from shardroute.jax._tensors import (
     full,
     full_like,
     in_signed_order,
+    is_zero,
     narrowed,
     on_tensors,
     sliced,
@@ -113,7 +114,7 @@ def convert_cumulative(op: Op) -> list[Value] | None:
     extent, reverse = shape[dim], padding[dim][0] == 0
     if window[dim] != extent or sorted(padding[dim]) != [0, extent - 1]:
         return None
-    if combiner_of(body_of(op)) == "add" and _is_zero(start):
+    if combiner_of(body_of(op)) == "add" and is_zero(start):
         return create(
             "shard.cumsum", [tensor.type], tensor, dim=dim, reverse="unit" if reverse else None
         )
@@ -125,13 +126,6 @@ def convert_cumulative(op: Op) -> list[Value] | None:
         earlier = stablehlo.pad(earlier, start, amounts[reverse], amounts[not reverse], amounts[1])
         (tensor,) = on_tensors(body_of(op), earlier, tensor)
     return [tensor]
-
-
-def _is_zero(scalar: Value) -> bool:
-    op = maker_of(scalar, "stablehlo.constant", "stablehlo.broadcast_in_dim")
-    if op and op.operands:
-        return _is_zero(op.operands[0])
-    return op is not None and op.attributes["value"].get_splat_value().value == 0
 
 
 def convert_select_and_scatter(op: Op) -> list[Value]:

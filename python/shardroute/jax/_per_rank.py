@@ -41,7 +41,7 @@ class PerRank:
         self._module, self._mesh, self._numbers = module, mesh, itertools.count()
 
     def convert_shard_map(self, op: Op) -> list[Value]:
-        manual = {each for each in sdy.ManualAxesAttr(op.attributes["manual_axes"])}
+        manual = set(sdy.ManualAxesAttr(op.attributes["manual_axes"]))
         if left := [
             name for name, size in self._mesh.sizes.items() if size > 1 and name not in manual
         ]:
@@ -149,16 +149,17 @@ class PerRank:
         return [converted(rank, elements_of(op.result))]
 
     def convert_permute(self, op: Op) -> list[Value]:
-        """A lookup in a table with a row on each rank. Its index is a constant, and so is planned."""
+        """A lookup in a table with a row on each rank. Its constant index is planned."""
         (tensor,), pairs, ranks = (
             op.operands,
             numbers_of(op, "source_target_pairs"),
             self._mesh.ranks,
         )
         sources = dict(zip(pairs[1::2], pairs[::2], strict=True))
+        listed, kind = [sources.get(rank, -1) for rank in range(ranks)], f"tensor<{ranks}xi32>"
         text = (
-            f"%all = arith.constant dense<{[sources.get(rank, -1) for rank in range(ranks)]}> : tensor<{ranks}xi32> "
-            f"%r = tensor.extract_slice %all[%0] [1] [1] : tensor<{ranks}xi32> to tensor<1xi32>"
+            f"%all = arith.constant dense<{listed}> : {kind} "
+            f"%r = tensor.extract_slice %all[%0] [1] [1] : {kind} to tensor<1xi32>"
         )
         row = reshaped(tensor, [1, *shape_of(tensor)])
         (row,) = create(

@@ -24,9 +24,9 @@ def _type_of(array: Any) -> Type:
 
 def _attributes(main: Op, key: str, count: int, mesh: Mesh) -> list[dict[str, Any]]:
     ours: list[dict[str, Any]] = [{} for _ in range(count)]
-    for own, theirs in zip(
-        ours, main.attributes[key] if key in main.attributes else (), strict=False
-    ):
+    if key not in main.attributes:
+        return ours
+    for own, theirs in zip(ours, main.attributes[key], strict=True):
         if "mhlo.sharding" in theirs:
             raise refusal(
                 main, "it was lowered for GSPMD, but needs jax_use_shardy_partitioner=True"

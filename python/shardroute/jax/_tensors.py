@@ -160,3 +160,14 @@ def small_constant(tensor: Value) -> np.ndarray[Any, Any] | None:
     dims = numbers_of(op, "broadcast_dimensions")
     added = tuple(dim for dim in range(len(shape)) if dim not in dims)
     return np.broadcast_to(np.expand_dims(parts[0].transpose(np.argsort(dims)), added), shape)
+
+
+def is_zero(tensor: Value) -> bool:
+    """Whether it is a constant in which no bit is set."""
+    op = maker_of(tensor, "stablehlo.constant", "stablehlo.broadcast_in_dim")
+    if op and op.operands:
+        return is_zero(op.operands[0])
+    if op is None or isinstance(elements_of(tensor), ir.ComplexType):
+        return False
+    value = op.attributes["value"]
+    return bool(value.is_splat) and str(value.get_splat_value().value) in ("0", "0.0", "False")

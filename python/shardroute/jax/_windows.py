@@ -67,9 +67,12 @@ def _component(vectors: Value, dim: int, number: int) -> Value:
     if dim == len(shape):
         return vectors
     stack = maker_of(vectors, "stablehlo.concatenate")
-    if stack and number_of(stack, "dimension") == dim and len(stack.operands) == shape[dim]:
-        if all(shape_of(each)[dim] == 1 for each in stack.operands):
-            return _component(stack.operands[number], dim, 0)
+    if (
+        stack
+        and [shape_of(each)[dim] for each in stack.operands] == [1] * shape[dim]
+        and number_of(stack, "dimension") == dim
+    ):
+        return _component(stack.operands[number], dim, 0)
     others = [each for each in range(len(shape)) if each != dim]
     widened = maker_of(vectors, "stablehlo.broadcast_in_dim")
     if widened and numbers_of(widened, "broadcast_dimensions") == others:

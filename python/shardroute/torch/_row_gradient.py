@@ -3,10 +3,8 @@
 So its size follows the rank's requests, and no count is ever read on the host.
 """
 
-import itertools
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -24,15 +22,13 @@ from shardroute.torch._operands import finished
 from shardroute.torch._own_bags import Bags
 from shardroute.torch._padding import capacity_for, numbers_of_all, padded
 from shardroute.torch._table import MARK, Table, update
-from shardroute.torch._transport import Address
 
 aten = torch.ops.aten
-_table_numbers: defaultdict[Address, Iterator[int]] = defaultdict(itertools.count)
 
 
 class Rows(NamedTuple):
     ids: Tensor
-    """Of int64, with -1 for none."""
+    """Of int64. The row of -1 does not count."""
     rows: Tensor
     is_coalesced: bool = False
     """Whether no id occurs twice on all ranks together, and all have equally many."""
@@ -113,28 +109,20 @@ class RowGradient(Tensor):
         call = f"a sparse step of table {table.number}"
         count = capacity_for(max(numbers_of_all(table.grid, call, [len(ids)])[0]))
         ids, rows = padded(ids, 0, count, -1), padded(rows, 0, count)
-        leaders, sizes = table.leaders_of(ids), (count,) * table.grid.size
-        sums = torch.zeros_like(rows)
-        update(
-            Access(
-                "a sparse step",
-                0,
-                (leaders,),
-                ignore=-1,
-                group=table.mesh,
-                sizes=sizes,
-                index_sizes=sizes,
-            ),
-            sums,
-            "sum",
-            rows,
+        (leaders, leads), sizes = table.leaders_of(ids), (count,) * table.grid.size
+        # Most entries lead their own id, and so have nothing to send.
+        followers = Access(
+            "a sparse step",
+            0,
+            (leaders.masked_fill_(leads, -1),),
+            ignore=-1,
+            group=table.mesh,
+            sizes=sizes,
+            index_sizes=sizes,
         )
-        own = torch.arange(
-            table.grid.rank * count, (table.grid.rank + 1) * count, device=ids.device
-        )
-        self.parts[:] = [
-            found := Rows(ids.masked_fill(leaders != own, -1), sums, is_coalesced=True)
-        ]
+        sums = rows.clone()
+        update(followers, sums, "sum", rows)
+        self.parts[:] = [found := Rows(ids.where(leads, -1), sums, is_coalesced=True)]
         return found
 
     def _no_rows(self) -> Rows:
@@ -171,7 +159,8 @@ class RowGradient(Tensor):
         return self
 
     def _norm(self, order: float = 2, dtype: torch.dtype | None = None) -> Tensor:
-        own = torch.linalg.vector_norm(self.coalesced().rows, order, dtype=dtype)
+        ids, rows, _ = self.coalesced()
+        own = torch.linalg.vector_norm(rows.where(ids[:, None] >= 0, 0), order, dtype=dtype)
         return torch.linalg.vector_norm(self.table.from_all_ranks(own), order)  # type: ignore[no-any-return]
 
     def _unscale(self, found: Tensor, factor: Tensor) -> None:
@@ -277,8 +266,7 @@ def with_row_gradient(
     table: Table, weight: Tensor, result: Tensor, part: Callable[[Tensor], Part]
 ) -> Tensor:
     """The result of a lookup, whose cotangent `part` turns into a share of the gradient."""
-    if table.number is None:
-        table.number = next(_table_numbers[table.grid.address])
+    table.has_sparse_gradient = True
     return _Record.apply(table, part, weight, result)  # type: ignore[no-any-return]
 
 

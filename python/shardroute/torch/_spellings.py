@@ -13,6 +13,7 @@ from shardroute.torch import _internals, _keys, _lines, _lookups, _views, _write
 from shardroute.torch._bags import embedding_bag
 from shardroute.torch._embedding import embedding
 from shardroute.torch._operands import broadcast, cut_dims, everywhere, finished, from_block
+from shardroute.torch._own_row import OwnRow
 from shardroute.torch._planned import PlannedIndex
 from shardroute.torch._ranges import joined, own_span
 from shardroute.torch._shard_tensor import is_distributed
@@ -198,12 +199,16 @@ def _aten_embedding(
 def _read(table: Tensor, key: Any) -> Any:
     only = key[0] if isinstance(key, tuple) and len(key) == 1 else key
     if (
-        is_distributed(only)
+        isinstance(only, Tensor)
         and only.ndim == 0
-        and only.dtype != torch.bool
+        and only.dtype not in (torch.bool, torch.uint8)
         and not torch.compiler.is_compiling()
     ):
-        return _views.read(table, only.clone())
+        return (
+            _views.read(table, only.clone())
+            if is_distributed(only)
+            else OwnRow.read(table, only.long())
+        )
     if isinstance(only, PlannedIndex) or (
         isinstance(only, Tensor) and only.dtype in (torch.int32, torch.int64)
     ):
@@ -318,7 +323,9 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
 
 
 def _join(tensors: Any, dim: int = 0, **rest: Any) -> Any:
-    if rest or not all(type(each) is DTensor and each.ndim == tensors[0].ndim for each in tensors):
+    if rest or not all(
+        isinstance(each, DTensor) and each.ndim == tensors[0].ndim for each in tensors
+    ):
         return NotImplemented
     wanted = (
         [Shard(dim % tensors[0].ndim)] * tensors[0].device_mesh.ndim if tensors[0].ndim else None

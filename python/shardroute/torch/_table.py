@@ -4,6 +4,9 @@ In blocks, such a tensor is a DTensor of [rows, width]. DTensor has no placement
 hashed one is a DTensor of [ranks, most rows of a rank, width], which cannot pass for the table.
 """
 
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -16,17 +19,24 @@ from shardroute.torch._call import local_of
 from shardroute.torch._grid import Grid
 from shardroute.torch._memory import empty
 from shardroute.torch._operands import from_block
+from shardroute.torch._padding import numbers_of_all
 from shardroute.torch._ranges import own_span
 from shardroute.torch._shard_tensor import is_distributed
 from shardroute.torch._task import Output
+from shardroute.torch._transport import Address
 from shardroute.torch._values import Cut, local_extent
 
 MARK = "_shardroute_table"
 """On a parameter: its `Table`."""
 
 
+_numbers: defaultdict[Address, Iterator[int]] = defaultdict(itertools.count)
+
+
 class Table:
-    def __init__(self, mesh: DeviceMesh, rows: int, hashed: bool = False) -> None:
+    def __init__(
+        self, mesh: DeviceMesh, rows: int, hashed: bool = False, number: int | None = None
+    ) -> None:
         if hashed and mesh.ndim != 1:
             raise ValueError(f"a hashed table needs a mesh of one axis, but got {mesh.ndim}")
         self.mesh, self.rows, self.hashed = mesh, rows, hashed
@@ -38,11 +48,12 @@ class Table:
             for rank in range(self.grid.size)
         )
         self._claims: tuple[Tensor, Tensor] | None = None
-        self.number: int | None = None
-        """Among the grid's tables, in the order of their first sparse lookups."""
+        self.number = next(_numbers[self.grid.address]) if number is None else number
+        """Among the grid's tables, in the order in which they were made."""
+        self.has_sparse_gradient = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Table":
-        return Table(self.mesh, self.rows, self.hashed)
+        return Table(self.mesh, self.rows, self.hashed, self.number)
 
     @staticmethod
     def of_sparse(weight: Any, ids: Tensor, op: str) -> "Table":
@@ -56,6 +67,10 @@ class Table:
         if MARK not in vars(weight):
             vars(weight)[MARK] = Table(weight.device_mesh, len(weight))
         return vars(weight)[MARK]  # type: ignore[no-any-return]
+
+    def meet(self) -> None:
+        """Collective, on the hosts. Lookups in two tables of one shape would fit together."""
+        numbers_of_all(self.grid, f"a lookup in table {self.number}", [])
 
     def where(self, entries: int | None = None, ignore: int | None = None) -> Where:
         """For an op on a rank's block, in which each rank brings so many entries."""
@@ -101,19 +116,21 @@ class Table:
         )
         return access.read(own[None])
 
-    def leaders_of(self, ids: Tensor) -> Tensor:
+    def leaders_of(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """For each entry, the last one of all ranks that has its id, numbered through the ranks.
 
-        Each row keeps the highest claim to it. Claims only grow, so none ever has to be cleared.
+        With whether that is the entry itself. Each row keeps the highest claim to it. Claims
+        only grow, so none ever has to be cleared.
         """
         if self._claims is None or self._claims[0].device != ids.device:
             self._claims = ids.new_zeros(self._sizes[self.grid.rank]), ids.new_ones(())
         (claims, first), start, access = self._claims, self.grid.rank * len(ids), self.at(ids)
         own = torch.arange(start, start + len(ids), device=ids.device) + first
         update(access, claims, "max", own)
-        leaders = (access.read(claims) - first).clamp_(min=-1)
+        highest = access.read(claims)
+        leads, leaders = highest == own, (highest - first).clamp_(min=-1)
         first += self.grid.size * len(ids)
-        return leaders
+        return leaders, leads
 
     def _own_block(self, device: torch.device) -> Access:
         start, size = own_span(self.mesh, [True] * self.mesh.ndim, self.rows)
@@ -125,9 +142,16 @@ class Table:
         """Collective. A copy in blocks."""
         shape = self.rows, hashed.shape[-1]
         if hashed.is_meta:
-            return Table(self.mesh, self.rows).zeros(shape[1], hashed.dtype, hashed.device)
+            return Table(self.mesh, self.rows, number=self.number).zeros(
+                shape[1], hashed.dtype, hashed.device
+            )
         block = self._own_block(hashed.device).read(self.block_of(hashed)).clone()
         return from_block(block, self.mesh, self.placements, shape)
+
+    def as_table(self, hashed: Any) -> Tensor:
+        """Collective. The same copy, with a gradient."""
+        block = self._own_block(hashed.device).read(self.rows_in(hashed.to_local()))
+        return from_block(block, self.mesh, self.placements, (self.rows, hashed.shape[-1]))
 
     def placed(self, tensor: Any) -> Tensor:
         """Collective. From a DTensor of [rows, width], or a plain tensor that all ranks have."""

@@ -20,10 +20,10 @@ from shardroute.torch._collective import collective
 from shardroute.torch._copies import Copies
 from shardroute.torch._dense_gradient import mark_gradient
 from shardroute.torch._embedding import embedding, look_up_sparsely, refuse_options
-from shardroute.torch._hashed_weight import HashedWeight
 from shardroute.torch._operands import cut_dims, finished, from_block
 from shardroute.torch._shard_tensor import is_distributed
 from shardroute.torch._table import MARK, Table, update
+from shardroute.torch._weights import HashedWeight, Weight
 
 __all__ = ["Embedding", "EmbeddingBag", "shard_embeddings", "tables"]
 
@@ -75,8 +75,7 @@ class _Sharded(nn.Module):
         """The weight. Moving or copying a module makes a new one, which needs its marks again."""
         weight = self.weight
         vars(weight)[MARK] = self._shardroute_table
-        if self._shardroute_table.hashed:
-            weight.__class__ = HashedWeight
+        weight.__class__ = HashedWeight if self._shardroute_table.hashed else Weight
         if (
             not self.sparse
             and weight.requires_grad
@@ -119,6 +118,12 @@ class _Sharded(nn.Module):
                 state_dict = {**state_dict, key: table.placed(given)}
         super()._load_from_state_dict(state_dict, prefix, *rest)
         self._marked()
+
+    def _before_lookup(self, ids: Any) -> None:
+        self._copies.take_over()
+        # With ids in a DTensor, the hosts of GPUs do not meet.
+        if self.weight.is_cpu or not is_distributed(ids):
+            self._shardroute_table.meet()
 
     def _on_own_ids(self, ids: Any, look_up: Callable[[Tensor, int], Tensor]) -> Tensor:
         """Calls `look_up` with local ids, and the ranks over which its gradient is a mean."""
@@ -190,7 +195,7 @@ def _embed(weight: Tensor, input: Tensor, module: Embedding) -> Tensor:
         table, where = module._dense_table(divisor)
         return embedding(ids, table, module.padding_idx, **where)
 
-    module._copies.take_over()
+    module._before_lookup(input)
     if is_distributed(input) and not module._needs_own_ids():
         return look_up(input, 1)
     return module._on_own_ids(input, look_up)
@@ -212,7 +217,7 @@ def _pool(
         table, where = module._dense_table(divisor)
         return pool(table, bags, None, where | {"ignore": module.padding_idx})
 
-    module._copies.take_over()
+    module._before_lookup(input)
     if is_distributed(input) and not module._needs_own_ids():
         return look_up(input, 1)
     if is_distributed(input) and (offsets is not None or cut_dims(input) - {0}):

@@ -42,7 +42,7 @@ class _OnRows(torch.optim.Optimizer):
         self._copies.take_over()
         by_grid: dict[Address, list[Tensor]] = {}
         for weight in (each for group in self.param_groups for each in group["params"]):
-            if (table := vars(weight).get(MARK)) and table.number is not None:
+            if (table := vars(weight).get(MARK)) and table.has_sparse_gradient:
                 by_grid.setdefault(table.grid.address, []).append(weight)
         for weights in by_grid.values():
             align_gradients(weights)

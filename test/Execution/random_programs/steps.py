@@ -38,7 +38,7 @@ class Steps(IndexSteps):
         steps += [self.slice, self.insert, self.pad, self.concat, self.elements]
         steps += [self.bag_add, self.pool, self.stencil, self.round_trip, self.new_index]
         steps += [self.shift, self.subtract, self.cumsum, self.order, self.read, *[self.write] * 2]
-        if not self.gradients and self.depth < 2:
+        if self.depth < 2:
             steps += [self.loop] * 2 + [self.branch] * (6 if self.counters else 1)
         steps += [self.curve] * (self.depth == 0)
         made = self.choices.among(*steps)(x)

@@ -1,6 +1,7 @@
 """`sr.nn` and `sr.optim`, beside PyTorch's own on one process that has the whole batch."""
 
 import copy
+import weakref
 
 import pytest
 import shardroute.torch as sr
@@ -249,3 +250,40 @@ def test_a_hashed_weight_does_not_pass_for_its_table(mesh):
         with pytest.raises(NotImplementedError, match="its rows are not in order"):
             use()
     assert_close(table(torch.arange(12)), whole.double())
+
+
+@pytest.mark.parametrize("hashed", [False, True])
+def test_data_can_be_assigned(mesh, hashed):
+    table, whole = sr.nn.Embedding(ROWS, WIDTH, mesh=mesh, hashed=hashed), torch.randn(ROWS, WIDTH)
+    table.weight.data = whole
+    table.weight.data = table.weight.data * 2
+    assert_close(table(torch.arange(ROWS)), whole * 2)
+    with pytest.raises(ValueError, match=r"gets torch.float32 \[3, 4\], but must get .*\[23, 4\]"):
+        table.weight.data = whole[:3]
+
+
+def test_reductions_of_a_hashed_weight_are_those_of_its_table(mesh):
+    plain, ours = pair(mesh, hashed=True, sparse=False)
+
+    def penalties(weight):
+        return [(weight + 1).square().mean(), weight.abs().min(), weight.exp().sum(0).sum()]
+
+    found, wanted = penalties(ours.bags.weight), penalties(plain.bags.weight)
+    assert_close([each.full_tensor() for each in found], wanted)
+    found[0].backward(), wanted[0].backward()
+    for model in (plain, ours):
+        torch.optim.SGD([model.bags.weight], lr=1, foreach=False).step()
+    assert_same_weights(plain, ours)
+
+
+def test_a_write_into_an_old_copy_of_a_hashed_table_is_refused(mesh):
+    table = sr.nn.Embedding(ROWS, WIDTH, mesh=mesh, hashed=True)
+    state = table.state_dict()
+    state["weight"].fill_(1)
+    assert table(torch.arange(ROWS)).eq(1).all()
+    state.pop("weight").fill_(2)
+    with pytest.raises(RuntimeError, match="written after the table's next use"):
+        table(torch.arange(ROWS))
+
+    memory = weakref.ref(table.state_dict()["weight"].to_local().untyped_storage())
+    assert table(torch.arange(ROWS)).eq(1).all() and memory() is None

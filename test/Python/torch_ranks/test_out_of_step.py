@@ -87,6 +87,14 @@ def test_a_skip_between_tables_of_one_shape_is_seen():
         sr.getitem(tables[0], INDEX)
 
 
+def test_the_first_lookups_in_different_modules_are_seen(mesh):
+    tables = [sr.nn.Embedding(6, 2, mesh=mesh) for _ in range(2)]
+    with pytest.raises(
+        ValueError, match=r"a lookup in table \d+, but rank 1 calls a lookup in table"
+    ):
+        tables[rank() == 1](INDEX)
+
+
 def test_the_backwards_of_different_calls_are_out_of_step():
     both = [sr.getitem(torch.ones(2, requires_grad=True), INDEX) for _ in range(2)]
     with pytest.raises(ValueError, match="but rank 1 calls the backward of call 2"):

@@ -206,3 +206,15 @@ def test_each_rank_writes_at_its_own_positions(mesh):
 def test_what_is_not_served_is_refused_by_name(mesh, code, name):
     with pytest.raises(NotImplementedError, match=name):
         check(mesh, code)
+
+
+def test_a_write_into_a_ranks_own_row_reaches_the_table(mesh):
+    whole = torch.arange(4.0 * ranks()).reshape(-1, 2)
+    table, own = On(mesh, Shard(0)).cut(whole), torch.tensor(2 * (ranks() - 1 - rank()))
+    with sr.intercept():
+        table[own].zero_()
+        table[own][1:].add_(3)
+        table[own] += 1
+        assert type(table[own] * 2) is torch.Tensor
+    whole[::2] = torch.tensor([1.0, 4.0])
+    assert torch.equal(table.full_tensor(), whole)

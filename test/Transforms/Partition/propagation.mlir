@@ -151,3 +151,22 @@ func.func @only_one_element_travels(%a: tensor<90xf32> {shard.sharding = #rows})
   %r = tensor.insert %element into %a[%to] : tensor<90xf32>
   return %r : tensor<90xf32>
 }
+
+// CHECK-LABEL: func @an_argmax_sends_only_its_candidates(
+// CHECK: shard.all_reduce max %{{.*}} on @m[x] : tensor<i64>
+// CHECK: shard.all_reduce min %{{.*}} on @m[x] : tensor<i32>
+func.func @an_argmax_sends_only_its_candidates(%a: tensor<90xi64> {shard.sharding = #shard.sharding<@m, [shard(0)]>},
+                                               %start: tensor<i64>) -> tensor<i64> {
+  %r:2 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ()>, affine_map<(i) -> ()>],
+                         iterator_types = ["reduction"]}
+      ins(%a : tensor<90xi64>) outs(%start, %start : tensor<i64>, tensor<i64>) {
+  ^bb0(%element: i64, %best: i64, %at: i64):
+    %i = linalg.index 0 : index
+    %place = arith.index_cast %i : index to i64
+    %wins = arith.cmpi sgt, %element, %best : i64
+    %value = arith.maxsi %element, %best : i64
+    %position = arith.select %wins, %place, %at : i64
+    linalg.yield %value, %position : i64, i64
+  } -> (tensor<i64>, tensor<i64>)
+  return %r#1 : tensor<i64>
+}

@@ -1,0 +1,17 @@
+function(add_jax_tests name tool)
+  add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider
+    ${CMAKE_CURRENT_SOURCE_DIR} --tool=$<TARGET_FILE:${tool}> ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  if(NOT name STREQUAL jax)
+    set_tests_properties(${name} PROPERTIES LABELS long TIMEOUT 3600)
+  endif()
+endfunction()
+
+add_jax_tests(jax shard-run)
+add_jax_tests(jax-random shard-run -k random_function --seeds=0:1000)
+if(SHARDROUTE_MPI)
+  add_jax_tests(jax-mpi shard-run --backend=mpi "--mpirun=${launcher}")
+endif()
+if(TARGET shard-run-cuda-model)
+  add_jax_tests(jax-cuda-model shard-run-cuda-model --backend=cuda)
+endif()

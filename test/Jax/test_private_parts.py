@@ -1,0 +1,26 @@
+"""Each private part of JAX that `shardroute.jax._internals` names still does what we need."""
+
+import jax
+import jax.numpy as jnp
+from jaxlib.mlir import ir
+from shardroute.jax import _internals as internals
+
+
+def test_the_arguments_that_are_kept_come_after_the_captured_ones():
+    table = jnp.arange(100.0)
+    lowered = jax.jit(lambda unused, i: table[i]).lower(1.0, 2)
+    captured = len(internals.captured_arrays(lowered))
+    assert internals.kept_arguments(lowered) == {*range(captured), captured + 1}
+
+
+def test_a_call_is_inlined():
+    registry = ir.DialectRegistry()
+    internals.register_dialects(registry)
+    with ir.Context() as context, ir.Location.unknown():
+        context.append_dialect_registry(registry)
+        body = "(%x: i32) -> i32 { %y = arith.addi %x, %x : i32 return %y : i32 }"
+        module = ir.Module.parse(f"func.func @callee{body} func.func @caller{body}")
+        callee, caller = module.body.operations
+        with ir.InsertionPoint.at_block_begin(caller.entry_block):
+            (result,) = internals.inline_call(callee.operation, [*caller.arguments])
+        assert result.owner.name == "arith.addi" and str(caller).count("arith.addi") == 2
