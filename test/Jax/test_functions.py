@@ -29,12 +29,21 @@ def triangle(x, weights):
     return lax.fori_loop(0, 4, outer, x)
 
 
+def counting(x, weights):
+    def step(i, x):
+        return jnp.tanh(x @ weights[i])
+
+    _, x = lax.while_loop(lambda s: s[0] <= 2, lambda s: (s[0] + 1, step(*s)), (0, x))
+    _, x = lax.while_loop(lambda s: s[0] >= 0, lambda s: (s[0] - 2, step(*s)), (2, x))
+    return lax.while_loop(lambda s: s[0] > 0, lambda s: (s[0] - 1, step(*s)), (2, x))
+
+
 def branches(x, weights):
     x = lax.cond(x.sum() > 0, lambda: x @ weights[0], lambda: -x)
     return lax.switch(jnp.argmax(x[0]) - 3, [jnp.sin, jnp.cos, jnp.log], x)
 
 
-@pytest.mark.parametrize("function", [jax.value_and_grad(layers, (0, 1)), triangle, branches])
+@pytest.mark.parametrize("function", [jax.value_and_grad(layers, (0, 1)), triangle, counting, branches])
 def test_loops_and_branches(runner, function):
     agree(runner, function, floats((8, 8), "x"), floats((3, 8, 8), None, None, "y"))
 
@@ -117,7 +126,9 @@ def test_arithmetic_keeps_jaxs_meaning(runner):
 def test_random_numbers_are_jaxs(runner):
     def draw(x, seed):
         first, second = jax.random.split(jax.random.wrap_key_data(seed))
-        return x * jax.random.bernoulli(first, 0.5, x.shape) + jax.random.normal(second, x.shape)
+        each = jax.vmap(lambda key: jax.random.bits(key, (3,)))(jax.random.split(first, 4))
+        noise = jax.random.normal(jax.random.fold_in(second, 7), x.shape)
+        return x * jax.random.bernoulli(first, 0.5, x.shape) + noise, each
 
     agree(runner, draw, floats((8, 6), ALL), integers(0, 99, (2,), dtype=np.uint32))
 
@@ -164,6 +175,10 @@ REFUSED = {
     "stablehlo.fft": lambda x: jnp.fft.fft(x),
     "stablehlo.custom_call.*lapack": lambda x: jnp.linalg.inv(x),
     "complex": lambda x: jnp.abs(lax.complex(x, x) ** 2),
+    "stablehlo.*complex": lambda x: (x * jnp.exp(1j * jnp.arange(8))).real,
+    "stablehlo.rng_bit_generator.*threefry2x32": lambda x: jax.random.normal(
+        jax.random.key(0, impl="rbg"), x.shape
+    ),
     "stablehlo.custom_call.*callback": lambda x: jax.pure_callback(np.sin, x, x),
     "sdy.manual_computation.*'y'": lambda x: jax.shard_map(
         jnp.sin, mesh=MESH, in_specs=P("x"), out_specs=P("x"), axis_names={"x"}

@@ -156,3 +156,12 @@ def test_the_table_does_not_travel(runner, name):
 def test_a_sort_sends_each_element_a_few_times(runner):
     ranks = agree(runner, lambda t: jnp.sort(t, 0), floats((4096, 16), ALL))
     assert max(rank["bytes_sent"] for rank in ranks) < TABLE_BYTES
+
+
+def test_each_sequence_writes_into_its_own_part_of_a_cache(runner):
+    def append(cache, new, at):
+        return jax.vmap(lambda c, n, i: lax.dynamic_update_slice(c, n, (0, i, 0)))(cache, new, at)
+
+    cache, new = floats((4, 4, 64, 8), "x", "y"), floats((4, 4, 1, 8), "x", "y")
+    ranks = agree(runner, append, cache, new, integers(0, 70, (4,), "x"))
+    assert max(rank["bytes_sent"] for rank in ranks) < 64

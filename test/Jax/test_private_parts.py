@@ -24,3 +24,12 @@ def test_a_call_is_inlined():
         with ir.InsertionPoint.at_block_begin(caller.entry_block):
             (result,) = internals.inline_call(callee.operation, [*caller.arguments])
         assert result.owner.name == "arith.addi" and str(caller).count("arith.addi") == 2
+
+
+def test_the_generator_is_told_from_a_users_function_of_its_name():
+    def threefry2x32(key):
+        return jax.random.bits(key, (4,))
+
+    module = jax.jit(lambda key: jax.jit(threefry2x32)(key)).lower(jax.random.key(0)).compiler_ir()
+    (found,) = filter(internals.is_threefry, module.body.operations)
+    assert len(found.arguments) == 4

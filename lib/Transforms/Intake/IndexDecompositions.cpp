@@ -19,12 +19,19 @@ bool isLocalAndStatic(Operation *op) {
   return perRankMesh(op->getParentOfType<func::FuncOp>()) && isStatic(op);
 }
 
+/// The op that makes the index, if it only repeats its input.
+linalg::LinalgOp broadcastOf(Value index) {
+  auto op = index.getDefiningOp<linalg::LinalgOp>();
+  const bool repeats = op && op.getNumDpsInputs() == 1 && op.getNumDpsInits() == 1 &&
+                       op.getIndexingMapsArray().back().isIdentity() &&
+                       op.getBlock()->getTerminator()->getOperand(0) == op.getBlock()->getArgument(0);
+  return repeats ? op : nullptr;
+}
+
 /// The tensor that the index repeats along every other dimension than `dim`, or null.
 Value broadcastLine(Value index, int64_t dim) {
-  auto op = index.getDefiningOp<linalg::LinalgOp>();
-  if (!op || op.getNumDpsInputs() != 1 || op.getNumDpsInits() != 1 ||
-      !op.getIndexingMapsArray().back().isIdentity() ||
-      op.getBlock()->getTerminator()->getOperand(0) != op.getBlock()->getArgument(0))
+  linalg::LinalgOp op = broadcastOf(index);
+  if (!op)
     return {};
   Value line = op.getDpsInputs().front();
   const auto type = dyn_cast<RankedTensorType>(line.getType());
@@ -62,6 +69,31 @@ LogicalResult accessWholeRows(IndexOpInterface op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// A lookup in each table of a batch has an index that repeats along the last dimensions.
+Value buildFolded(ImplicitLocOpBuilder &builder, IndexOpInterface op) {
+  SmallVector<Value> operands = op->getOperands();
+  FoldedAccess access(builder, op, operands);
+  linalg::LinalgOp repeat = op.isPerElement() ? broadcastOf(op.getIndex()) : nullptr;
+  if (!repeat)
+    return access.build();
+  const RankedTensorType index = op.getIndex().getType(), table = op.getTable().getType();
+  const AffineMap read = repeat.getIndexingMapsArray().front();
+  int64_t dims = index.getRank();
+  while (dims - 1 > op.getDim() && !read.isFunctionOfDim(dims - 1) &&
+         index.getDimSize(dims - 1) == table.getDimSize(dims - 1))
+    --dims;
+  if (dims < index.getRank()) {
+    operands[1] = buildGeneric(
+        builder, repeat.getDpsInputs(),
+        emptyTensor(builder, index.clone(index.getShape().take_front(dims))),
+        {AffineMap::get(dims, 0, read.getResults(), op.getContext()),
+         builder.getMultiDimIdentityMap(dims)},
+        [](ImplicitLocOpBuilder &, ValueRange elements) { return elements.front(); });
+    access.takeRowsAfter(dims);
+  }
+  return access.build();
+}
+
 class DecomposeIndexOp : public OpInterfaceRewritePattern<ShapedOpInterface> {
 public:
   // It comes after the pattern that checks an op against its refined operands.
@@ -81,7 +113,7 @@ public:
     if (topK)
       rewriter.replaceOp(op, buildLargest(builder, topK.getInput(), topK.getDim(), topK.getK()));
     else
-      rewriter.replaceOp(op, FoldedAccess(builder, indexes, op->getOperands()).build());
+      rewriter.replaceOp(op, buildFolded(builder, indexes));
     return success();
   }
 

@@ -65,8 +65,13 @@ private:
 
   /// The bytes of a routed op are those of the worst index, so the gain of moving its table is in
   /// doubt. The strategies decide that, since they know the backend and the workspace limit.
+  /// There is no doubt if the index is as large as the table, as after a sort.
   static bool movesTable(const FlowNode &node, const OpSharding &plan) {
-    const ShardingRule::Tensor &table = node.rule.operands.front();
+    const ArrayRef<ShardingRule::Tensor> operands = node.rule.operands;
+    const ShardingRule::Tensor &table = operands.front();
+    if (table.type && operands.size() > 1 && operands[1].type && table.type.getRank() > 1 &&
+        operands[1].type.getShape() == table.type.getShape())
+      return false;
     auto keepsOwners = [&](const Placement &before, const Placement &after) {
       const std::optional<unsigned> factor =
           before.isCut() ? table.dims[before.dim].factor : std::nullopt;

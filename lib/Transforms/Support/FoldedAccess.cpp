@@ -74,7 +74,8 @@ Value FoldedAccess::foldPositions() {
   SmallVector<AffineMap> maps;
   for (Value index : op.getIndices()) {
     slots.push_back(checkedSlots(std::ssize(slots)));
-    const ArrayRef<int64_t> shape = cast<ShapedType>(index.getType()).getShape();
+    const ArrayRef<int64_t> shape =
+        op.isPerElement() ? entries : cast<ShapedType>(index.getType()).getShape();
     SmallVector<AffineExpr> read;
     for (auto [loop, extent] :
          llvm::zip(llvm::seq(entries.size() - shape.size(), entries.size()), shape))

@@ -19,6 +19,10 @@ public:
   }
   virtual ~FoldedAccess() = default;
 
+  /// For an op per element whose index is given with only its first `dims` dimensions, since it
+  /// repeats along the others. Those are then copied as rows.
+  void takeRowsAfter(int64_t dims) { entryDims = foldedDims = {0, dims}; }
+
   /// The op's result, whose type may say less of its extents.
   mlir::Value build();
 

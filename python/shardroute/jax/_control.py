@@ -5,7 +5,7 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import arith, scf, stablehlo
 
-from shardroute.jax import _internals
+from shardroute.jax import _internals, _random
 from shardroute.jax._ir import (
     Op,
     Value,
@@ -32,14 +32,18 @@ def inline_calls(module: Any) -> Op:
     }
     flat: set[str] = set()
 
+    def results_of(call: Op, name: str) -> list[Value]:
+        if _internals.is_threefry(functions[name]):
+            return _random.threefry([*call.operands], shape_of(call.results[0]))
+        return list(_internals.inline_call(flattened(name), [*call.operands], call.location))
+
     def flattened(name: str) -> Op:
         if name not in flat:
             flat.add(name)
             for op in nested_ops(functions[name]):
                 if op.name in _CALLEES:
-                    callee = flattened(op.attributes[_CALLEES[op.name]].value)
                     with ir.InsertionPoint(op), op.location:
-                        replace(op, _internals.inline_call(callee, [*op.operands], op.location))
+                        replace(op, results_of(op, op.attributes[_CALLEES[op.name]].value))
         return functions[name]
 
     main = flattened("main")
@@ -96,29 +100,36 @@ def _counters_of(op: Op) -> dict[int, tuple[Value, int]]:
     """By its place, the start and the increment of each carried integer that the host knows."""
     body, counters = body_of(op, 1), {}
     for number, yielded in enumerate(yielded_by(body)):
-        addition = maker_of(yielded, "stablehlo.add")
+        addition = maker_of(yielded, "stablehlo.add", "stablehlo.subtract")
         if addition and not shape_of(yielded) and addition.operands[0] == body.arguments[number]:
             first = known_scalar(op.operands[number])
             if (
                 first is not None
                 and (increment := small_constant(addition.operands[1])) is not None
             ):
-                counters[number] = first, int(increment)
+                sign = 1 if addition.name == "stablehlo.add" else -1
+                counters[number] = first, sign * int(increment)
     return counters
 
 
+def _index(number: int) -> Value:
+    return arith.constant(ir.IndexType.get(), int(number))
+
+
 def _bounds_of(op: Op, counters: dict[int, tuple[Value, int]]) -> tuple[Value, Value, Value]:
+    """Those of a loop that counts down are negated."""
     test = body_of(op, 0)
     comparison = maker_of(yielded_by(test)[0], "stablehlo.compare")
     for number, (first, increment) in counters.items():
-        if comparison and comparison.operands[0] == test.arguments[number] and increment > 0:
-            end = known_scalar(comparison.operands[1])
-            if end is not None and direction_of(comparison) == "LT":
-                return (
-                    as_index(first),
-                    as_index(end),
-                    as_index(arith.constant(first.type, increment)),
-                )
+        if comparison is None or comparison.operands[0] != test.arguments[number]:
+            continue
+        end, direction = known_scalar(comparison.operands[1]), direction_of(comparison)
+        if end is None or increment == 0 or direction[0] != ("L" if increment > 0 else "G"):
+            continue
+        start, end = as_index(first), as_index(end)
+        if increment < 0:
+            start, end = arith.subi(_index(0), start), arith.subi(_index(0), end)
+        return start, arith.addi(end, _index(direction[1] == "E")), _index(abs(increment))
     raise refusal(
         op,
         "its number of trips does not follow from constants, so the host would have to wait for "

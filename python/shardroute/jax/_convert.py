@@ -13,7 +13,7 @@ import jax
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import chlo, sdy, stablehlo
 
-from shardroute.jax import _control, _indexing, _internals, _lines, _slices
+from shardroute.jax import _control, _indexing, _internals, _lines, _reductions, _slices
 from shardroute.jax._ir import (
     Op,
     Value,
@@ -135,15 +135,18 @@ def _rules(mesh: Mesh, per_rank: PerRank) -> dict[str, Rule]:
         "stablehlo.all_reduce": per_rank.convert_all_reduce,
         "stablehlo.all_to_all": per_rank.convert_all_to_all,
         "stablehlo.collective_permute": per_rank.convert_permute,
+        "stablehlo.convolution": _reductions.convert_product,
         "stablehlo.custom_call": _custom_call,
-        "stablehlo.dot_general": _refuse_algorithm,
+        "stablehlo.dot_general": _reductions.convert_product,
         "stablehlo.dynamic_slice": _slices.convert_dynamic_slice,
         "stablehlo.dynamic_update_slice": _slices.convert_dynamic_update_slice,
         "stablehlo.gather": _indexing.convert_gather,
         "stablehlo.optimization_barrier": _barrier,
         "stablehlo.partition_id": per_rank.convert_partition_id,
+        "stablehlo.reduce": _reductions.convert_reduction,
         "stablehlo.reduce_scatter": per_rank.convert_reduce_scatter,
         "stablehlo.reduce_window": _lines.convert_cumulative,
+        "stablehlo.rng_bit_generator": _refuse_generator,
         "stablehlo.scatter": _indexing.convert_scatter,
         "stablehlo.select": _indexing.convert_masked_gather,
         "stablehlo.select_and_scatter": _lines.convert_select_and_scatter,
@@ -168,9 +171,8 @@ def _custom_call(op: Op) -> list[Value]:
     return [full_like(op.result, 0)]
 
 
-def _refuse_algorithm(op: Op) -> None:
-    if "algorithm" in op.attributes:
-        raise refusal(op, "it names an algorithm, but may state only a precision")
+def _refuse_generator(op: Op) -> None:
+    raise refusal(op, "its bits depend on XLA's backend; use JAX's default keys, threefry2x32")
 
 
 def _barrier(op: Op) -> list[Value]:
@@ -209,9 +211,9 @@ def _reshape(op: Op) -> list[Value] | None:
 def _broadcast(op: Op) -> list[Value] | None:
     """A constant of one value is made wherever it is needed, and decides no placement."""
     constant = maker_of(op.operands[0], "stablehlo.constant")
-    if constant is None or not (value := constant.attributes["value"]).is_splat:
+    if constant is None or isinstance(elements_of(op.result), ir.ComplexType):
         return None
-    if isinstance(elements_of(op.result), ir.ComplexType):
+    if not (value := constant.attributes["value"]).is_splat:
         return None
     splat = ir.DenseElementsAttr.get_splat(op.result.type, value.get_splat_value())
     return [stablehlo.constant(splat)]

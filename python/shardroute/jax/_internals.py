@@ -9,6 +9,11 @@ register_dialects = _jax_mlir_ext.register_dialects
 inline_call = _jax_mlir_ext.inlined_func_call
 
 
+def is_threefry(function: Any) -> bool:
+    """JAX gives a function that stands for a primitive the location "<its name>:"."""
+    return str(function.location).startswith('loc("threefry2x32:"')
+
+
 def captured_arrays(lowered: Any) -> Sequence[Any]:
     """Those that JAX has made the first arguments."""
     return getattr(lowered._lowering, "const_args", ())

@@ -107,17 +107,20 @@ class Windows:
         self._batched = sorted(batched)
         is_long = elements_of(vectors).width == 64 or math.prod(extents) >= 2**31
         self._zeros = full([*self._counts.values()], integer(64 if is_long else 32), 0)
-        self._starts = {
+        given = {
             dim: as_position(_component(vectors, vector_dim, number), math.prod(extents))
             for number, dim in enumerate(indexed)
             if drops or sizes[dim] < extents[dim]
         }
+        self._must_fit = given if drops else {}
+        # One that a box covers whole stays out of the index, and so keeps its cut.
+        self._starts = {dim: start for dim, start in given.items() if sizes[dim] < extents[dim]}
         # A dimension that a box covers in part needs an index too.
         for dim, size in enumerate(sizes):
             if size < extents[dim] and dim not in batched and dim not in self._starts:
                 self._starts[dim] = self._zeros
         if not self._starts and len(batched) < len(extents):
-            self._starts[min(set(range(len(extents))) - set(batched))] = self._zeros
+            self._starts[min(given or set(range(len(extents))) - set(batched))] = self._zeros
         self._dims = sorted(self._starts)
 
         others = [dim for dim in range(len(extents)) if dim not in self._dims]
@@ -142,31 +145,42 @@ class Windows:
 
     def indices(self) -> list[Value]:
         """Per element, there is one, for the indexed dimensions taken as one."""
-        labels = [*self._counts]
-        shape = self._rows if self.is_per_element else self._entries
-        starts = self._starts.items()
-        limits = {dim: self._extents[dim] - self._sizes[dim] for dim in self._dims}
+        if not self.is_per_element:
+            return self._fitting([*self._positions(self._entries).values()], self._entries)
+        shape = {key: n for key, n in self._rows.items() if key in self._counts | self._entries}
+        folded = Labelled(self._zeros, [*self._counts]).spread(shape)
+        for dim, position in self._positions(shape).items():
+            if dim != self._dims[0]:
+                folded = stablehlo.multiply(folded, full_like(folded, self._extents[dim]))
+                position = stablehlo.add(folded, position)
+            folded = position
+        (folded,) = self._fitting([folded], shape)
+        # Repeating it last lets the compiler see that it names whole rows.
+        places = [place for place, key in enumerate(self._rows) if key in self._batched]
+        before = [place for place in places if place < self.dim]
+        after = [place + 1 - len(self._entries) for place in places if place >= self.dim]
+        rows, dims = self.shape_of_rows(), [*before, self.dim, *after]
+        return [broadcast(reshaped(folded, [rows[dim] for dim in dims]), rows, dims)]
+
+    def _within_table(self, start: Value, dim: int) -> Value:
+        return clamped(start, 0, self._extents[dim] - self._sizes[dim])
+
+    def _positions(self, shape: dict[Label, int]) -> dict[int, Value]:
         positions = {}
-        for dim, start in starts:
-            positions[dim] = Labelled(
-                start if self._drops else clamped(start, 0, limits[dim]), labels
-            ).spread(shape)
+        for dim in self._dims:
+            start = self._starts[dim] if self._drops else self._within_table(self._starts[dim], dim)
+            positions[dim] = Labelled(start, [*self._counts]).spread(shape)
             if dim in self._entries:
                 steps = iota([*shape.values()], elements_of(start), [*shape].index(dim))
                 positions[dim] = stablehlo.add(positions[dim], steps)
-        indices = [positions[dim] for dim in self._dims]
-        if self.is_per_element:
-            folded = indices[0] if indices else Labelled(self._zeros, labels).spread(shape)
-            for dim in self._dims[1:]:
-                folded = stablehlo.multiply(folded, full_like(folded, self._extents[dim]))
-                folded = stablehlo.add(folded, positions[dim])
-            indices = [folded]
-        for dim, start in starts if self._drops else ():
-            fits = Labelled(compare(clamped(start, 0, limits[dim]), "EQ", start), labels).spread(
-                shape
-            )
+        return positions
+
+    def _fitting(self, indices: list[Value], shape: dict[Label, int]) -> list[Value]:
+        for dim, start in self._must_fit.items():
+            fits = compare(self._within_table(start, dim), "EQ", start)
+            fits = Labelled(fits, [*self._counts]).spread(shape)
             indices = [stablehlo.select(fits, each, full_like(each, DROPPED)) for each in indices]
-        return [self._with_one_entry_dim(each) for each in indices]
+        return indices
 
     def _with_one_entry_dim(self, rows: Value) -> Value:
         return self._merged(rows, len(self._entries)) if self.is_per_element else rows
