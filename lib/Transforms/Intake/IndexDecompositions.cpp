@@ -85,7 +85,7 @@ Value buildFolded(ImplicitLocOpBuilder &builder, IndexOpInterface op) {
   if (dims < index.getRank()) {
     operands[1] = buildGeneric(
         builder, repeat.getDpsInputs(),
-        emptyTensor(builder, index.clone(index.getShape().take_front(dims))),
+        tensor::EmptyOp::create(builder, index.getShape().take_front(dims), index.getElementType()),
         {AffineMap::get(dims, 0, read.getResults(), op.getContext()),
          builder.getMultiDimIdentityMap(dims)},
         [](ImplicitLocOpBuilder &, ValueRange elements) { return elements.front(); });
