@@ -26,7 +26,9 @@ void liftOutOfLoops(func::FuncOp function, const VaryingControl &varying) {
         loop.getLoopRegions(),
         [&](Value value, Region *) { return loop.isDefinedOutsideOfLoop(value); },
         [&](Operation *op, Region *) {
-          return isHarmless(op) || (runs && isa<NodeTakeOp, NodeAddOp>(op));
+          // Once specialized, an operand may be invariant on one rank alone, as an empty part is.
+          return isHarmless(op) ||
+                 (runs && isa<NodeTakeOp, NodeAddOp>(op) && isMemoryEffectFree(op));
         },
         [&](Operation *op, Region *) { loop.moveOutOfLoop(op); });
   });

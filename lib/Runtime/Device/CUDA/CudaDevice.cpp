@@ -118,10 +118,13 @@ Result<LoadedKernels> CudaDevice::load(const LoadParams &params, const char *ptx
       checked(cudaLibraryLoadData(&library, ptx, nullptr, nullptr, 0, nullptr, nullptr, 0),
               "loading the program's PTX, which needs sm_80 or later,"));
   LoadedKernels loaded;
-  loaded.owner.reset(library, [gpu = stream_->gpu()](cudaLibrary_t handle) {
-    OnGpu owner(gpu);
-    OutsideCapture relaxed;
-    cudaLibraryUnload(handle);
+  // After a failure, kernels may still be on the stream when their plan goes.
+  loaded.owner.reset(library, [stream = stream_](cudaLibrary_t handle) {
+    stream->afterWork([gpu = stream->gpu(), handle] {
+      OnGpu owner(gpu);
+      OutsideCapture relaxed;
+      cudaLibraryUnload(handle);
+    });
   });
   for (int64_t number = 0; number < params.kernels; ++number) {
     cudaKernel_t kernel = nullptr;
