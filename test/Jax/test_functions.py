@@ -175,7 +175,7 @@ REFUSED = {
     "stablehlo.fft": lambda x: jnp.fft.fft(x),
     "stablehlo.custom_call.*lapack": lambda x: jnp.linalg.inv(x),
     "complex": lambda x: jnp.abs(lax.complex(x, x) ** 2),
-    "stablehlo.*complex": lambda x: (x * jnp.exp(1j * jnp.arange(8))).real,
+    "complex.create": lambda x: (x * jnp.exp(1j * jnp.arange(8))).real,
     "stablehlo.rng_bit_generator.*threefry2x32": lambda x: jax.random.normal(
         jax.random.key(0, impl="rbg"), x.shape
     ),

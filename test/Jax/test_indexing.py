@@ -158,6 +158,15 @@ def test_a_sort_sends_each_element_a_few_times(runner):
     assert max(rank["bytes_sent"] for rank in ranks) < TABLE_BYTES
 
 
+def test_a_batch_of_graphs_reads_and_writes_whole_rows(runner):
+    def messages(nodes, sources, targets):
+        sent = nodes[sources]
+        return sent, nodes.at[targets].add(sent), nodes.at[targets].max(sent, mode="drop")
+
+    edges = integers(-10, 10, (4, 24), "x"), integers(-12, 14, (4, 24), "x")
+    agree(runner, jax.vmap(messages), floats((4, 10, 3, 4), "x", None, None, "y"), *edges)
+
+
 def test_each_sequence_writes_into_its_own_part_of_a_cache(runner):
     def append(cache, new, at):
         return jax.vmap(lambda c, n, i: lax.dynamic_update_slice(c, n, (0, i, 0)))(cache, new, at)

@@ -1,5 +1,6 @@
 """What we use of JAX that is not public. `test_private_parts.py` tells if it has changed."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,14 @@ inline_call = _jax_mlir_ext.inlined_func_call
 
 
 def is_threefry(function: Any) -> bool:
-    """JAX gives a function that stands for a primitive the location "<its name>:"."""
-    return str(function.location).startswith('loc("threefry2x32:"')
+    """Whether it stands for that primitive. A user's function of that name comes from `jit`."""
+    return bool(
+        re.fullmatch(r"threefry2x32(_\d+)?", function.attributes["sym_name"].value)
+        and not str(function.location).startswith('loc("jit:"')
+        and str(function.regions[0].blocks[0].operations[0].location).startswith(
+            'loc("threefry2x32:"'
+        )
+    )
 
 
 def captured_arrays(lowered: Any) -> Sequence[Any]:

@@ -56,8 +56,10 @@ def convert_reduction(op: Op) -> list[Value] | None:
     count, tensor = len(op.results), op.operands[0]
     if 0 in shape_of(tensor):
         return [broadcast(each, shape_of(op.results[0]), []) for each in op.operands[count:]]
+    if not len(op.attributes["dimensions"]):
+        _reduce_over_new_dimension(op)
     element, body = elements_of(tensor), body_of(op)
-    is_truth = element == integer(1) and count > 1
+    is_truth = element == integer(1)
     if not (is_unsigned(element) or is_truth) or not (chosen := _only_chosen_among(body, count)):
         return None
     for number in (0, count):
@@ -76,6 +78,14 @@ def convert_reduction(op: Op) -> list[Value] | None:
     for use in uses:
         use.owner.operands[use.operand_number] = restored
     return None
+
+
+def _reduce_over_new_dimension(op: Op) -> None:
+    """Each element meets only the initial value, which the passes do not convert."""
+    shape = shape_of(op.operands[0])
+    for number in range(len(op.results)):
+        op.operands[number] = broadcast(op.operands[number], [*shape, 1], range(len(shape)))
+    op.attributes["dimensions"] = ir.DenseI64ArrayAttr.get([len(shape)])
 
 
 def _only_chosen_among(body: Any, count: int) -> list[Value]:
