@@ -12,6 +12,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--mpirun", default="", help="the launcher, up to the number of ranks")
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "kit: needs the GPU kit's packages, which are large")
+
+
+def pytest_itemcollected(item: pytest.Function) -> None:
+    if "with_torch" in item.fixturenames:
+        item.add_marker("kit")
+
+
 @pytest.fixture(scope="session")
 def build(pytestconfig: pytest.Config) -> Path:
     return Path(pytestconfig.invocation_params.dir, pytestconfig.getoption("build"))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from commands import CHECKOUT, run
 
+PYTHON_312 = CHECKOUT / ".venv-python312/bin/python3.12"
 KIT_PYTHON = CHECKOUT / ".venv-kit/bin/python"
 """Python 3.12 with PyTorch for CUDA 13, its Triton and NVIDIA packages, and JAX."""
 
@@ -58,7 +59,7 @@ def on_python311(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def on_python312(tmp_path_factory):
-    return _install(_make(tmp_path_factory.mktemp("abi3"), KIT_PYTHON), wheel_for("cp312-abi3"))
+    return _install(_make(tmp_path_factory.mktemp("abi3"), PYTHON_312), wheel_for("cp312-abi3"))
 
 
 @pytest.fixture(scope="session")

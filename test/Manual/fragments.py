@@ -4,6 +4,13 @@ import re
 
 VALUE = r"%\w+"
 
+BODY = """
+    func.func private @body(%part: tensor<4x4xf32>) -> tensor<4xf32>
+        attributes {shard.per_rank = @m} {
+      %zeros = arith.constant dense<0.0> : tensor<4xf32>
+      return %zeros : tensor<4xf32>
+    }"""
+
 
 def modules_of(text):
     """One for each statement. A statement goes on in lines that are indented."""
@@ -20,10 +27,12 @@ def module_of(statement):
     types = re.findall(r"(?:tensor|memref)<.*?>", statement)
     arguments = ", ".join(f"{name}: {type}" for name, type in zip(operands, types, strict=False))
     ranks = 3 if "shard.by_rank" in statement else 2
-    attributes = "attributes {shard.per_rank = @m}" if "redistribute" not in statement else ""
+    is_whole = "redistribute" in statement or "call_per_rank" in statement
+    attributes = "" if is_whole else "attributes {shard.per_rank = @m}"
     return f"""
         #rows = #shard.sharding<@m, [shard(0)]>
         shard.mesh @m [x = {ranks}]
+        {BODY if "@body" in statement else ""}
         func.func @main({arguments}) {attributes} {{
           {statement}
           return

@@ -22,9 +22,10 @@ bool isLocalAndStatic(Operation *op) {
 /// The op that makes the index, if it only repeats its input.
 linalg::LinalgOp broadcastOf(Value index) {
   auto op = index.getDefiningOp<linalg::LinalgOp>();
-  const bool repeats = op && op.getNumDpsInputs() == 1 && op.getNumDpsInits() == 1 &&
-                       op.getIndexingMapsArray().back().isIdentity() &&
-                       op.getBlock()->getTerminator()->getOperand(0) == op.getBlock()->getArgument(0);
+  const bool repeats =
+      op && op.getNumDpsInputs() == 1 && op.getNumDpsInits() == 1 &&
+      op.getIndexingMapsArray().back().isIdentity() &&
+      op.getBlock()->getTerminator()->getOperand(0) == op.getBlock()->getArgument(0);
   return repeats ? op : nullptr;
 }
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import Function
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import distribute_tensor
+from torch.distributed.tensor import DTensor, distribute_tensor
 
 from shardroute.torch import _internals
 from shardroute.torch._access import Where, records_gradient
@@ -86,8 +86,12 @@ class _Sharded(nn.Module):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self._copies.take_over()
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        self._marked()
+        # PyTorch makes a new parameter, which it cannot do from a subclass of DTensor.
+        self.weight.__class__ = DTensor
+        try:
+            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        finally:
+            self._marked()
         return self
 
     def reset_parameters(self) -> None:

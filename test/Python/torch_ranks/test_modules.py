@@ -236,6 +236,15 @@ def test_each_ranks_loss_may_use_other_tables(mesh, name):
     assert_same_weights(plain, ours)
 
 
+@pytest.mark.parametrize("hashed", [False, True])
+def test_a_module_moves_to_where_it_is(mesh, hashed):
+    whole = torch.randn(12, WIDTH)
+    table = sr.nn.Embedding.from_pretrained(whole, freeze=False, mesh=mesh, hashed=hashed)
+    weight = table.weight
+    assert table.to(mesh.device_type).float().weight is weight
+    assert_close(table(torch.arange(12)), whole)
+
+
 def test_a_hashed_weight_does_not_pass_for_its_table(mesh):
     whole = torch.randn(12, WIDTH)
     table = sr.nn.Embedding.from_pretrained(whole, freeze=False, mesh=mesh, hashed=True)
