@@ -37,11 +37,12 @@ PeerVisit beginTake(Rank &rank, const PeerTakeParams &params, const int64_t *row
 template <typename Slot>
 void followSlots(const PeerRelayParams &params, int64_t sourceRows, const Slot *order,
                  const Slot *slots, Slot *followed) {
-  const int64_t count = params.sum.count, wrapBy = params.wrap ? sourceRows : 0;
+  const int64_t count = params.sum.count;
+  const Slot none = static_cast<Slot>(sourceRows), wrapBy = params.wrap ? none : 0;
   // Decoding them in their own order brings them into the cache, before they are read at random.
   for (int64_t entry = 0; entry < count; ++entry) {
-    const int64_t row = slots[entry] < 0 ? slots[entry] + wrapBy : slots[entry];
-    followed[entry] = static_cast<Slot>(0 <= row && row < sourceRows ? row : sourceRows);
+    const Slot row = slots[entry] < 0 ? slots[entry] + wrapBy : slots[entry];
+    followed[entry] = 0 <= row && row < none ? row : none;
   }
   for (int64_t place = 0; place < count && order[place] >= 0; ++place)
     followed[count + place] = followed[order[count + place]];
@@ -51,13 +52,18 @@ void followSlots(const PeerRelayParams &params, int64_t sourceRows, const Slot *
 /// Of the source's rows that have been added, those that lie on peers.
 template <typename Slot>
 int64_t countForeignRows(std::span<const Addends> all, const PartedTable &source) {
-  const int64_t first = source.bounds[source.own], end = source.bounds[source.own + 1],
-                zeros = source.bounds[source.count - 1];
+  // In the width of a slot, these loops are vectorized.
+  auto bound = [&](int64_t part) { return static_cast<Slot>(source.bounds[part]); };
+  const Slot first = bound(source.own), end = bound(source.own + 1),
+             zeros = bound(source.count - 1);
   int64_t foreign = 0;
-  for (const Addends &of : all)
+  for (const Addends &of : all) {
+    Slot found = 0;
     for (Slot row :
          std::span(static_cast<const Slot *>(of.order) + of.count + of.begin, of.end - of.begin))
-      foreign += int64_t{row < first} + int64_t{row >= end} - int64_t{row == zeros};
+      found += Slot{row < first} + Slot{row >= end} - Slot{row == zeros};
+    foreign += found;
+  }
   return foreign;
 }
 

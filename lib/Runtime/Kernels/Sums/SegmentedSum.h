@@ -94,6 +94,9 @@ public:
         add(list + entries[place++] * tile.width());
       while (place < end && rows[place] == named && entries[place] < listed);
     }
+    if constexpr (Width == 0)
+      while (!scales && addBatch(named, sink, sums)) {
+      }
     for (; place < end && rows[place] == named; ++place) {
       prefetch(sink);
       if (isSubtotal(entries[place]))
@@ -122,6 +125,35 @@ private:
     return reinterpret_cast<const Stored *>(part.data + tile.outer * part.outerPitch +
                                             (entry - source->bounds[number]) * part.rowPitch) +
            tile.column;
+  }
+
+  /// Adds some entries of a row, in their order, to a strip of sums that stays in registers
+  /// meanwhile. Says whether more may follow.
+  template <typename Sink>
+  [[gnu::always_inline]] bool addBatch(Slot named, const Sink &sink, Sums<Math, Width> &sums) {
+    constexpr int64_t most = 16, strip = 32;
+    const Stored *batch[most]; // NOLINT(modernize-avoid-c-arrays): see Common/Cpu.h.
+    int64_t count = 0, first = 0;
+    for (; count < most && place < end && rows[place] == named && !isSubtotal(entries[place]);
+         ++place) {
+      prefetch(sink);
+      batch[count++] = addend(entries[place]);
+    }
+    for (; first + strip <= tile.columns(); first += strip) {
+      Sums<Math, strip> held;
+      std::memcpy(held.values, sums.values + first, sizeof(held));
+      for (int64_t row = 0; row < count; ++row)
+#pragma clang loop unroll(full)
+        for (int64_t c = 0; c < strip; ++c)
+          held.values[c] = Math::add(held.values[c], Math::widen(batch[row][first + c]));
+      std::memcpy(sums.values + first, held.values, sizeof(held));
+    }
+    for (int64_t row = 0; row < count && first < tile.columns(); ++row) {
+      const Stored *__restrict values = batch[row];
+      for (int64_t c = first; c < tile.columns(); ++c)
+        sums.values[c] = Math::add(sums.values[c], Math::widen(values[c]));
+    }
+    return count == most;
   }
 
   [[gnu::always_inline]] void addScaled(int64_t entry, Sums<Math, Width> &sums) const {
