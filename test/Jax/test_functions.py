@@ -43,7 +43,9 @@ def branches(x, weights):
     return lax.switch(jnp.argmax(x[0]) - 3, [jnp.sin, jnp.cos, jnp.log], x)
 
 
-@pytest.mark.parametrize("function", [jax.value_and_grad(layers, (0, 1)), triangle, counting, branches])
+@pytest.mark.parametrize(
+    "function", [jax.value_and_grad(layers, (0, 1)), triangle, counting, branches]
+)
 def test_loops_and_branches(runner, function):
     agree(runner, function, floats((8, 8), "x"), floats((3, 8, 8), None, None, "y"))
 
@@ -121,6 +123,30 @@ def test_arithmetic_keeps_jaxs_meaning(runner):
         )
 
     agree(runner, arithmetic, floats((8, 6), ALL), integers(-40, 40, (8, 6), ALL))
+
+
+@pytest.mark.parametrize("combine", [jnp.bitwise_xor, jnp.add])
+def test_only_the_rounds_of_the_generator_become_one_op(runner, combine):
+    def four_rounds(_, carry):
+        count, first, second, keys, turns = carry
+        for bits in turns[0]:
+            first += second
+            second = combine(first, (second << bits) | (second >> (np.uint32(32) - bits)))
+        after, keys_after = count + 1, (*keys[1:], keys[0])
+        first, second = first + keys[0], second + keys[1] + (count + 1).astype("u4")
+        return after, first, second, keys_after, turns[::-1]
+
+    def rounds(x, key):
+        turns = np.uint32([13, 15, 26, 6]), np.uint32([17, 29, 16, 24])
+        return lax.fori_loop(0, 5, four_rounds, (0, x, x * 3, (*key,), turns))[1:3]
+
+    arguments = integers(0, 99, (8,), ALL, dtype=np.uint32), integers(0, 99, (3,), dtype=np.uint32)
+    assert ("scf.for" in program_of(rounds, *arguments)) == (combine is jnp.add)
+    agree(runner, rounds, *arguments)
+
+
+def test_random_numbers_take_no_loop():
+    assert "scf.for" not in program_of(lambda: jax.random.uniform(jax.random.key(0), (8, 4)))
 
 
 def test_random_numbers_are_jaxs(runner):

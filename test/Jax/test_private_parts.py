@@ -30,8 +30,8 @@ def test_the_generator_is_told_from_a_users_function_of_its_name():
     def threefry2x32(key):
         return jax.random.bits(key, (4,))
 
-    module = jax.jit(lambda key: jax.jit(threefry2x32)(key)).lower(jax.random.key(0)).compiler_ir()
+    traced = jax.jit(lambda key: jax.jit(threefry2x32)(key)).trace(jax.random.key(0))
+    module = traced.lower(lowering_platforms=("cuda",)).compiler_ir()
     functions = [op for op in module.body.operations if op.operation.name == "func.func"]
     found = [len(each.arguments) for each in functions if internals.is_threefry(each)]
-    # Later versions of JAX write the rounds in line, and not as a loop in a function.
-    assert found == ([4] if "stablehlo.while" in str(module) else [])
+    assert found == [4]

@@ -67,6 +67,8 @@ def convert_control(op: Op) -> None:
 
 
 def _convert_loop(op: Op) -> None:
+    if words := _random.convert_rounds(op):
+        return replace(op, words)
     test, body, inits = body_of(op, 0), body_of(op, 1), list(op.operands)
     changing = []
     for number, yielded in enumerate(yielded_by(body)):

@@ -15,8 +15,9 @@ def is_threefry(function: Any) -> bool:
     return bool(
         re.fullmatch(r"threefry2x32(_\d+)?", function.attributes["sym_name"].value)
         and not str(function.location).startswith('loc("jit:"')
-        and str(function.regions[0].blocks[0].operations[0].location).startswith(
-            'loc("threefry2x32:"'
+        and any(
+            str(op.location).startswith('loc("threefry2x32:"')
+            for op in function.regions[0].blocks[0].operations
         )
     )
 

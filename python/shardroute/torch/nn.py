@@ -61,7 +61,6 @@ class _Sharded(nn.Module):
     def _shard(self, mesh: DeviceMesh, hashed: bool, tied: nn.Parameter | None = None) -> None:
         refuse_options(type(self).__name__, self.max_norm, self.scale_grad_by_freq)  # type: ignore[arg-type]
         table = vars(tied)[MARK] if tied is not None else Table(mesh, self.num_embeddings, hashed)
-        self._shardroute_table, self._copies = table, Copies()
         if tied is None:
             whole = self.weight.detach()
             is_cut = whole.is_meta or is_distributed(whole)
@@ -69,7 +68,19 @@ class _Sharded(nn.Module):
             blocks = whole if is_cut else distribute_tensor(whole, mesh, table.placements)
             tied = nn.Parameter(table.placed(blocks), self.weight.requires_grad)
         self.weight = tied
+        self._shardroute_table, self._copies = table, Copies()
         self._marked()
+
+    def register_parameter(self, name: str, param: Any) -> None:
+        """Cutting a plain weight here would untie it from any other module that has it."""
+        if name == "weight" and hasattr(self, "_shardroute_table"):
+            found, wanted = _layout_of(param), _layout_of(self.weight)
+            if found != wanted:
+                raise ValueError(
+                    f"the new weight is {found}, but must be {wanted}; "
+                    "assign a whole table to weight.data, or use load_state_dict"
+                )
+        super().register_parameter(name, param)
 
     def _marked(self) -> Any:
         """The weight. Moving or copying a module makes a new one, which needs its marks again."""
@@ -154,6 +165,12 @@ class _Sharded(nn.Module):
         if divisor > 1 and records_gradient(weight):
             weight = _Mean.apply(weight, divisor)
         return (table.rows_in(weight.to_local()), table.where()) if table.hashed else (weight, {})
+
+
+def _layout_of(weight: Any) -> str:
+    if not is_distributed(weight):
+        return f"a {type(weight).__name__}"
+    return f"a DTensor {list(weight.shape)} that lies as {list(weight.placements)}"
 
 
 class _Mean(Function):

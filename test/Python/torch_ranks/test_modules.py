@@ -245,6 +245,20 @@ def test_a_module_moves_to_where_it_is(mesh, hashed):
     assert_close(table(torch.arange(12)), whole)
 
 
+@pytest.mark.parametrize("hashed", [False, True])
+def test_a_new_weight_must_lie_as_the_old_one(mesh, hashed):
+    whole = torch.randn(12, WIDTH)
+    table, other = (
+        sr.nn.Embedding.from_pretrained(whole, mesh=mesh, hashed=each)
+        for each in (hashed, not hashed)
+    )
+    for weight in (nn.Parameter(whole), other.weight):
+        with pytest.raises(ValueError, match="the new weight is a .*, but must be a DTensor"):
+            table.weight = weight
+    table.weight = nn.Parameter(table.weight.detach() * 2)
+    assert_close(table(torch.arange(12)), whole * 2)
+
+
 def test_a_hashed_weight_does_not_pass_for_its_table(mesh):
     whole = torch.randn(12, WIDTH)
     table = sr.nn.Embedding.from_pretrained(whole, freeze=False, mesh=mesh, hashed=True)
