@@ -128,7 +128,8 @@ def _rounds(operands: Sequence[Value], shape: list[int]) -> list[Value]:
     text = (
         f"%e = tensor.empty() : {wide} "
         f"%r = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} "
-        f"ins(%0, %1, %2, %3, %4 : {', '.join(str(each.type) for each in words)}) outs(%e : {wide}) "
+        f"ins(%0, %1, %2, %3, %4 : {', '.join(str(each.type) for each in words)}) "
+        f"outs(%e : {wide}) "
         "{ ^bb0(%k0: i32, %k1: i32, %k2: i32, %x0: i32, %x1: i32, %old: i64): "
         f"{_body()} }} -> {wide}"
     )

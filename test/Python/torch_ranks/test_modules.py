@@ -253,7 +253,7 @@ def test_a_new_weight_must_lie_as_the_old_one(mesh, hashed):
         for each in (hashed, not hashed)
     )
     for weight in (nn.Parameter(whole), other.weight):
-        with pytest.raises(ValueError, match="the new weight is a .*, but must be a DTensor"):
+        with pytest.raises(ValueError, match=r"the new weight is a .*, but must be a DTensor"):
             table.weight = weight
     table.weight = nn.Parameter(table.weight.detach() * 2)
     assert_close(table(torch.arange(12)), whole * 2)
