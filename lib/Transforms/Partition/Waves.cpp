@@ -196,7 +196,8 @@ void improveInWaves(Propagation &propagation, Grid &grid, MoveCosts &costs,
       if (stepsLeft <= 0 || failed >= mostFailures || bytesAround(propagation, *node) == 0)
         continue;
       const bool gains = llvm::any_of(propagation.alternatives(*node), [&](const OpSharding &plan) {
-        return --stepsLeft > 0 && Wave(propagation, grid, costs, stepsLeft).run(*node, plan);
+        --stepsLeft;
+        return stepsLeft > 0 && Wave(propagation, grid, costs, stepsLeft).run(*node, plan);
       });
       failed += !gains;
       improved |= gains;
