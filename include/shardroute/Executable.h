@@ -113,6 +113,9 @@ public:
   /// The memory that this holds, planned routes included.
   int64_t workspaceBytes() const;
 
+  /// For the library's own layers; not a stable interface.
+  runtime::PreparedProgram &impl() { return *prepared_; }
+
 private:
   std::unique_ptr<runtime::PreparedProgram> prepared_;
 };

@@ -33,7 +33,8 @@ function(add_cpu_kernels isa)
   list(FILTER sources EXCLUDE REGEX "/(Products/[^/]*|CudaKernels.cpp)$")
   add_runtime_objects(${target} ${sources})
   target_compile_definitions(${target} PRIVATE SHARDROUTE_ISA=${isa})
-  target_compile_options(${target} PRIVATE ${ARGN})
+  # A square root that may set errno is not vectorized.
+  target_compile_options(${target} PRIVATE -fno-math-errno ${ARGN})
   # Optimized in every build type; see Kernels/Common/Cpu.h. Under a sanitizer that takes ten times as long,
   # so there the build type decides, and an unoptimized build needs a processor with AVX2.
   if(NOT SHARDROUTE_SANITIZERS)

@@ -43,6 +43,8 @@ def OutBytes : Writes<"std::byte">;
 def Bounds : Argument<"std::span<const int64_t>">;
 // The device's record of its first fault.
 def StatusWord : Writes<"Fault">;
+// A table that takes the totals of a sum, perhaps through an optimizer.
+def Target : Argument<"SumTarget"> { let isWritten = true; }
 
 class Function<string spelling, Params given, dag rest> {
   string name = spelling;

@@ -25,6 +25,8 @@ struct WorldHandle {
   std::shared_ptr<std::mutex> turn = std::make_shared<std::mutex>();
   /// Whether Python has been told that the world is aborted.
   std::shared_ptr<std::atomic<bool>> knowsOfAbort = std::make_shared<std::atomic<bool>>();
+  /// How much of its work has failed.
+  std::shared_ptr<std::atomic<int64_t>> failures = std::make_shared<std::atomic<int64_t>>();
   /// The threads that are in a collective call.
   std::shared_ptr<Callers> callers = std::make_shared<Callers>();
   /// For the plans that ask to share it.
@@ -65,7 +67,10 @@ private:
   auto inTurn(Work work) const {
     const std::scoped_lock lock(*turn);
     auto outcome = work();
-    if (!statusOf(outcome).ok() && !world.impl()->communicator().status().ok())
+    if (statusOf(outcome).ok())
+      return outcome;
+    ++*failures;
+    if (!world.impl()->communicator().status().ok())
       *knowsOfAbort = true;
     return outcome;
   }

@@ -1,7 +1,9 @@
 #include "Handles.h"
 #include "Tensors.h"
+#include "shardroute/Runtime/Plan/Step.h"
 #include "shardroute/Runtime/World/Rank.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
 namespace shardroute::python {
@@ -43,6 +45,18 @@ void run(const PlanHandle &plan, const nb::list &inputs, const nb::list &outputs
        [&](const auto &read, const auto &written) { return plan->run(read, written); });
 }
 
+/// With `decays`, it is Adam's, and otherwise Adagrad's.
+void step(const PlanHandle &plan, const nb::list &inputs, const nb::list &state, bool maximizes,
+          double rate, double epsilon, std::optional<std::pair<double, double>> decays, bool waits) {
+  using Rule = runtime::RowStep::Rule;
+  const auto [ofMean, ofSquares] = decays.value_or(std::pair(0.0, 0.0));
+  const runtime::RowStep given{
+      decays ? Rule::Adam : Rule::Adagrad, maximizes, rate, epsilon, ofMean, ofSquares};
+  call(plan, inputs, state, waits, [&](const auto &read, const auto &written) {
+    return runtime::runStep(*plan, read, given, written);
+  });
+}
+
 void forward(const PlanHandle &plan, const nb::list &inputs, const nb::list &outputs,
              const ResidualHandle *residual, bool waits) {
   Residual none;
@@ -78,6 +92,7 @@ void bindPlans(nb::module_ &module) {
   nb::class_<ResidualHandle>(module, "Residual").def_ro("is_captured", &ResidualHandle::isCaptured);
   nb::class_<PlanHandle>(module, "Plan")
       .def("run", run)
+      .def("step", step, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("forward", forward, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("backward", backward, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("make_residual", makeResidual)

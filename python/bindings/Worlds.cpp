@@ -1,7 +1,9 @@
 #include "Handles.h"
 #include "PythonTransport.h"
+#include "shardroute/Core/Errors.h"
 #include "shardroute/Runtime/World/Rank.h"
 
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -33,6 +35,30 @@ void skipCall(const WorldHandle &self) {
   self.serveLocally([&] {
     self.world.impl()->noteCall(-1);
     return Status();
+  });
+}
+
+void copyUnreportedFaults(const WorldHandle &self,
+                          const nb::ndarray<int64_t, nb::shape<2>, nb::c_contig> &words) {
+  self.serveLocally([&] {
+    self.world.impl()->copyUnreportedFaults(words.data());
+    return self.world.impl()->health();
+  });
+}
+
+using Flags = nb::ndarray<bool, nb::ndim<1>, nb::c_contig>;
+
+void relayFlag(const WorldHandle &self, const Flags &own, const Flags &all) {
+  runtime::Rank &rank = *self.world.impl();
+  self.serve([&]() -> Status {
+    if (own.size() != 1 || std::cmp_not_equal(all.size(), rank.size()))
+      return invalidArgument("got ", own.size(), " and ", all.size(), " flags, but needs 1 and ",
+                             rank.size());
+    SHARDROUTE_TRY(rank.health());
+    rank.noteCall(-2);
+    rank.relay("sharing a fault", reinterpret_cast<const std::byte *>(own.data()), 1,
+               reinterpret_cast<std::byte *>(all.data()));
+    return rank.health();
   });
 }
 
@@ -73,10 +99,13 @@ void bindWorlds(nb::module_ &module) {
       .def_prop_ro(
           "is_cpu",
           [](const WorldHandle &self) { return self.world.device().device_type == kDLCPU; })
+      .def_prop_ro("failures", [](const WorldHandle &self) { return self.failures->load(); })
       .def("wait", [](WorldHandle &self) { self.serve([&] { return self.world.wait(); }); })
       .def("wait_lagging",
            [](WorldHandle &self) { self.serve([&] { return self.world.impl()->waitLagging(); }); })
       .def("skip_call", skipCall)
+      .def("copy_unreported_faults", copyUnreportedFaults, nb::arg().noconvert())
+      .def("relay_flag", relayFlag, nb::arg().noconvert(), nb::arg().noconvert())
       .def("traffic", traffic)
       .def("all_equal", allEqual)
       .def("all_gather", allGather)

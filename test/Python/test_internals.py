@@ -68,6 +68,13 @@ def test_what_tensors_and_ops_say_of_themselves():
     assert internals.contiguous_strides((2, 0, 3)) == (3, 3, 1)
 
 
+def test_a_scalar_is_added_to_each_tensor_and_sparse_values_can_be_written():
+    counts, sparse = [torch.tensor(1), torch.tensor(5)], torch.eye(2).to_sparse() * 1
+    internals.add_to_each(counts, torch.tensor(2))
+    internals.values_of(both := torch.cat([sparse, sparse])).zero_()
+    assert counts == [3, 7] and not both.to_dense().any()
+
+
 def test_unscaling_finds_infinities():
     gradient, found = torch.tensor([4.0, torch.inf]), torch.zeros(1)
     internals.unscale([gradient], found, torch.tensor([0.5]))

@@ -181,7 +181,7 @@ struct BagsKernels {
   virtual void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) = 0;
   virtual int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) = 0;
   virtual void probe(const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found) = 0;
-  virtual void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) = 0;
+  virtual void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, SumTarget target, std::byte *scratch) = 0;
 };
 struct BucketsKernels {
   virtual void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch) = 0;
@@ -193,7 +193,7 @@ struct JaggedKernels {
   virtual void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) = 0;
 };
 struct NodesKernels {
-  virtual void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, Tally tally) = 0;
+  virtual void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, SumTarget target, std::byte *scratch, Tally tally) = 0;
   virtual void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) = 0;
   virtual void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) = 0;
   virtual void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) = 0;
@@ -221,8 +221,8 @@ struct ScansKernels {
   virtual void cumsum(const CumsumParams &params, const void *input, void *sums, void *scratch) = 0;
 };
 struct SumsKernels {
-  virtual void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) = 0;
-  virtual void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) = 0;
+  virtual void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, SumTarget target, void *scratch) = 0;
+  virtual void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, SumTarget target) = 0;
   virtual void reduce(const ReduceParams &params, const void *terms, void *result) = 0;
   virtual void sort(const SortParams &params, const void *slots, void *order, void *scratch) = 0;
   virtual void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) = 0;
@@ -237,7 +237,7 @@ void checkBags(const CheckBagsParams &params, BagInputs inputs, int64_t *scratch
 void pool(const PoolParams &params, const void *table, BagInputs inputs, void *pooled);
 int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled);
 void probe(const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found);
-void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch);
+void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, SumTarget target, std::byte *scratch);
 void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch);
 void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch);
 void split(const SplitParams &params, const void *places, void *own, void *remote);
@@ -252,8 +252,8 @@ void put(const RowsParams &params, const void *list, const void *slots, void *ta
 void take(const RowsParams &params, const void *table, const void *slots, void *list);
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list);
 void cumsum(const CumsumParams &params, const void *input, void *sums, void *scratch);
-void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch);
-void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table);
+void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, SumTarget target, void *scratch);
+void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, SumTarget target);
 void reduce(const ReduceParams &params, const void *terms, void *result);
 void sort(const SortParams &params, const void *slots, void *order, void *scratch);
 void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch);
@@ -267,13 +267,13 @@ void pool(const PoolParams &params, const void *table, BagInputs inputs, void *p
 void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) override { lacks(params, table, inputs, pooled, scratch); }
 int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) override { return SHARDROUTE_ISA::poolParts(params, table, inputs, pooled); }
 void probe(const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found) override { return SHARDROUTE_ISA::probe(params, table, inputs, probes, found); }
-void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) override { return SHARDROUTE_ISA::unpool(params, list, inputs, table, scratch); }
+void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, SumTarget target, std::byte *scratch) override { return SHARDROUTE_ISA::unpool(params, list, inputs, target, scratch); }
 void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch) override { return SHARDROUTE_ISA::bucket(params, rowBounds, roomBounds, index, outputs, scratch); }
 void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch) override { return SHARDROUTE_ISA::expand(params, bounds, roomBounds, requests, outputs, scratch); }
 void split(const SplitParams &params, const void *places, void *own, void *remote) override { return SHARDROUTE_ISA::split(params, places, own, remote); }
 void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch) override { return SHARDROUTE_ISA::packBags(params, featureBounds, inputs, outgoing, status, scratch); }
 void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) override { return SHARDROUTE_ISA::regroupBags(params, rowBounds, incoming, outputs, status, scratch); }
-void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, Tally tally) override { lacks(params, mates, bounds, table, scratch, tally); }
+void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, SumTarget target, std::byte *scratch, Tally tally) override { lacks(params, mates, bounds, target, scratch, tally); }
 void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) override { lacks(params, mates, bounds, index, relayed, cleared, scratch); }
 void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) override { lacks(params, mates, bounds, forRelay, table, returned, scratch, list); }
 void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) override { lacks(params, mates, bounds, outgoing, notes); }
@@ -291,8 +291,8 @@ void put(const RowsParams &params, const void *list, const void *slots, void *ta
 void take(const RowsParams &params, const void *table, const void *slots, void *list) override { return SHARDROUTE_ISA::take(params, table, slots, list); }
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) override { return SHARDROUTE_ISA::takeFromParts(params, table, slots, list); }
 void cumsum(const CumsumParams &params, const void *input, void *sums, void *scratch) override { return SHARDROUTE_ISA::cumsum(params, input, sums, scratch); }
-void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) override { return SHARDROUTE_ISA::accumulate(params, list, received, order, table, scratch); }
-void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) override { return SHARDROUTE_ISA::accumulateParts(params, all, received, count, firstRow, table); }
+void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, SumTarget target, void *scratch) override { return SHARDROUTE_ISA::accumulate(params, list, received, order, target, scratch); }
+void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, SumTarget target) override { return SHARDROUTE_ISA::accumulateParts(params, all, received, count, firstRow, target); }
 void reduce(const ReduceParams &params, const void *terms, void *result) override { return SHARDROUTE_ISA::reduce(params, terms, result); }
 void sort(const SortParams &params, const void *slots, void *order, void *scratch) override { return SHARDROUTE_ISA::sort(params, slots, order, scratch); }
 void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) override { return SHARDROUTE_ISA::subtotal(params, list, order, units, output, scratch); }
@@ -305,13 +305,13 @@ cudaError_t checkBags(cudaStream_t stream, const CheckBagsParams &params, BagInp
 cudaError_t pool(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs, void *pooled);
 cudaError_t poolLong(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch);
 cudaError_t probe(cudaStream_t stream, const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found);
-cudaError_t unpool(cudaStream_t stream, const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch);
+cudaError_t unpool(cudaStream_t stream, const UnpoolParams &params, const void *list, BagInputs inputs, SumTarget target, std::byte *scratch);
 cudaError_t bucket(cudaStream_t stream, const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch);
 cudaError_t expand(cudaStream_t stream, const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch);
 cudaError_t split(cudaStream_t stream, const SplitParams &params, const void *places, void *own, void *remote);
 cudaError_t packBags(cudaStream_t stream, const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch);
 cudaError_t regroupBags(cudaStream_t stream, const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch);
-cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, Tally tally);
+cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, SumTarget target, std::byte *scratch, Tally tally);
 cudaError_t claimRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch);
 cudaError_t collectRows(cudaStream_t stream, const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list);
 cudaError_t offerBags(cudaStream_t stream, const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes);
@@ -328,7 +328,7 @@ cudaError_t merge(cudaStream_t stream, const MergeParams &params, const void *ta
 cudaError_t put(cudaStream_t stream, const RowsParams &params, const void *list, const void *slots, void *table);
 cudaError_t take(cudaStream_t stream, const RowsParams &params, const void *table, const void *slots, void *list);
 cudaError_t cumsum(cudaStream_t stream, const CumsumParams &params, const void *input, void *sums, void *scratch);
-cudaError_t accumulate(cudaStream_t stream, const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch);
+cudaError_t accumulate(cudaStream_t stream, const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, SumTarget target, void *scratch);
 cudaError_t reduce(cudaStream_t stream, const ReduceParams &params, const void *terms, void *result);
 cudaError_t sort(cudaStream_t stream, const SortParams &params, const void *slots, void *order, void *scratch);
 cudaError_t subtotal(cudaStream_t stream, const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch);
@@ -342,13 +342,13 @@ void pool(const PoolParams &params, const void *table, BagInputs inputs, void *p
 void poolLong(const PoolParams &params, const void *table, BagInputs inputs, void *pooled, std::byte *scratch) override { enqueue("poolLong", cuda::poolLong, params, table, inputs, pooled, scratch); }
 int64_t poolParts(const PoolParams &params, const PartedTable &table, BagInputs inputs, void *pooled) override { return lacks<int64_t>("poolParts", params, table, inputs, pooled); }
 void probe(const PoolParams &params, const void *table, BagInputs inputs, const void *probes, void *found) override { enqueue("probe", cuda::probe, params, table, inputs, probes, found); }
-void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table, std::byte *scratch) override { enqueue("unpool", cuda::unpool, params, list, inputs, table, scratch); }
+void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, SumTarget target, std::byte *scratch) override { enqueue("unpool", cuda::unpool, params, list, inputs, target, scratch); }
 void bucket(const BucketParams &params, std::span<const int64_t> rowBounds, std::span<const int64_t> roomBounds, const void *index, BucketOutputs outputs, void *scratch) override { enqueue("bucket", cuda::bucket, params, rowBounds, roomBounds, index, outputs, scratch); }
 void expand(const ExpandParams &params, std::span<const int64_t> bounds, std::span<const int64_t> roomBounds, const void *requests, ExpandOutputs outputs, void *scratch) override { enqueue("expand", cuda::expand, params, bounds, roomBounds, requests, outputs, scratch); }
 void split(const SplitParams &params, const void *places, void *own, void *remote) override { enqueue("split", cuda::split, params, places, own, remote); }
 void packBags(const JaggedParams &params, std::span<const int64_t> featureBounds, JaggedInputs inputs, JaggedBuckets outgoing, Fault *status, void *scratch) override { enqueue("packBags", cuda::packBags, params, featureBounds, inputs, outgoing, status, scratch); }
 void regroupBags(const JaggedParams &params, std::span<const int64_t> rowBounds, JaggedBuckets incoming, JaggedOutputs outputs, Fault *status, void *scratch) override { enqueue("regroupBags", cuda::regroupBags, params, rowBounds, incoming, outputs, status, scratch); }
-void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, void *table, std::byte *scratch, Tally tally) override { enqueue("addTerms", cuda::addTerms, params, mates, bounds, table, scratch, tally); }
+void addTerms(const AddVisit &params, const Mates &mates, std::span<const int64_t> bounds, SumTarget target, std::byte *scratch, Tally tally) override { enqueue("addTerms", cuda::addTerms, params, mates, bounds, target, scratch, tally); }
 void claimRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, const void *index, const void *relayed, std::byte *cleared, std::byte *scratch) override { enqueue("claimRows", cuda::claimRows, params, mates, bounds, index, relayed, cleared, scratch); }
 void collectRows(const TakeVisit &params, const Mates &mates, std::span<const int64_t> bounds, bool forRelay, const void *table, const void *returned, const std::byte *scratch, void *list) override { enqueue("collectRows", cuda::collectRows, params, mates, bounds, forRelay, table, returned, scratch, list); }
 void offerBags(const JaggedVisit &params, const Mates &mates, std::span<const int64_t> bounds, JaggedBuckets outgoing, std::byte *notes) override { enqueue("offerBags", cuda::offerBags, params, mates, bounds, outgoing, notes); }
@@ -366,8 +366,8 @@ void put(const RowsParams &params, const void *list, const void *slots, void *ta
 void take(const RowsParams &params, const void *table, const void *slots, void *list) override { enqueue("take", cuda::take, params, table, slots, list); }
 int64_t takeFromParts(const RowsParams &params, const PartedTable &table, const void *slots, void *list) override { return lacks<int64_t>("takeFromParts", params, table, slots, list); }
 void cumsum(const CumsumParams &params, const void *input, void *sums, void *scratch) override { enqueue("cumsum", cuda::cumsum, params, input, sums, scratch); }
-void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, void *table, void *scratch) override { enqueue("accumulate", cuda::accumulate, params, list, received, order, table, scratch); }
-void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table) override { return lacks<void>("accumulateParts", params, all, received, count, firstRow, table); }
+void accumulate(const AccumulateParams &params, const void *list, ReceivedUnits received, const void *order, SumTarget target, void *scratch) override { enqueue("accumulate", cuda::accumulate, params, list, received, order, target, scratch); }
+void accumulateParts(const AccumulateParams &params, Addends *all, const ReceivedUnits *received, int64_t count, int64_t firstRow, SumTarget target) override { return lacks<void>("accumulateParts", params, all, received, count, firstRow, target); }
 void reduce(const ReduceParams &params, const void *terms, void *result) override { enqueue("reduce", cuda::reduce, params, terms, result); }
 void sort(const SortParams &params, const void *slots, void *order, void *scratch) override { enqueue("sort", cuda::sort, params, slots, order, scratch); }
 void subtotal(const AccumulateParams &params, const void *list, const void *order, const void *units, void *output, void *scratch) override { enqueue("subtotal", cuda::subtotal, params, list, order, units, output, scratch); }

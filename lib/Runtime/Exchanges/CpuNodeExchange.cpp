@@ -199,7 +199,7 @@ void NodeExchange::addOnCpus(const NodeAddParams &params, void *table, const voi
   if (!findOffers(visit, mates.size(), unitBytes, received))
     return visit.end(0);
   mates.kernels().accumulateParts(sum, visit.addends().data(), received, mates.size(),
-                                  layout.bounds[mates.rank()], table);
+                                  layout.bounds[mates.rank()], mates.sumTarget(table));
   const int64_t entryBytes = unitBytes + 2 * sum.slotBytes;
   if (auto logger = ReadLogger::ifWanted(mates))
     logger->addPulled(visit.addends(), entryBytes);

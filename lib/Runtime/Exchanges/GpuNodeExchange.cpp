@@ -134,7 +134,7 @@ void NodeExchange::addOnGpus(const NodeAddParams &params, void *table, const voi
                      group.statusWord());
   memory.barrier(mates,
                  {name, signature, notesAt(own + parts.outgoing), notesAt(own + parts.incoming)});
-  kernels.addTerms(visit, mates, layout.bounds, table, own, tally);
+  kernels.addTerms(visit, mates, layout.bounds, group.sumTarget(table), own, tally);
   memory.barrier(mates, {name, signature});
 }
 

@@ -133,7 +133,7 @@ public:
                          .rank = peer,
                          .source = source};
     rank.kernels().accumulateParts(sum, addends().data(), nullptr, rank.size(),
-                                   rowBounds[rank.rank()], table);
+                                   rowBounds[rank.rank()], rank.sumTarget(table));
   }
 
   /// The entries of peers' orders that `accumulate` has read.

@@ -14,6 +14,8 @@
 namespace shardroute::runtime {
 namespace {
 
+constexpr int64_t wordBytes = sizeof(int64_t);
+
 void addToDigest(uint32_t &digest, int64_t word) {
   constexpr uint32_t largePrime = 0x1000193;
   digest = digest * largePrime + static_cast<uint32_t>(word);
@@ -162,6 +164,8 @@ Status Rank::wait() {
   Trace::Span span("wait");
   SHARDROUTE_TRY(refuseCapture("wait"));
   const std::byte *gathered = gatherReports("wait");
+  if (hasSnapshot_)
+    device_->fill({1, wordBytes, 0}, snapshotSite());
   Site refusal = std::exchange(sites_[pendingRefusal], {});
   SHARDROUTE_TRY(communicator_->drain());
   if (hasSnapshot_) {
@@ -178,6 +182,7 @@ Status Rank::waitLagging() {
     return {};
   Trace::Span span("lagging wait");
   SHARDROUTE_TRY(takeSnapshot());
+  device_->copy(CopyParams::contiguous(wordBytes), snapshotSite(), &statusWord()->site);
   snapshot_->start(gatherReports("lagging wait"));
   sites_[snapshotRefusal] = std::exchange(sites_[pendingRefusal], {});
   hasSnapshot_ = true;
@@ -185,6 +190,11 @@ Status Rank::waitLagging() {
   communicator_->abort(device_->status());
   SHARDROUTE_TRY(health());
   return judgeReports();
+}
+
+void Rank::copyUnreportedFaults(int64_t *words) {
+  device_->copy(CopyParams::contiguous(wordBytes), words, &statusWord()->site);
+  device_->copy(CopyParams::contiguous(wordBytes), words + 1, snapshotSite());
 }
 
 Status Rank::withFaultsAside(const std::function<Status()> &work) {

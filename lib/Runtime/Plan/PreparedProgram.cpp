@@ -342,7 +342,7 @@ Status PreparedProgram::standIn(const Function &function, const Status &failure,
 }
 
 Status PreparedProgram::issueCall(Function &function, Status refusal, Tensors inputs,
-                                  Tensors outputs, const ResidualMemory *memory) {
+                                  Tensors outputs, const ResidualMemory *memory, SumTarget stepping) {
   SHARDROUTE_TRY(rank_->health());
   Device &device = rank_->device();
   if (device.isCapturing()) {
@@ -368,7 +368,9 @@ Status PreparedProgram::issueCall(Function &function, Status refusal, Tensors in
     traffic_ = function.graphTraffic;
   } else {
     function.bound.bindResidual(residual);
+    rank_->beginStep(stepping);
     traffic_ = call(function.entry, function.bound.buffers());
+    rank_->endStep();
   }
   device.endCall();
   tallies_ = function.tallies;

@@ -47,6 +47,9 @@ public:
   Status forward(Tensors inputs, Tensors outputs, ResidualMemory *residual);
   Status backward(const ResidualMemory *residual, Tensors cotangents, Tensors gradients);
 
+  /// See Step.h.
+  Status step(Tensors inputs, RowStep step, Tensors state);
+
   Traffic traffic() const;
   Result<BucketUse> bucketUse() const;
   int64_t workspaceBytes() const { return kept_.routes.heldBytes(); }
@@ -87,7 +90,7 @@ private:
   /// One call of the function, or a stand-in for it if there is a `refusal` or a wrong tensor.
   /// `memory` is null if the function has no residual, or the call has none to use.
   Status issueCall(Function &function, Status refusal, Tensors inputs, Tensors outputs,
-                   const ResidualMemory *memory);
+                   const ResidualMemory *memory, SumTarget stepping = nullptr);
   Traffic call(EntryPoint entry, std::span<void *const> buffers);
   /// Within the caller's own capture, the work goes straight into the caller's graph.
   bool replays(const Function &function) const {

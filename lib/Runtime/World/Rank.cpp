@@ -42,7 +42,7 @@ Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
   rank->sites_.resize(judgedRefusal + 1);
   constexpr int64_t reportBytes = sizeof(Report), faultsBytes = sizeof(RouteFaults);
   SHARDROUTE_TRY_VALUE(words, rank->device().allocate((rank->size() + 1) * reportBytes +
-                                                      faultsBytes + int64_t{sizeof(int64_t)}));
+                                                      faultsBytes + 2 * int64_t{sizeof(int64_t)}));
   rank->statusWords_ = std::move(words);
   SHARDROUTE_TRY_VALUE(snapshot, rank->device().makeReadback(rank->size() * reportBytes));
   rank->snapshot_ = std::move(snapshot);
@@ -50,7 +50,7 @@ Result<World> Rank::makeWorld(std::unique_ptr<Device> device,
     SHARDROUTE_TRY(rank->allocateStaging());
   rank->device().fill({reportBytes, 1, 0}, rank->statusWord());
   rank->device().fill({faultsBytes, 1, 1}, rank->certainFault());
-  rank->device().fill({1, sizeof(int64_t), 0}, rank->windowBytesWord());
+  rank->device().fill({2, sizeof(int64_t), 0}, rank->windowBytesWord());
   SHARDROUTE_TRY(rank->health());
   return World(std::move(rank));
 }
@@ -129,6 +129,26 @@ Result<int64_t> Rank::windowBytes() {
   int64_t bytes = 0;
   SHARDROUTE_TRY(device_->download(&bytes, windowBytesWord(), sizeof(bytes)));
   return bytes;
+}
+
+void Rank::beginStep(SumTarget target) { world_.stepping_ = {target}; }
+
+SumTarget Rank::sumTarget(void *table) {
+  Stepping &stepping = world_.stepping_;
+  if (!stepping.target.step)
+    return table;
+  ++stepping.sums;
+  if (stepping.target.table != table)
+    return table;
+  ++stepping.steps;
+  return stepping.target;
+}
+
+void Rank::endStep() {
+  const auto [target, sums, steps] = std::exchange(world_.stepping_, {});
+  if (target.step && (sums != 1 || steps != 1))
+    communicator_->abort(aborted("the plan of an optimizer's step made ", sums, " sums, ", steps,
+                                 " of them into its table, but must make just that one"));
 }
 
 Status Rank::refuseCapture(const char *name) const {

@@ -9,14 +9,16 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 
 from shardroute._options import Options
-from shardroute.torch._apply import apply, frozen, grid_of
+from shardroute.torch._apply import apply, frozen, grid_of, take_step
 from shardroute.torch._block import like
 from shardroute.torch._call import is_watched, local_of
 from shardroute.torch._collective import is_replicated
 from shardroute.torch._describe.lookups import broadcast_shape
+from shardroute.torch._operands import finished
 from shardroute.torch._padding import capacity_for, numbers_of_all, padded
 from shardroute.torch._shard_tensor import is_distributed
-from shardroute.torch._values import INDEX_TYPES, dimension, of_index
+from shardroute.torch._task import Step
+from shardroute.torch._values import dimension, of_index
 
 
 class Where(TypedDict, total=False):
@@ -45,10 +47,12 @@ class Access(NamedTuple):
     index_sizes: Sequence[int] | None = None
     hashed: bool = False
     options: Options | None = None
+    is_guarded: bool = False
+    """Whether a write does nothing if any rank has a bad position. Otherwise it skips just those."""
 
     def read(self, table: Tensor) -> Tensor:
         if self.is_per_element:
-            return self._apply("along", (self.name, "", self.wraps, False), table)
+            return self._apply("along", (self.name, "", self.wraps, False, False), table)
         op = (
             "getitem"
             if self.wraps
@@ -68,13 +72,17 @@ class Access(NamedTuple):
             else rows.view(*rows.shape[:dim], *shape, *rows.shape[dim + 1 :])
         )
 
+    def guarded(self, table: Tensor, updates: Tensor) -> "Access":
+        """For a write in place. What autograd records is no state that outlasts an error.
+
+        A planned index has been checked.
+        """
+        if self.token is not None or records_gradient(table, updates):
+            return self
+        return self._replace(indices=tuple(map(finished, self.indices)), is_guarded=True)
+
     def write(
-        self,
-        table: Tensor,
-        combiner: str,
-        updates: Tensor,
-        in_place: bool = False,
-        is_checked: bool = False,
+        self, table: Tensor, combiner: str, updates: Tensor, in_place: bool = False
     ) -> Tensor:
         """Only a sum has a gradient here. `in_place` is a wish, which may be denied."""
         in_place = in_place and _may_update(table, updates)
@@ -90,10 +98,9 @@ class Access(NamedTuple):
             access, _, count = self._flattened(table)
             updates = updates.reshape(*wanted[:dim], count, *table.shape[dim + len(self.indices) :])
             updates = padded(updates, dim, access.indices[0].shape[0])
-        # A call that fails has written the good entries, so that one gets a copy.
-        in_place = in_place and (is_checked or not access._has_bad_position(table))
         op = "along" if self.is_per_element else "write"
-        result = access._apply(op, (self.name, combiner, self.wraps, in_place), table, updates)
+        attributes = self.name, combiner, self.wraps, in_place, self.is_guarded
+        result = access._apply(op, attributes, table, updates)
         if in_place:
             torch.autograd.graph.increment_version([table, local_of(table)])
             return table
@@ -107,45 +114,20 @@ class Access(NamedTuple):
         dim = dimension(self.dim, table.ndim, "the table")
         return (*table.shape[:dim], *entries, *table.shape[dim + len(self.indices) :])
 
+    def step(self, block: Tensor, gradients: Tensor, step: Step) -> None:
+        """For one list of local ids, as long on all ranks."""
+        attributes = self._attributes((self.name, "sum", self.wraps, True, False))
+        take_step("write", attributes, (block, *self.indices, gradients), self.group, step)
+
     def _apply(
         self, op: str, attributes: tuple[Any, ...], table: Tensor, *updates: Tensor
     ) -> Tensor:
-        attributes += (
-            self.dim,
-            self.ignore,
-            frozen(self.sizes),
-            frozen(self.index_sizes),
-            self.hashed,
-        )
-        tensors = table, *self.indices, *updates
+        tensors, attributes = (table, *self.indices, *updates), self._attributes(attributes)
         return apply(op, attributes, tensors, self.group, self.options, self.token)[0]
 
-    def _has_bad_position(self, table: Tensor) -> bool:
-        """Collective. A GPU would have to be waited for, and a planned index has been checked."""
-        indices = [local_of(each) for each in self.indices if isinstance(each, Tensor)]
-        if (
-            not table.is_cpu
-            or self.token is not None
-            or any(each.dtype not in INDEX_TYPES for each in indices)
-        ):
-            return False
-        dim, grid = (
-            dimension(self.dim, table.ndim, "the table"),
-            grid_of([table, *self.indices], self.group),
-        )
-        extents = [*table.shape[dim:]]
-        if not is_distributed(table):
-            extents[0] = sum(self.sizes or numbers_of_all(grid, self.name, extents[:1])[0])
-        is_bad = False
-        for index, extent in zip(indices, extents, strict=False):
-            if (
-                named := index if self.ignore is None else index[index.long() != self.ignore]
-            ).numel():
-                least, most = map(int, named.aminmax())
-                is_bad |= least < -extent * self.wraps or most >= extent
-        if all(map(is_replicated, self.indices)):
-            return is_bad
-        return any(numbers_of_all(grid, self.name, [is_bad])[0])
+    def _attributes(self, of_op: tuple[Any, ...]) -> tuple[Any, ...]:
+        sizes = frozen(self.sizes), frozen(self.index_sizes)
+        return *of_op, self.dim, self.ignore, *sizes, self.hashed
 
     def _is_as_it_travels(self, table: Tensor) -> bool:
         """Otherwise these are a rank's own positions, which become one list."""

@@ -18,6 +18,7 @@ from shardroute.torch._block import Block
 from shardroute.torch._call import Call
 from shardroute.torch._grid import Grid
 from shardroute.torch._shard_tensor import is_distributed, is_shard_tensor
+from shardroute.torch._task import Step
 from shardroute.torch._transport import default_group, name_of
 from shardroute.torch._values import settled
 from shardroute.torch._worlds import current_job
@@ -49,9 +50,32 @@ def apply(
             where = name_of(default_group())
         return _apply_traced(op, attributes, tensors, where, chosen, token, cut)
 
+    call, tensors = _described(op, attributes, tensors, where, options, token is not None)
+    return run(call, tensors, token, is_traced=False)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def take_step(
+    op: str, attributes: tuple[Any, ...], tensors: tuple[Tensor, ...], mesh: DeviceMesh, step: Step
+) -> None:
+    """The op sums in place into its first tensor, a rank's block. No tracer or mode sees it."""
+    call, tensors = _described(op, attributes, tensors, mesh, None, False)
+    call.step(tensors, step)
+    torch.autograd.graph.increment_version([tensors[0], *step.state])
+
+
+def _described(
+    op: str,
+    attributes: tuple[Any, ...],
+    tensors: tuple[Tensor, ...],
+    where: DeviceMesh | str | None,
+    options: Options | None,
+    is_planned: bool,
+) -> tuple[Call, tuple[Tensor, ...]]:
+    """With the tensors as it takes them."""
     calls = current_job().calls
     try:
-        modes = token is None, torch.is_grad_enabled()
+        modes = is_planned, torch.is_grad_enabled()
         signature = (
             op,
             attributes,
@@ -68,12 +92,12 @@ def apply(
         _require_constants(attributes)
         given, tensors = tensors, tuple(map(settled, tensors))
         if any(map(operator.is_not, given, tensors)):
-            return apply(op, attributes, tensors, ranks, options, token)
-        call = Call(op, grid_of(tensors, where), attributes, options, tensors, token is not None)
+            return _described(op, attributes, tensors, where, options, is_planned)
+        call = Call(op, grid_of(tensors, where), attributes, options, tensors, is_planned)
         if len(calls) >= _MAX_SIGNATURES:
             calls.pop(next(iter(calls)), None)
         calls[signature] = call
-    return run(call, tensors, token, is_traced=False)
+    return call, tensors
 
 
 def frozen(sizes: Sequence[int] | None) -> tuple[int, ...] | None:

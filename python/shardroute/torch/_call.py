@@ -1,7 +1,7 @@
 """A call that has been described."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ from shardroute.torch._planned import plans_of
 from shardroute.torch._programs import summarize, write
 from shardroute.torch._runner import Runner, Saved
 from shardroute.torch._shard_tensor import is_distributed, is_shard_tensor, wrapper_for
-from shardroute.torch._task import Output, Request, Task
+from shardroute.torch._task import Output, Request, Step, Task
 from shardroute.torch._values import REPLICATE, Cut, Value, local_extent, of_tensor
 from shardroute.torch._worlds import current_job
 
@@ -85,13 +85,13 @@ class Call:
             lookup=running.lookup
             if (running.is_in_blocks or where.size == 1) and options == _DEFAULTS and not is_planned
             else None,
+            guard=description.guard,
         )
         self.indices = [n for n, each in enumerate(arguments) if not each.dtype.is_floating_point]
         self.is_linear = description.is_linear
         self.grid = grid
         self._recipe = op, grid, attributes, options
         self._arguments = arguments
-        self._runner: Runner | None = None
         self._wholes = [argument.whole for argument in running.arguments]
         self._request = Request.of(self.task, [each.local for each in arguments], self._wholes)
         self._is_uneven = any(map(is_shard_tensor, tensors))
@@ -103,6 +103,10 @@ class Call:
             [arguments[n].reduced() for n in learned],
             [is_shard_tensor(tensors[n]) for n in learned],
         )
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return current_job().runner(self.task.address, self.device)
 
     def for_other(self, tensors: Sequence[Tensor]) -> "Call":
         return Call(*self._recipe, tensors, self.task.invariant is not None)
@@ -125,8 +129,6 @@ class Call:
                     self.task, inputs, self._wholes, outputs, token
                 )
                 return self._results.wrap(results), saved
-            if self._runner is None:
-                self._runner = current_job().runner(self.task.address, self.device)
             plans = None if token is None else plans_of(token)
             results, saved = self._runner.forward(
                 self.task, self._request, inputs, outputs, plans, inputs[0]
@@ -142,6 +144,14 @@ class Call:
             shared(error)
             raise
         return self._results.wrap_unseen(results), saved
+
+    def step(self, tensors: Sequence[Tensor], step: Step) -> None:
+        """For a sum in place, on local tensors."""
+        try:
+            self._runner.step(self.task, self._request, list(tensors), step)
+        except Exception as error:
+            shared(error)
+            raise
 
     def lies_otherwise(self, cotangent: Tensor) -> Value | None:
         """The result, if this is a ShardTensor or its stand-in with blocks of other sizes."""

@@ -27,6 +27,8 @@ def combine(
         ):
             wider = torch.promote_types(table.dtype, updates.dtype)
             table, updates = table.to(wider), updates.to(wider)
+    if out is table:
+        access = access.guarded(table, updates)
     if combiner == "sum" or not records_gradient(table, updates):
         return into(out, access.write(table, combiner, updates, in_place=out is table))
     # The gradient of a maximum reads the old values, which a write in place is about to replace.
@@ -49,6 +51,8 @@ def reduce_into(
     combiner = _COMBINERS[reduce]
     if include_self and reduce != "mean":
         return combine(access, table, combiner, updates, out)
+    if out is table:
+        access = access.guarded(table, updates)
     table, updates = finished(table), finished(beside(access.indices[0], updates, table))
     ones = torch.ones_like(updates, dtype=torch.int32)
     counts = access.write(torch.zeros_like(table, dtype=torch.int32), "sum", ones)

@@ -116,7 +116,7 @@ def _run_forward(
     runner = current_job().runner(task.address, inputs[0].device)
     outputs = _unpack(types, extents)
     try:
-        results, saved = runner.forward(task, request, inputs, outputs, plans_of(token))
+        results, saved = runner.forward(task, request, [*inputs], outputs, plans_of(token))
     except Exception:
         if task.bystanders:
             current_job().skip(task.bystanders, inputs[0].device)

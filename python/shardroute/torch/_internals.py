@@ -32,6 +32,8 @@ retains_graph = torch._C._autograd._get_current_graph_task_keep_graph
 contiguous_strides = torch._prims_common.make_contiguous_strides_for
 make_wrapper_subclass = Tensor._make_wrapper_subclass
 is_zero_without_memory = Tensor._is_zerotensor
+values_of = Tensor._values
+add_to_each = torch._foreach_add_
 unscale = torch._amp_foreach_non_finite_check_and_unscale_
 
 

@@ -14,6 +14,8 @@ class Entry:
     task: Task
     request: Request
     plan: Plan
+    extents: tuple[int, ...]
+    """For a task that has a guard: those of the whole table that its indices name."""
 
 
 class PlanCache:

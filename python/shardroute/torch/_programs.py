@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from shardroute._options import Options
 from shardroute.torch._grid import Grid
-from shardroute.torch._task import Lookup
+from shardroute.torch._task import Guard, Lookup
 from shardroute.torch._values import REPLICATE, Value
 
 _SIZES_MARK = re.compile(r"\$(\d+)\.(\d+)")
@@ -30,6 +30,7 @@ class Description:
     """Whether its result takes the place of its first argument."""
     lookup: Lookup | None = None
     """If it reads or combines whole rows at one index."""
+    guard: Guard | None = None
     is_in_blocks: bool = False
     """Whether the ranks hold that table in blocks, and either their own positions or the same."""
 

@@ -15,13 +15,15 @@ from torch.distributed.tensor import DTensor
 
 from shardroute.torch import _internals
 from shardroute.torch._access import Access
-from shardroute.torch._apply import apply
+from shardroute.torch._apply import apply, take_step
 from shardroute.torch._call import is_watched, local_of
 from shardroute.torch._internals import tree_leaves, tree_map_only
 from shardroute.torch._operands import finished
 from shardroute.torch._own_bags import Bags
 from shardroute.torch._padding import capacity_for, numbers_of_all, padded
 from shardroute.torch._table import MARK, Table, update
+from shardroute.torch._task import Step
+from shardroute.torch._transport import Address
 
 aten = torch.ops.aten
 
@@ -35,6 +37,13 @@ class Rows(NamedTuple):
 
     def by_id(self) -> "Rows":
         return self
+
+    def unless(self, is_void: Tensor) -> "Rows":
+        return self._replace(ids=self.ids.masked_fill(is_void, -1))
+
+    def step(self, table: Table, block: Tensor, step: Step) -> None:
+        """For as many ids on every rank."""
+        table.at(self.ids).step(block, self.rows, step)
 
     def add_to(self, table: Table, block: Tensor, alpha: Any) -> None:
         access = (
@@ -64,17 +73,31 @@ class BagRows(NamedTuple):
             rows *= self.bags.weights.reshape(-1, 1)
         return Rows(ids.masked_fill(is_left_out, -1), rows)
 
+    def unless(self, is_void: Tensor) -> "BagRows":
+        """With no id and no bound that could be bad."""
+        ignore, bags = -1 if self.ignore is None else self.ignore, self.bags
+        bounds = None if bags.bounds is None else bags.bounds.masked_fill(is_void, 0)
+        bags = bags._replace(ids=bags.ids.long().masked_fill(is_void, ignore), bounds=bounds)
+        return BagRows(bags, ignore, self.rows)
+
+    @property
+    def sums_in_its_table(self) -> bool:
+        """Narrow rows that are scaled may be summed in a wider copy of it."""
+        return self.rows.itemsize > 2 or (self.bags.mode == "sum" and self.bags.weights is None)
+
+    def step(self, table: Table, block: Tensor, step: Step) -> None:
+        tensors = block, *self.bags.tensors, self.rows
+        take_step("embedding_bag_add", self._attributes(table), tensors, table.mesh, step)
+
     def add_to(self, table: Table, block: Tensor, alpha: Any) -> None:
         if is_watched([block]):
             return self.by_id().add_to(table, block, alpha)
-        attributes = self.bags.attributes(table.where(len(self.bags.ids), self.ignore))
-        apply(
-            "embedding_bag_add",
-            attributes,
-            (block, *self.bags.tensors, self.rows * alpha),
-            table.mesh,
-        )
+        tensors = block, *self.bags.tensors, self.rows * alpha
+        apply("embedding_bag_add", self._attributes(table), tensors, table.mesh)
         torch.autograd.graph.increment_version(block)
+
+    def _attributes(self, table: Table) -> tuple[object, ...]:
+        return self.bags.attributes(table.where(len(self.bags.ids), self.ignore))
 
 
 Part = Rows | BagRows
@@ -101,14 +124,8 @@ class RowGradient(Tensor):
         """Collective. Of the entries that have one id, the last gets the sum of all."""
         if len(self.parts) == 1 and isinstance(self.parts[0], Rows) and self.parts[0].is_coalesced:
             return self.parts[0]
-        table, parts = self.table, [each.by_id() for each in self.parts] or [self._no_rows()]
-        ids, rows = (
-            torch.cat(pieces) if len(pieces) > 1 else pieces[0]
-            for pieces in ([each.ids for each in parts], [each.rows for each in parts])
-        )
-        call = f"a sparse step of table {table.number}"
-        count = capacity_for(max(numbers_of_all(table.grid, call, [len(ids)])[0]))
-        ids, rows = padded(ids, 0, count, -1), padded(rows, 0, count)
+        table, (ids, rows, _) = self.table, self._evenly_listed()
+        count = len(ids)
         (leaders, leads), sizes = table.leaders_of(ids), (count,) * table.grid.size
         # Most entries lead their own id, and so have nothing to send.
         followers = Access(
@@ -125,9 +142,36 @@ class RowGradient(Tensor):
         self.parts[:] = [found := Rows(ids.where(leads, -1), sums, is_coalesced=True)]
         return found
 
-    def _no_rows(self) -> Rows:
+    def listed(self) -> Rows:
+        """All of this rank's parts as one."""
+        parts = [each.by_id() for each in self.parts]
+        if len(parts) == 1:
+            return Rows(parts[0].ids, parts[0].rows)
         ids = torch.zeros(0, dtype=torch.int64, device=self.device)
-        return Rows(ids, torch.zeros(0, self.shape[-1], dtype=self.dtype, device=self.device))
+        rows = torch.zeros(0, self.shape[-1], dtype=self.dtype, device=self.device)
+        return Rows(
+            torch.cat([ids, *[each.ids for each in parts]]),
+            torch.cat([rows, *[each.rows for each in parts]]),
+        )
+
+    def _evenly_listed(self) -> Rows:
+        """Collective. With one of a few lengths, the same on all ranks."""
+        (ids, rows, _), call = self.listed(), f"a sparse step of table {self.table.number}"
+        count = capacity_for(max(numbers_of_all(self.table.grid, call, [len(ids)])[0]))
+        return Rows(padded(ids, 0, count, -1), padded(rows, 0, count))
+
+    def unless(self, is_void: Tensor) -> "RowGradient":
+        """The same, but with no rows if that scalar is set."""
+        return RowGradient(self.table, self, [each.unless(is_void) for each in self.parts])
+
+    def step(self, weight: Tensor, step: Step) -> None:
+        """Collective. The owner of each row sums its gradient, and takes the step."""
+        only = self.parts[0] if len(self.parts) == 1 else None
+        if only is None or not (
+            only.is_coalesced if isinstance(only, Rows) else only.sums_in_its_table
+        ):
+            only = self._evenly_listed()
+        only.step(self.table, self.table.block_of(weight), step)
 
     def add_to(self, tensor: Tensor, alpha: Any = 1) -> None:
         """Collective. In place, for a tensor that lies as the table does."""
@@ -216,12 +260,20 @@ class RowGradient(Tensor):
         return op(*args, **kwargs)
 
 
-def align_gradients(weights: Sequence[Tensor]) -> None:
-    """Collective, for the sparse tables of one grid.
+def align_gradients(parameters: Sequence[Tensor], optimizer: str) -> None:
+    """Collective, on the grids of the sparse tables among these.
 
     A rank's loss may use fewer lookups than another's. All must still make the same calls.
     """
+    by_grid: dict[Address, list[Tensor]] = {}
+    for weight in parameters:
+        if (table := vars(weight).get(MARK)) and table.has_sparse_gradient:
+            by_grid.setdefault(table.grid.address, []).append(weight)
+    for weights in by_grid.values():
+        _align(weights, f"a step of {optimizer}")
 
+
+def _align(weights: Sequence[Tensor], call: str) -> None:
     def form_of(gradient: Any) -> int:
         forms = [
             each.is_coalesced
@@ -233,16 +285,12 @@ def align_gradients(weights: Sequence[Tensor]) -> None:
 
     tables: list[Table] = [vars(each)[MARK] for each in weights]
     forms = numbers_of_all(
-        tables[0].grid, "an optimizer's step", [form_of(each.grad) for each in weights]
+        tables[0].grid, call, [form_of(each.grad) for each in weights]
     )
     for weight, table, of_ranks in zip(weights, tables, forms, strict=True):
         if len(set(of_ranks)) > 1:
-            parts = [
-                each.by_id()._replace(is_coalesced=False)
-                for each in getattr(weight.grad, "parts", ())
-            ]
-            (gradient := RowGradient(table, weight, [*parts])).coalesced()
-            weight.grad = gradient
+            own = RowGradient(table, weight, getattr(weight.grad, "parts", []))
+            weight.grad = RowGradient(table, weight, [own.listed()])
 
 
 def _unscale_all(

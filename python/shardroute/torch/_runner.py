@@ -22,11 +22,12 @@ from shardroute._world import World
 from shardroute.torch import _data_parallel, _internals
 from shardroute.torch._assembly import assemble
 from shardroute.torch._block import adopt
+from shardroute.torch._guard import extents_of, guarded
 from shardroute.torch._meeting import NO_PLAN, Meeting, Report, TableNames
 from shardroute.torch._memory import empty
 from shardroute.torch._plan_cache import Entry, PlanCache
 from shardroute.torch._programs import bind_sizes
-from shardroute.torch._task import Output, Request, Task
+from shardroute.torch._task import Output, Request, Step, Task
 
 CALLS_BETWEEN_LOOKS = 256
 """How often a world that never waits looks for the faults of its earlier calls."""
@@ -74,6 +75,11 @@ class Runner:
         self._compilations_of: Counter[str] = Counter()
         self._with_residuals: weakref.WeakSet[Entry] = weakref.WeakSet()
 
+    @property
+    def failures(self) -> int:
+        """How many of its world's calls and waits have raised."""
+        return self.world._native.failures
+
     def forward(
         self,
         task: Task,
@@ -86,6 +92,33 @@ class Runner:
         """`table` is the caller's own object, by which ranks can tell equal requests apart."""
         with self:
             return self._forward(task, request, inputs, outputs, planned, table)
+
+    def step(self, task: Task, request: Request, inputs: list[Tensor], step: Step) -> None:
+        """For a task that sums in place."""
+        with self:
+            native = self._entry_for(task, request, inputs, None, None).plan._native
+            written = [inputs[0], *step.state]
+            table, *state = used = [each.contiguous() for each in written]
+            rate = step.rate
+            if isinstance(rate, Tensor) and not rate.is_cpu:
+                rate, state = 1.0, [*state, rate.double().reshape(())]
+
+            def call(read: list[object], state: list[object], waits: bool) -> None:
+                native.step(read, state, step.maximizes, float(rate), step.epsilon, step.decays, waits)
+
+            self._issue(call, [table, *inputs[1:]], state)
+            for given, copy in zip(written, used, strict=True):
+                if copy is not given:
+                    given.copy_(copy)
+
+    def has_unreported_fault(self) -> Tensor:
+        """Collective, for a world that never waits. Whether any rank has one, as a scalar."""
+        words = torch.empty(2, dtype=torch.int64, device=self._device)
+        with self:
+            self.world._before_call()
+            self.world._native.copy_unreported_faults(to_dlpack(words))
+            self.world._after_call()
+            return self._relayed(words.any())
 
     def backward(self, saved: Saved, cotangent: Tensor, outputs: Sequence[Output]) -> list[Tensor]:
         entry = saved.entry
@@ -152,6 +185,41 @@ class Runner:
         planned: PlansByRunner | None,
         table: Tensor | None,
     ) -> tuple[list[Tensor], Saved | None]:
+        indices = slice(1, 1 + task.guard.indices if task.guard else 1)
+        if task.guard:
+            inputs[indices] = [each.long() for each in inputs[indices]]
+        entry = self._entry_for(task, request, inputs, planned, table)
+        if task.guard:
+            inputs[indices] = guarded(task.guard, entry.extents, inputs[indices], self._on_any_rank)
+        divisors = {
+            place: _data_parallel.ranks_that_average(inputs[argument], task.address.members)
+            for argument, place in task.common_weights
+        }
+        if task.invariant is not None:
+            inputs = inputs[: task.invariant] + inputs[task.invariant + 1 :]
+        native = entry.plan._native
+        if task.donates:
+            return [self._update(entry, inputs, outputs)], None
+        if not task.gradients:
+            return self._issue(native.run, inputs, outputs), None
+        self._with_residuals.add(entry)
+        try:
+            residual = entry.plan._take_residual()
+        except MemoryError:
+            self._stand_in(native.forward, None)
+            raise
+        results = self._issue(native.forward, inputs, outputs, residual._native)
+        self._residuals.add(residual)
+        return results, Saved(self, entry, residual, self._calls, divisors)
+
+    def _entry_for(
+        self,
+        task: Task,
+        request: Request,
+        inputs: list[Tensor],
+        planned: PlansByRunner | None,
+        table: Tensor | None,
+    ) -> Entry:
         if task.has_local_table:
             adopt(inputs[0])
             try:
@@ -173,27 +241,23 @@ class Runner:
             entry, name = self._agree(task, request, inputs, cache, name)
         if meets and self._has_peers:
             self._tables.give_name(table, name or self._calls + 1)
+        return entry
 
-        divisors = {
-            place: _data_parallel.ranks_that_average(inputs[argument], task.address.members)
-            for argument, place in task.common_weights
-        }
-        if task.invariant is not None:
-            inputs = inputs[: task.invariant] + inputs[task.invariant + 1 :]
-        native = entry.plan._native
-        if task.donates:
-            return [self._update(entry, inputs, outputs)], None
-        if not task.gradients:
-            return self._issue(native.run, inputs, outputs), None
-        self._with_residuals.add(entry)
-        try:
-            residual = entry.plan._take_residual()
-        except MemoryError:
-            self._stand_in(native.forward, None)
-            raise
-        results = self._issue(native.forward, inputs, outputs, residual._native)
-        self._residuals.add(residual)
-        return results, Saved(self, entry, residual, self._calls, divisors)
+    def _on_any_rank(self, flag: Tensor) -> Tensor | None:
+        """Gives None if the host knows that no rank has set it."""
+        if not self.waits:
+            return self._relayed(flag)
+        is_set = bool(flag)
+        return None if self.meeting.hosts.all_equal(int(is_set)) and not is_set else flag | True
+
+    def _relayed(self, flag: Tensor) -> Tensor:
+        if not self._has_peers:
+            return flag
+        flags = flag.new_empty(self.world.size)
+        self.world._before_call()
+        self.world._native.relay_flag(to_dlpack(flag[None]), to_dlpack(flags))
+        self.world._after_call()
+        return flags.any()
 
     def _update(self, entry: Entry, inputs: list[Tensor], outputs: Sequence[Output]) -> Tensor:
         table, *others = inputs
@@ -295,7 +359,7 @@ class Runner:
             plan = executable.prepare(*invariants)
         self._plans_made += 1
         _core.trim_grown_heap()
-        return Entry(self._plans_made, task, request, plan)
+        return Entry(self._plans_made, task, request, plan, extents_of(task.guard, request, reports))
 
     def _compile(self, task: Task, request: Request, reports: list[Report]) -> _core.Executable:
         program = Program(

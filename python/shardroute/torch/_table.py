@@ -172,6 +172,6 @@ class Table:
 
 def update(access: Access, block: Tensor, combiner: str, rows: Tensor) -> None:
     """For ids that a lookup has checked."""
-    result = access.write(block, combiner, rows, in_place=True, is_checked=True)
+    result = access.write(block, combiner, rows, in_place=True)
     if result is not block:
         block.copy_(result)

@@ -26,6 +26,34 @@ class Lookup(NamedTuple):
     """Of the table's blocks and of the indices, where they have been stated."""
 
 
+class Guard(NamedTuple):
+    """For a write that must do nothing if any rank has a bad position. Its indices are of int64."""
+
+    dim: int
+    indices: int
+    """So many arguments after the table."""
+    wraps: bool
+    ignore: int | None
+    """The caller's."""
+
+    @property
+    def filler(self) -> int:
+        """What the program ignores."""
+        return -(2**63) if self.ignore is None else self.ignore
+
+
+class Step(NamedTuple):
+    """What an optimizer does with each row's sum, in place of adding it to the table."""
+
+    state: Sequence[torch.Tensor]
+    """This rank's rows of the squares, and for Adam of the mean."""
+    maximizes: bool
+    rate: float | torch.Tensor
+    epsilon: float
+    decays: tuple[float, float] | None = None
+    """Adam's betas. Without them it is Adagrad's step."""
+
+
 @dataclass(frozen=True)
 class Task:
     """All of a call but its tensors and their extents."""
@@ -49,6 +77,7 @@ class Task:
     donates: bool
     """Whether it updates its first argument in place."""
     lookup: Lookup | None
+    guard: Guard | None
     text: str = field(init=False)
     """This task as a string, which a compiled graph can hold and a dictionary finds quickly."""
 
@@ -61,14 +90,16 @@ class Task:
             asdict(self.options),
         ]
         fields += [self.gradients, self.invariant, self.has_local_table, self.common_weights]
-        fields += [self.bystanders, self.donates, self.lookup]
+        fields += [self.bystanders, self.donates, self.lookup, self.guard]
         object.__setattr__(self, "text", json.dumps(fields))
 
     @staticmethod
     @lru_cache(maxsize=1024)
     def parse(text: str) -> "Task":
-        op, summary, address, program, options, *rest, others, donates, lookup = json.loads(text)
-        rest += [others and Address(*map(tuple, others)), donates, lookup and Lookup(*lookup)]
+        *fields, others, donates, lookup, guard = json.loads(text)
+        op, summary, address, program, options, *rest = fields
+        rest += [others and Address(*map(tuple, others)), donates]
+        rest += [lookup and Lookup(*lookup), guard and Guard(*guard)]
         return Task(op, summary, Address(*map(tuple, address)), program, Options(**options), *rest)
 
 

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from shardroute.torch._copies import Copies
 from shardroute.torch._row_gradient import RowGradient, align_gradients
-from shardroute.torch._table import MARK, Table, update
-from shardroute.torch._transport import Address
+from shardroute.torch._table import MARK, Table
+from shardroute.torch._task import Step
+from shardroute.torch._void_steps import VoidSteps, empty_gradient, restored_if_void
 
 __all__ = ["SGD", "Adagrad", "SparseAdam"]
 
@@ -24,10 +25,24 @@ Group = dict[str, Any]
 
 class _OnRows(torch.optim.Optimizer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._copies = Copies()
+        self._copies, self._void_steps = Copies(), VoidSteps()
         super().__init__(*args, **kwargs)
 
-    def _step_rows(self, weight: Tensor, gradient: RowGradient, group: Group) -> None:
+    def __getstate__(self) -> dict[str, Any]:
+        self._settle()
+        return super().__getstate__()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """PyTorch's own `load_state_dict` ends in this too."""
+        self._copies, self._void_steps = Copies(), VoidSteps()
+        super().__setstate__(state)
+
+    def _settle(self) -> None:
+        self._copies.take_over()
+        self._void_steps.take_back(self.state)
+
+    def _step_for(self, weight: Tensor, group: Group) -> Step | float | Tensor:
+        """Counts a step on some rows. A number means that so much of the gradient is added."""
         raise NotImplementedError
 
     def _refusal(self, group: Group) -> str | None:
@@ -36,46 +51,75 @@ class _OnRows(torch.optim.Optimizer):
             (name for name in ("weight_decay", "differentiable", "fused") if group.get(name)), None
         )
 
+    def _counts_steps(self, group: Group) -> bool:
+        """Whether the rate depends on their number."""
+        return False
+
+    def _moves_without_gradient(self, group: Group) -> bool:
+        return bool(group.get("weight_decay") or group.get("momentum") or group.get("eps") == 0)
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = closure and closure()
         self._copies.take_over()
-        by_grid: dict[Address, list[Tensor]] = {}
-        for weight in (each for group in self.param_groups for each in group["params"]):
-            if (table := vars(weight).get(MARK)) and table.has_sparse_gradient:
-                by_grid.setdefault(table.grid.address, []).append(weight)
-        for weights in by_grid.values():
-            align_gradients(weights)
-        sparse, has_others = [], False
-        for group in self.param_groups:
-            for weight in group["params"]:
-                if isinstance(gradient := weight.grad, RowGradient):
-                    sparse.append((weight, gradient, group))
-                else:
-                    has_others |= gradient is not None
-        for _, _, group in sparse:
-            if option := self._refusal(group):
-                raise NotImplementedError(
-                    f"{type(self).__name__} does not serve {option}={group[option]} "
-                    "with a sparse gradient"
-                )
-        if has_others:
-            self._step_others([(weight, gradient) for weight, gradient, _ in sparse])
+        groups = {each: group for group in self.param_groups for each in group["params"]}
+        align_gradients([*groups], type(self).__name__)
+        void = self._void_steps.flags_for([*groups], self.state)
+        groups = {each: group for each, group in groups.items() if each.grad is not None}
+        sparse = {each: each.grad for each in groups if isinstance(each.grad, RowGradient)}
+        for weight in sparse:
+            self._require_served(groups[weight])
         with torch.no_grad():
-            for each in sparse:
-                self._step_rows(*each)
+            if others := {each: group for each, group in groups.items() if each not in sparse}:
+                self._step_others(others, sparse, void)
+            steps = {each: self._step_for(each, groups[each]) for each in sparse}
+            # Before any call, since one of them may raise the fault.
+            counted = [each for each in groups if "step" in self.state.get(each, ())]
+            self._void_steps.count({each: void[each] for each in counted if each in void})
+            for weight, gradient in sparse.items():
+                left = gradient.unless(void[weight]) if weight in void else gradient
+                if isinstance(step := steps[weight], Step):
+                    left.step(weight, step)
+                else:
+                    left.add_to(weight, step)
         return loss
 
-    def _step_others(self, hidden: list[tuple[Tensor, Tensor]]) -> None:
-        for weight, _ in hidden:
+    def _require_served(self, group: Group) -> None:
+        name = type(self).__name__
+        if option := self._refusal(group):
+            raise NotImplementedError(
+                f"{name} does not serve {option}={group[option]} with a sparse gradient"
+            )
+        if self._void_steps.is_captured and self._counts_steps(group):
+            raise NotImplementedError(
+                f"the rate of this {name} changes with each step, but a CUDA graph would keep it; "
+                "take the step outside of the capture"
+            )
+
+    def _step_others(
+        self,
+        others: dict[Tensor, Group],
+        hidden: dict[Tensor, RowGradient],
+        void: dict[Tensor, Tensor],
+    ) -> None:
+        moving = {}
+        for parameter in filter(void.__contains__, others):
+            empty_gradient(parameter, void[parameter])
+            if self._moves_without_gradient(others[parameter]):
+                moving[parameter] = void[parameter]
+        for weight in hidden:
             weight.grad = None
         try:
             # The hooks of a step have run already.
             theirs = super().step.__func__  # type: ignore[attr-defined]
-            inspect.unwrap(theirs, stop=lambda each: not getattr(each, "hooked", False))(self)
+            with restored_if_void(moving, self.state):
+                inspect.unwrap(theirs, stop=lambda each: not getattr(each, "hooked", False))(self)
         finally:
-            for weight, gradient in hidden:
+            for weight, gradient in hidden.items():
                 weight.grad = gradient
+
+    def _rows_of(self, weight: Tensor, *names: str) -> list[Tensor]:
+        return [vars(weight)[MARK].block_of(self.state[weight][name]) for name in names]
 
     def _hashed(self) -> dict[int, Table]:
         """By the numbers that a `state_dict` gives the parameters."""
@@ -83,11 +127,10 @@ class _OnRows(torch.optim.Optimizer):
         return {number: table for number, table in enumerate(found) if table and table.hashed}
 
     def state_dict(self) -> dict[str, Any]:
-        self._copies.take_over()
+        self._settle()
         return _with_tables(super().state_dict(), self._hashed(), 3, self._copies.give)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._copies.forget()
         # A distributed checkpoint names the parameters, in their order.
         keys = [key for group in state_dict["param_groups"] for key in group["params"]]
         hashed = {
@@ -121,27 +164,25 @@ class SGD(_OnRows, torch.optim.SGD):
     def _refusal(self, group: Group) -> str | None:
         return "momentum" if group["momentum"] else super()._refusal(group)
 
-    def _step_rows(self, weight: Tensor, gradient: RowGradient, group: Group) -> None:
-        gradient.add_to(weight, group["lr"] if group["maximize"] else -group["lr"])
+    def _step_for(self, weight: Tensor, group: Group) -> float | Tensor:
+        return group["lr"] if group["maximize"] else -group["lr"]  # type: ignore[no-any-return]
 
 
 class Adagrad(_OnRows, torch.optim.Adagrad):
     """`torch.optim.Adagrad`."""
 
-    def _step_rows(self, weight: Tensor, gradient: RowGradient, group: Group) -> None:
-        state, table, (ids, rows, _) = self.state[weight], gradient.table, gradient.coalesced()
-        if not state:
+    def _counts_steps(self, group: Group) -> bool:
+        return bool(group["lr_decay"])
+
+    def _step_for(self, weight: Tensor, group: Group) -> Step:
+        if not (state := self.state[weight]):
             state.update(
-                step=torch.tensor(0.0),
+                step=torch.tensor(0.0, device="cpu"),
                 sum=torch.full_like(weight, group["initial_accumulator_value"]),
             )
         state["step"] += 1
         rate = group["lr"] / (1 + (float(state["step"]) - 1) * group["lr_decay"])
-        access, sums, squares = table.at(ids), table.block_of(state["sum"]), rows.square()
-        spread = access.read(sums).add_(squares).sqrt_().add_(group["eps"])
-        update(access, sums, "sum", squares)
-        steps = torch.div(rows, spread, out=spread).mul_(rate if group["maximize"] else -rate)
-        update(access, table.block_of(weight), "sum", steps)
+        return Step(self._rows_of(weight, "sum"), group["maximize"], rate, group["eps"])
 
 
 class SparseAdam(_OnRows, torch.optim.SparseAdam):
@@ -155,24 +196,15 @@ class SparseAdam(_OnRows, torch.optim.SparseAdam):
                 step=0, exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight)
             )
 
-    def _step_rows(self, weight: Tensor, gradient: RowGradient, group: Group) -> None:
-        state, table, (ids, rows, _) = self.state[weight], gradient.table, gradient.coalesced()
+    def _counts_steps(self, group: Group) -> bool:
+        return True
+
+    def _moves_without_gradient(self, group: Group) -> bool:
+        return True
+
+    def _step_for(self, weight: Tensor, group: Group) -> Step:
+        state, betas = self.state[weight], group["betas"]
         state["step"] += 1
-        access, betas, moments = table.at(ids), group["betas"], []
-        rows = -rows if group["maximize"] else rows
-        for name, beta, terms in zip(
-            ("exp_avg", "exp_avg_sq"), betas, (rows, rows.square()), strict=True
-        ):
-            block = table.block_of(state[name])
-            old = access.read(block)
-            change = (terms - old).mul_(1 - beta)
-            update(access, block, "sum", change)
-            moments.append(old.add_(change))
         first, second = (1 - beta ** state["step"] for beta in betas)
-        steps = moments[0].div_(moments[1].sqrt_().add_(group["eps"]))
-        update(
-            access,
-            table.block_of(weight),
-            "sum",
-            steps.mul_(-group["lr"] * math.sqrt(second) / first),
-        )
+        rows, rate = self._rows_of(weight, "exp_avg_sq", "exp_avg"), group["lr"]
+        return Step(rows, group["maximize"], rate * math.sqrt(second) / first, group["eps"], betas)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shardroute/Core/RouteFaults.h"
+#include "shardroute/Runtime/Kernels/RowStep.h"
 
 #include <cstddef>
 #include <cstdint>

@@ -92,6 +92,13 @@ public:
   /// Waits for the device, and reads that.
   Result<int64_t> windowBytes();
 
+  /// Until `endStep`, a sum into `target.table` takes its step, if it has one.
+  void beginStep(SumTarget target);
+  /// Every sum into a table asks this.
+  SumTarget sumTarget(void *table);
+  /// Aborts the world unless there has been that one sum, since a step cannot be taken in parts.
+  void endStep();
+
   // Faults, which stay on the device until `wait`.
 
   Fault *statusWord() { return reinterpret_cast<Fault *>(world_.statusWords_.get()); }
@@ -116,6 +123,11 @@ public:
   /// Earlier faults belong to the caller's next `wait`, so `work` does not see them. Those that it
   /// leaves behind itself are dropped.
   Status withFaultsAside(const std::function<Status()> &work);
+  /// Sets two words on the device, which are both zero unless this rank has met a fault that no
+  /// `wait` or `waitLagging` has reported yet.
+  void copyUnreportedFaults(int64_t *words);
+  /// For the world only. Issues an all-gather of `bytes` from each rank, which needs no plan.
+  void relay(const char *name, const std::byte *mine, int64_t bytes, std::byte *all);
 
   // Host messages. These are collective, allocate on the host and synchronize, so `run` uses none
   // of them. `name` is a static string that says what the ranks are doing.
@@ -169,6 +181,8 @@ private:
     return reinterpret_cast<RouteFaults *>(reinterpret_cast<Report *>(statusWord()) +
                                            world_.size() + 1);
   }
+  /// The site of this rank's fault in the snapshot, or zero.
+  int64_t *snapshotSite() { return windowBytesWord() + 1; }
   Status refuseCapture(const char *name) const;
   Status describe(const Fault &fault) const;
   /// The first rank whose report differs from rank 0's in that digest, or 0.
@@ -179,8 +193,6 @@ private:
   Status takeSnapshot();
   /// Collective. What `reports_` amount to, on every rank.
   Status judgeReports();
-  /// For the world only. Issues an all-gather of `bytes` from each rank.
-  void relay(const char *name, const std::byte *mine, int64_t bytes, std::byte *all);
 
   // Host messages on the CPU, where each goes straight to its receivers.
 
@@ -218,7 +230,7 @@ private:
   // Only the world has the rest, in this order, so that the device outlives all that uses it.
   std::unique_ptr<Device> ownDevice_;
   std::unique_ptr<Communicator> ownCommunicator_;
-  /// This rank's report, room for those of all ranks, faults that fail every check, and a counter.
+  /// This rank's report, room for those of all ranks, faults that fail every check, a counter, and `snapshotSite`.
   Buffer statusWords_;
   /// Null on the CPU.
   Buffer staging_;
@@ -227,6 +239,10 @@ private:
   std::unique_ptr<Readback> snapshot_;
   bool hasSnapshot_ = false;
   Digests digests_{};
+  struct Stepping {
+    SumTarget target = nullptr;
+    int sums = 0, steps = 0;
+  } stepping_;
   /// A site's handle is its place in `sites_` plus one.
   std::vector<Site> sites_;
   std::map<std::pair<std::string, int>, int64_t> siteHandles_;

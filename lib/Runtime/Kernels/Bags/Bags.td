@@ -60,7 +60,7 @@ def : Kernel<"pool_parts", PoolParams,
 // The adjoint of a sum or a mean: an `accumulate` in which the addend of each entry is its bag's row
 // of `list` [bags, width], times its weight or its share of the mean.
 def UnpoolParams : Params<(ins PoolParams:$pool, Word:$fresh, Word:$freshBits)>;
-def : Kernel<"unpool", UnpoolParams, (ins In:$list, BagInputs:$inputs, Out:$table, OutBytes:$scratch)>;
+def : Kernel<"unpool", UnpoolParams, (ins In:$list, BagInputs:$inputs, Target:$target, OutBytes:$scratch)>;
 
 // Sets each entry's row beside its bag's row of `probes`. For a sum, `found` has the dot product for each
 // entry, in the accumulator's type, or zero. For a maximum, it has an i64 for each element of `probes`:

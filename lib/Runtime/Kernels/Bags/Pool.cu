@@ -2,6 +2,7 @@
 
 #include "Kernels/Bags/Bags.cuh"
 #include "Kernels/Bags/Scratch.h"
+#include "Kernels/Sums/Destination.cuh"
 #include "Kernels/Sums/SegmentedSum.cuh"
 
 #include <cmath>
@@ -118,18 +119,18 @@ sumBagAddends(AccumulateParams params, int64_t nodes, Level below, Space work,
               const typename Math::Stored *__restrict__ list, const void *__restrict__ bags,
               const typename Math::Scalar::Stored *__restrict__ weights,
               const int64_t *__restrict__ counts, const void *__restrict__ order,
-              typename Math::Wide *subtotals, typename Math::Stored *__restrict__ table) {
+              typename Math::Wide *subtotals, Destination to) {
   if (threadNumber() >= work.size)
     return;
   const Space::Point at = work.at(threadNumber());
   const ColumnOf<Math, BagAddends<Math>> column(
       params, nodes, at, {list + at.column, work.columns, bags, params.slotBytes, weights, counts},
       order, subtotals);
-  if (!table)
+  if (!to.table)
     return column.sumNode(below, at.line);
   if (const int64_t row = column.rowHeadedBy(at.line); row >= 0) {
-    typename Math::Stored &target = table[row * work.columns + at.column];
-    target = Math::narrow(column.addSegment(Math::widen(target), at.line, row));
+    const int64_t packet = row * work.columns + at.column;
+    to.finish<Math>(packet, column.addSegment(to.start<Math>(params, packet), at.line, row));
   }
 }
 
@@ -160,7 +161,8 @@ cudaError_t poolLong(cudaStream_t stream, const PoolParams &params, const void *
 }
 
 cudaError_t unpool(cudaStream_t stream, const UnpoolParams &params, const void *list,
-                   BagInputs inputs, void *table, std::byte *scratch) {
+                   BagInputs inputs, SumTarget target, std::byte *scratch) {
+  const Destination destination(target);
   const UnpoolScratch layout(kDLCUDA, params);
   const PoolParams &pool = params.pool;
   void *rows = scratch + layout.slots, *bags = scratch + layout.bags,
@@ -171,20 +173,20 @@ cudaError_t unpool(cudaStream_t stream, const UnpoolParams &params, const void *
   const int64_t bytes = byteWidth(layout.sum.type), count = layout.sum.count;
   if (layout.sum.fresh)
     SHARDROUTE_TRY_CUDA(
-        fill(stream, {layout.sum.rows * layout.sum.width, bytes, layout.sum.freshBits}, table));
+        fill(stream, {layout.sum.rows * layout.sum.width, bytes, layout.sum.freshBits}, destination.table));
   if (layout.sum.rows == 0)
     return cudaSuccess;
-  return withFloats(pool, commonAlignment(list, table, layout.sum.width * bytes), [&](auto math) {
+  return withFloats(pool, commonAlignment(list, destination.alignment(), layout.sum.width * bytes), [&](auto math) {
     using Math = decltype(math);
-    auto sum = [&](Level below, int64_t lines, void *target) {
+    auto sum = [&](Level below, int64_t lines, const Destination &to) {
       const Space work(1, lines, layout.sum.width / Math::lanes);
       return launch(stream, work.size, sumBagAddends<Math>, layout.sum, subtotalNodes(count), below,
                     work, list, bags, pool.weighted ? inputs.weights : nullptr,
-                    pool.pooling == Pooling::Mean ? counts : nullptr, order, subtotals, target);
+                    pool.pooling == Pooling::Mean ? counts : nullptr, order, subtotals, to);
     };
     for (Level below; below.above(count).span() <= count; below = below.above(count))
-      SHARDROUTE_TRY_CUDA(sum(below, count >> below.above(count).bits, nullptr));
-    return sum({}, count, table);
+      SHARDROUTE_TRY_CUDA(sum(below, count >> below.above(count).bits, {}));
+    return sum({}, count, destination);
   });
 }
 

@@ -62,7 +62,7 @@ void keepOrder(const void *rows, int64_t count, void *order) {
 
 } // namespace
 
-void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void *table,
+void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, SumTarget target,
             std::byte *scratch) {
   UnpoolScratch layout(kDLCPU, params);
   std::byte *rows = scratch + layout.slots, *bags = scratch + layout.bags;
@@ -72,7 +72,7 @@ void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void
   layout.sort.count = layout.sum.count = live;
   // A row that is as wide as its accumulator gets the same bits from one addend at a time.
   const ElementType type = params.pool.type;
-  if (params.fresh ||
+  if (params.fresh || target.step ||
       (type != ElementType::F64 && (type != ElementType::F32 || params.pool.widenF32)))
     sort(layout.sort, rows, order, scratch + layout.work);
   else if (layout.sort.slotBytes == sizeof(int32_t))
@@ -85,7 +85,7 @@ void unpool(const UnpoolParams &params, const void *list, BagInputs inputs, void
                   .count = live,
                   .listRows = bags,
                   .scales = isScaled ? scales : nullptr};
-  accumulateParts(layout.sum, &addends, nullptr, 1, 0, table);
+  accumulateParts(layout.sum, &addends, nullptr, 1, 0, target);
 }
 
 } // namespace shardroute::runtime::cpu::SHARDROUTE_ISA

@@ -31,6 +31,9 @@ void selectIntoRows(const AccumulateParams &params, const Addends *all,
                     const ReceivedUnits *received, int64_t count, int64_t firstRow, void *table);
 void selectIntoUnits(const AccumulateParams &params, const void *list, const void *order,
                      const void *units, void *output);
+/// What `accumulateParts` does for a target that has a step, likewise.
+void stepRows(const AccumulateParams &params, Addends *all, const ReceivedUnits *received,
+              int64_t count, int64_t firstRow, SumTarget target);
 
 /// Counts one check as passed, or records its fault, unless an earlier one has failed.
 inline void recordCheck(int64_t site, bool failed, Fault fault, Fault *status) {

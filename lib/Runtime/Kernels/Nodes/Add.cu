@@ -3,6 +3,7 @@
 // mate's sorted ids once, chains those of one row, and adds along each chain, without atomics.
 #include "Kernels/Common/StableSort.h"
 #include "Kernels/Nodes/Visit.cuh"
+#include "Kernels/Sums/Destination.cuh"
 #include "Kernels/Sums/SegmentedSum.cuh"
 
 namespace shardroute::runtime::cuda {
@@ -161,7 +162,7 @@ __global__ void linkIds(int mates, int self, int64_t room, int64_t unitBytes, Sh
 template <typename Math>
 __global__ void addChains(AddVisit visit, const __grid_constant__ Node node, AddWindow window,
                           Shares shares, Space work, const Note *notes, const int64_t *ids,
-                          const Link *links, typename Math::Stored *__restrict__ table) {
+                          const Link *links, Destination to) {
   const AccumulateParams &sum = visit.sum;
   const int64_t mate = shares.mate(), room = visit.room;
   const int64_t end = (notes[mate].end - notes[mate].begin) * sum.outer * work.columns;
@@ -170,8 +171,8 @@ __global__ void addChains(AddVisit visit, const __grid_constant__ Node node, Add
     const int64_t row = ids[mate * room + at.outer] / 2 - node.firstOwnRow();
     if (!links[mate * room + at.outer].isFirst || row < 0 || row >= sum.rows)
       continue;
-    typename Math::Stored &target = table[(at.line * sum.rows + row) * work.columns + at.column];
-    typename Math::Wide total = Math::start(sum, target);
+    const int64_t packet = (at.line * sum.rows + row) * work.columns + at.column;
+    typename Math::Wide total = to.start<Math>(sum, packet);
     for (int64_t from = mate, k = at.outer; from >= 0;) {
       total = Math::combine(selectionOf(sum), total,
                             termAt<Math>(node, window, from, notes[from].begin + k,
@@ -182,7 +183,7 @@ __global__ void addChains(AddVisit visit, const __grid_constant__ Node node, Add
       from = next.mate;
       k = next.place;
     }
-    target = Math::narrow(total);
+    to.finish<Math>(packet, total);
   }
 }
 
@@ -227,13 +228,14 @@ cudaError_t offerTerms(cudaStream_t stream, const AddVisit &params, const Mates 
 }
 
 cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &mates,
-                     std::span<const int64_t> bounds, void *table, std::byte *scratch,
+                     std::span<const int64_t> bounds, SumTarget target, std::byte *scratch,
                      Tally tally) {
+  const Destination to(target);
   const AccumulateParams &sum = params.sum;
   const int64_t bytes = byteWidth(sum.type);
   if (sum.fresh)
     SHARDROUTE_TRY_CUDA(
-        fill(stream, {sum.outer * sum.rows * sum.width, bytes, sum.freshBits}, table));
+        fill(stream, {sum.outer * sum.rows * sum.width, bytes, sum.freshBits}, to.table));
   const Node node(mates, bounds);
   const AddWindow window(params);
   const AddScratch parts(params, mates.count);
@@ -247,13 +249,13 @@ cudaError_t addTerms(cudaStream_t stream, const AddVisit &params, const Mates &m
   SHARDROUTE_TRY_CUDA(launch(stream, ofIds.threads, linkIds, mates.count, mates.self, params.room,
                              window.unitBytes, ofIds, notes, ids, links, tally.byMate,
                              tally.total));
-  return withArithmetic(sum.type, sum.widenF32, commonAlignment(table, sum.width * bytes),
+  return withArithmetic(sum.type, sum.widenF32, commonAlignment(to.alignment(), sum.width * bytes),
                         [&](auto math) {
                           using Math = decltype(math);
                           const Space work(params.room, sum.outer, sum.width / Math::lanes);
                           const Shares shares(work.size, mates.count);
                           return launch(stream, shares.threads, addChains<Math>, params, node,
-                                        window, shares, work, notes, ids, links, table);
+                                        window, shares, work, notes, ids, links, to);
                         });
 }
 

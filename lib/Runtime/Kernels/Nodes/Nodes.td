@@ -43,7 +43,7 @@ def : GpuKernel<"offer_terms", AddVisit, (ins MatesOf:$mates, Bounds:$bounds, In
   StatusWord:$status)>;
 
 // Adds the mates' terms for this rank's rows, in the mates' order, and narrows each sum once.
-def : GpuKernel<"add_terms", AddVisit, (ins MatesOf:$mates, Bounds:$bounds, Out:$table,
+def : GpuKernel<"add_terms", AddVisit, (ins MatesOf:$mates, Bounds:$bounds, Target:$target,
   OutBytes:$scratch, Argument<"Tally">:$tally)>;
 
 // For a jagged exchange, `bounds` are those of the mates' features, and the first is rank `firstMate`.

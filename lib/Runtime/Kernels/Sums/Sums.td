@@ -26,7 +26,7 @@ def AccumulateParams : Params<(ins Word:$outer, Word:$rows, Word:$count, Word:$w
   // Any but a sum takes the elements for integers, and their own type's `infinityBits`.
   Field<"Combiner">:$combiner, Word:$infinity)>;
 def : Kernel<"accumulate", AccumulateParams,
-  (ins In:$list, Argument<"ReceivedUnits">:$received, In:$order, Out:$table, Out:$scratch)>;
+  (ins In:$list, Argument<"ReceivedUnits">:$received, In:$order, Target:$target, Out:$scratch)>;
 def : Call<"accumulate", AccumulateParams, (ins Out:$table, In:$order, In:$list, Out:$scratch)>;
 
 // The same for the addends of `count` ranks, in the order of the ranks. It permutes `all`. The
@@ -34,7 +34,7 @@ def : Call<"accumulate", AccumulateParams, (ins Out:$table, In:$order, In:$list,
 // place of `params.units`.
 def : Kernel<"accumulate_parts", AccumulateParams, (ins Writes<"Addends">:$all,
     Argument<"const ReceivedUnits *">:$received, Argument<"int64_t">:$count,
-    Argument<"int64_t">:$firstRow, Out:$table)> {
+    Argument<"int64_t">:$firstRow, Target:$target)> {
   let runsOnCuda = false;
 }
 

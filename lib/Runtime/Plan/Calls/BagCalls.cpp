@@ -63,7 +63,7 @@ void shardroute_rt_unpool(CallContext *context, const UnpoolCall *params, void *
   issue(context, "unpool", [&](Rank &rank) {
     UnpoolParams own = params->params;
     own.pool.firstRow = firstRowOf(params, rank);
-    rank.kernels().unpool(own, list, {index, bounds, weights}, table, scratch);
+    rank.kernels().unpool(own, list, {index, bounds, weights}, rank.sumTarget(table), scratch);
   });
 }
 

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from shardroute.torch import _builder, _values
 from shardroute.torch._builder import Builder
 from shardroute.torch._describe.lookups import (
+    guard_of,
     ignoring,
     index_in_blocks,
     source_like,
@@ -52,6 +54,7 @@ def along(
     combiner: str,
     wraps: bool,
     in_place: bool,
+    is_guarded: bool,
     dim: int,
     ignore: int | None,
     sizes: Shape | None,
@@ -64,23 +67,27 @@ def along(
     """Without a combiner, it reads."""
     dim, table = table_in_blocks(grid, dim, sizes, hashed, input)
     index = index_in_blocks(grid, table, index_sizes, given, dim=min(dim, max(given.ndim - 1, 0)))
+    guard = guard_of(dim, 1, wraps, ignore) if is_guarded else None
+    if guard:
+        index = replace(index, dtype=torch.int64)
     elements = _elements(grid, table, dim, index)
     arguments = [table, index, *(source_like(each, index, elements) for each in source)]
-    words, build = f"dim {dim} {'wrap' * wraps} {ignoring(ignore)}", Builder(arguments)
+    words, build = f"dim {dim} {'wrap' * wraps}", Builder(arguments)
+    skipped = ignoring(guard.filler if guard else ignore)
     start, positions, *updates = build.arguments
     if combiner:
         pieces = f"shard.put_along {combiner}", start, "[", positions, "],", updates[0], words
-        result = build.op(*pieces, gives=[start], arrow=False)
+        result = build.op(*pieces, skipped, gives=[start], arrow=False)
     else:
-        result = build.op(
-            "shard.take_along", start, "[", positions, "]", words, gives=[_builder.like(elements)]
-        )
+        pieces = "shard.take_along", start, "[", positions, "]", words, skipped
+        result = build.op(*pieces, gives=[_builder.like(elements)])
     return Description(
         arguments,
         [table.reduced() if combiner else elements],
         build.finish(*result),
-        f"{combiner} {words}",
+        f"{combiner} {words} {ignoring(ignore)}",
         is_linear=combiner in ("", "sum"),
         name=name,
         donates=in_place,
+        guard=guard,
     )

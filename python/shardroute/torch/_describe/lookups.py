@@ -13,7 +13,7 @@ from shardroute.torch._block import require_cut
 from shardroute.torch._builder import Builder, Ref
 from shardroute.torch._grid import Grid
 from shardroute.torch._programs import Description
-from shardroute.torch._task import Lookup
+from shardroute.torch._task import Guard, Lookup
 from shardroute.torch._values import REPLICATE, Cut, Placed, Shape, Value, replaced
 
 
@@ -180,6 +180,7 @@ def write(
     combiner: str,
     wraps: bool,
     in_place: bool,
+    is_guarded: bool,
     dim: int,
     ignore: int | None,
     sizes: Shape | None,
@@ -193,25 +194,34 @@ def write(
     indices = [
         index_in_blocks(grid, table, index_sizes, each, n) for n, each in enumerate(rest[:-1], 1)
     ]
+    guard = guard_of(dim, len(indices), wraps, ignore) if is_guarded else None
+    if guard:
+        indices = [replace(each, dtype=torch.int64) for each in indices]
     index = _broadcast(grid, indices)
     wanted = gathered(grid, table, dim, index, len(indices))
     rows = source_like(rest[-1], index, wanted)
-    words = f"dim {dim} {'wrap' * wraps} {ignoring(ignore)}"
+    words = f"dim {dim} {'wrap' * wraps}"
+    skipped = guard.filler if guard else ignore
     build = Builder([table, *indices, rows])
     start, *positions, updates = build.arguments
     pieces = f"shard.index_put {combiner}", start, *_listed(positions), ",", updates, words
     description = Description(
         [table, *indices, rows],
         [table.reduced()],
-        build.finish(*build.op(*pieces, gives=[start], arrow=False)),
-        f"{combiner} {words}",
+        build.finish(*build.op(*pieces, ignoring(skipped), gives=[start], arrow=False)),
+        f"{combiner} {words} {ignoring(ignore)}",
         is_linear=combiner == "sum",
         name=name,
         donates=in_place,
+        guard=guard,
     )
     if len(indices) > 1 or combiner == "set" or rows.placements != wanted.placements or rows.order:
         return description
-    return _as_lookup(description, combiner, dim, wraps, ignore)
+    return _as_lookup(description, combiner, dim, wraps, skipped)
+
+
+def guard_of(dim: int, indices: int, wraps: bool, ignore: int | None) -> Guard:
+    return Guard(dim, indices, wraps, None if ignore is None else operator.index(ignore))
 
 
 def source_like(source: Tensor, index: Value, wanted: Value) -> Value:
