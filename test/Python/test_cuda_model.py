@@ -52,6 +52,12 @@ def test_scene(scene):
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
 
 
+@pytest.mark.parametrize(("ranks", "way"), [(1, "windows"), (3, "windows"), (4, "nccl")])
+def test_training(ranks, way):
+    done = run_python(Path(__file__).with_name("cuda_model_ranks") / "training.py", str(ranks), way)
+    assert done.returncode == 0, done.stderr
+
+
 def test_without_nccls_order_each_call_runs_alone():
     done = play("calls_are_ordered_with_another_communicator", **{ORDER: "0"})
     assert done.returncode == 0, done.stderr

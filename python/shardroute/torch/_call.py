@@ -1,7 +1,7 @@
 """A call that has been described."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -92,6 +92,7 @@ class Call:
         self.grid = grid
         self._recipe = op, grid, attributes, options
         self._arguments = arguments
+        self._found_runner: Runner | None = None
         self._wholes = [argument.whole for argument in running.arguments]
         self._request = Request.of(self.task, [each.local for each in arguments], self._wholes)
         self._is_uneven = any(map(is_shard_tensor, tensors))
@@ -104,9 +105,10 @@ class Call:
             [is_shard_tensor(tensors[n]) for n in learned],
         )
 
-    @cached_property
     def _runner(self) -> Runner:
-        return current_job().runner(self.task.address, self.device)
+        if self._found_runner is None:
+            self._found_runner = current_job().runner(self.task.address, self.device)
+        return self._found_runner
 
     def for_other(self, tensors: Sequence[Tensor]) -> "Call":
         return Call(*self._recipe, tensors, self.task.invariant is not None)
@@ -130,7 +132,7 @@ class Call:
                 )
                 return self._results.wrap(results), saved
             plans = None if token is None else plans_of(token)
-            results, saved = self._runner.forward(
+            results, saved = self._runner().forward(
                 self.task, self._request, inputs, outputs, plans, inputs[0]
             )
         except Exception as error:
@@ -148,7 +150,7 @@ class Call:
     def step(self, tensors: Sequence[Tensor], step: Step) -> None:
         """For a sum in place, on local tensors."""
         try:
-            self._runner.step(self.task, self._request, list(tensors), step)
+            self._runner().step(self.task, self._request, list(tensors), step)
         except Exception as error:
             shared(error)
             raise

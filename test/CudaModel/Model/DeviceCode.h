@@ -27,11 +27,12 @@ cudaError_t enqueueKernel(const cudaLaunchConfig_t &config, const void *code,
 void runGrid(unsigned blocks, unsigned blockThreads, const std::function<void()> &thread);
 
 template <typename Value>
-Value asSeenByKernel([[maybe_unused]] int gpu, const Value &value) {
+Value asSeenByKernel([[maybe_unused]] int gpu, Value value) {
   if constexpr (std::is_pointer_v<Value>)
-    return static_cast<Value>(storageOrTrap(gpu, value));
-  else
-    return value;
+    value = static_cast<Value>(storageOrTrap(gpu, value));
+  else if constexpr (requires { value.pointers(); })
+    std::apply([&](auto &...each) { ((each = asSeenByKernel(gpu, each)), ...); }, value.pointers());
+  return value;
 }
 
 template <typename... Params>

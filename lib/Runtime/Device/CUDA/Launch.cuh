@@ -2,8 +2,8 @@
 //
 // A kernel numbers its work flat, with the contiguous dimension fastest, so neighbouring lanes
 // touch neighbouring memory and no lane idles on a narrow row. Its threads never wait for each
-// other. Device pointers are parameters of their own, never fields of one: the CUDA model checks
-// them.
+// other. Device pointers are parameters of their own, or fields that their parameter's `pointers()`
+// lists: the CUDA model checks them.
 #pragma once
 
 #include "Device/CUDA/Memory.h"

@@ -4,6 +4,8 @@
 #include "Kernels/Common/Arithmetic.cuh"
 #include "Kernels/Sums/StepRule.h"
 
+#include <tuple>
+
 namespace shardroute::runtime::cuda {
 
 /// A `SumTarget` that a kernel can take.
@@ -13,6 +15,7 @@ struct Destination {
       : table(target.table), step(target.step ? *target.step : RowStep{}),
         steps(target.step != nullptr) {}
 
+  auto pointers() { return std::tie(table, step.squares, step.mean, step.rateFactor); }
   /// That of all the memory that it writes.
   int64_t alignment() const { return commonAlignment(table, step.squares, step.mean); }
 

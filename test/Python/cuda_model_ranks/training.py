@@ -1,0 +1,200 @@
+"""`sr.nn`, `sr.optim` and writes in place on several GPUs of the model, beside plain PyTorch.
+
+usage: training.py RANKS windows|nccl [SCENE...]
+"""
+
+import copy
+import sys
+import warnings
+
+import pytest
+import shardroute.torch as sr
+import torch
+import torch.distributed as dist
+import torch_job
+from machine import Graph, synchronize
+from shardroute.torch import _runner
+from torch import nn
+from torch.distributed.tensor import DTensor, Shard
+from torch.testing import assert_close
+from torch_job import never_waiting
+
+ROWS = 23
+OPTIMIZERS = {
+    "SGD": {},
+    "Adagrad": {"lr_decay": 0.1, "initial_accumulator_value": 0.5},
+    "SparseAdam": {"maximize": True},
+}
+
+
+class Job:
+    """One process that has the whole batch, and this rank. Threads cannot share PyTorch's seed."""
+
+    def __init__(self, mesh, name, width=4, hashed=False, **options):
+        self.mesh, self.random = mesh, torch.Generator().manual_seed(0)
+        weights = torch.randn(2, ROWS, width, generator=self.random).unbind()
+        self.plain = nn.ModuleList(
+            kind.from_pretrained(weight.clone(), freeze=False, sparse=True)
+            for kind, weight in zip((nn.Embedding, nn.EmbeddingBag), weights, strict=True)
+        )
+        self.ours = sr.nn.shard_embeddings(copy.deepcopy(self.plain), mesh, hashed=hashed)
+        self.theirs, self.optimizer = (
+            getattr(package, name)(model.parameters(), **{"lr": 0.1} | OPTIMIZERS[name] | options)
+            for package, model in ((torch.optim, self.plain), (sr.optim, self.ours))
+        )
+
+    def batches(self):
+        return torch.randint(ROWS, (self.mesh.size(), 2, 40), generator=self.random)
+
+    def train(self, steps=1):
+        for _ in range(steps):
+            batches = self.batches()
+            self.theirs.zero_grad()
+            (sum(loss_of(self.plain, *each) for each in batches) / len(batches)).backward()
+            self.theirs.step()
+            self.step_ours(batches)
+
+    def step_ours(self, batches, offsets=(0, 3, 3, 30)):
+        with never_waiting():
+            self.optimizer.zero_grad()
+            loss_of(self.ours, *batches[self.mesh.get_rank()], offsets).backward()
+            self.optimizer.step()
+
+    def require_same(self):
+        for ours, plain in ((self.ours, self.plain), (self.optimizer, self.theirs)):
+            found, wanted = (each.state_dict() for each in (ours, plain))
+            assert_close(wholes(found.get("state", found)), wanted.get("state", wanted))
+
+
+def loss_of(model, words, bags, offsets=(0, 3, 3, 30)):
+    return model[0](words).square().mean() + model[1](bags, torch.tensor(offsets)).square().mean()
+
+
+def wholes(value):
+    if isinstance(value, dict):
+        return {key: wholes(each) for key, each in value.items()}
+    return value.full_tensor() if isinstance(value, DTensor) else value
+
+
+def steps_equal_those_of_one_process(mesh):
+    for name, width, hashed in (
+        ("SGD", 4, False),
+        ("Adagrad", 4, False),
+        ("Adagrad", 3, True),
+        ("SparseAdam", 3, False),
+        ("SparseAdam", 4, True),
+    ):
+        job = Job(mesh, name, width, hashed)
+        job.train(2)
+        job.require_same()
+
+
+def a_rate_on_the_gpu_is_read_there(mesh):
+    job = Job(mesh, "Adagrad", lr=torch.tensor(0.25, dtype=torch.float64))
+    job.train(2)
+    job.require_same()
+
+
+def steps_do_nothing_until_a_bad_id_is_raised(mesh):
+    for name, table in (("SGD", 0), ("Adagrad", 1), ("SparseAdam", 0)):
+        job = Job(mesh, name, hashed=name == "SparseAdam")
+        job.train()
+        batches = job.batches()
+        batches[-1, table, 7] = ROWS
+        job.step_ours(batches)
+        job.step_ours(job.batches())
+        with pytest.raises(IndexError, match=f"position {ROWS} is out of range"):
+            sr.check()
+        if name == "Adagrad":
+            job.require_same()
+        job.train()
+        job.require_same()
+
+
+def a_bad_offset_is_raised_once_by_a_later_call(mesh):
+    # So that the looks fall into every part of a step.
+    for calls in (3, 5, 7):
+        dist.barrier()
+        _runner.CALLS_BETWEEN_LOOKS = calls
+        dist.barrier()
+        job = Job(mesh, "SparseAdam")
+        job.train()
+        offsets = (0, 30, 3, 30) if mesh.get_rank() == 0 else (0, 3, 3, 30)
+        with pytest.raises(IndexError, match="offset 3 follows offset 30"):
+            job.step_ours(batches := job.batches(), offsets)
+            for _ in range(5):
+                job.step_ours(batches)
+        job.train(4)
+        sr.check()
+        job.require_same()
+
+
+def other_parameters_stay_too(mesh):
+    for name, options in (("SGD", {}), ("SGD", {"momentum": 0.9}), ("Adagrad", {"lr_decay": 1})):
+        trained = []
+        for ids in ([0, 1], [0, ROWS, 1]):
+            table = sr.nn.Embedding.from_pretrained(torch.ones(ROWS, 4), False, mesh=mesh)
+            model = nn.ParameterList([table.weight, torch.ones(4)])
+            optimizer = getattr(sr.optim, name)(model, lr=0.1, **options)
+            for each in ids:
+                with never_waiting():
+                    optimizer.zero_grad()
+                    # The zeros of a bad id give a gradient that is not finite.
+                    (table(torch.tensor([each])) * model[1]).log().sum().backward()
+                    optimizer.step()
+                if each == ROWS:
+                    pytest.raises(IndexError, sr.check)
+            trained.append(wholes({**model.state_dict(), **optimizer.state_dict()["state"]}))
+        assert_close(*trained, rtol=0, atol=0)
+
+
+def a_write_with_a_bad_position_does_nothing(mesh):
+    whole, rank = torch.arange(12.0 * mesh.size()).view(-1, 3), mesh.get_rank()
+    rows, own = torch.ones(2, 3), whole.chunk(mesh.size())[rank]
+    columns = torch.tensor([0, 2])
+    for write in (
+        lambda table, ids: sr.index_add_(table, 0, ids, rows),
+        lambda table, ids: sr.index_copy_(table, 0, ids.int(), rows),
+        lambda table, ids: sr.index_put_(table, (ids, columns), rows[:, 0]),
+        lambda table, ids: sr.scatter_add_(table, 0, ids[:, None].repeat(1, 3), rows),
+        lambda table, ids: sr.index_reduce_(table, 0, ids, rows, "mean", include_self=False),
+    ):
+        table = DTensor.from_local(own.clone(), mesh, [Shard(0)])
+        with never_waiting():
+            write(table, torch.tensor([rank, 99 if rank == 0 else 3]))
+        with pytest.raises(IndexError, match="position 99 is out of range"):
+            sr.check()
+        assert torch.equal(table.to_local(), own)
+        write(table, torch.tensor([rank, 3]))
+        sr.check()
+        assert not torch.equal(table.full_tensor(), whole)
+
+
+def a_graph_cannot_hold_a_rate_that_changes(mesh):
+    job = Job(mesh, "SparseAdam")
+    job.train()
+    with Graph().capture(), pytest.raises(NotImplementedError, match="changes with each step"):
+        job.optimizer.step()
+    synchronize()
+    job.require_same()
+
+
+SCENES = [
+    steps_equal_those_of_one_process,
+    a_rate_on_the_gpu_is_read_there,
+    steps_do_nothing_until_a_bad_id_is_raised,
+    other_parameters_stay_too,
+    a_write_with_a_bad_position_does_nothing,
+    a_graph_cannot_hold_a_rate_that_changes,
+    a_bad_offset_is_raised_once_by_a_later_call,
+]
+
+
+def play(mesh):
+    for scene in [globals()[name] for name in sys.argv[3:]] or SCENES:
+        scene(mesh)
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Sparse invariant checks")
+    torch_job.run(int(sys.argv[1]), play, share_memory=sys.argv[2] == "windows")
