@@ -162,6 +162,30 @@ def bad_position(job):
     sr.check()
 
 
+def bad_step(job):
+    """On a GPU, the steps that follow a bad id are taken before it is raised, and do nothing."""
+    plain = torch.nn.Embedding.from_pretrained(job.whole.clone(), freeze=False, sparse=True)
+    ours = sr.nn.shard_embeddings(copy.deepcopy(plain).to(job.device), job.mesh)
+    theirs, optimizer = torch.optim.SparseAdam([plain.weight]), sr.optim.SparseAdam([ours.weight])
+
+    def step(table, optimizer, ids, divisor=1):
+        optimizer.zero_grad()
+        (table(ids).square().sum() / divisor).backward()
+        optimizer.step()
+
+    for _ in range(2):
+        bad, ids = job.new_ids(), job.new_ids()
+        bad[-1] = len(job.whole)
+        with pytest.raises(IndexError, match="out of range"):
+            step(ours, optimizer, job.own(bad))
+            step(ours, optimizer, job.own(ids))
+            sr.check()
+        step(ours, optimizer, job.own(ids))
+        step(plain, theirs, ids, job.size)
+    torch.testing.assert_close(ours.weight.to_local(), job.own(plain.weight))
+    sr.check()
+
+
 def death(job):
     """The others wait in `item()`, where only the watchdog can free them. They must then exit."""
     timeout = 15
@@ -180,7 +204,7 @@ def death(job):
 
 
 SCENES = {
-    each.__name__: each for each in (readme, direct, ddp, capture, compiled, bad_position, death)
+    each.__name__: each for each in (readme, direct, ddp, capture, compiled, bad_position, bad_step, death)
 }
 failed = []
 

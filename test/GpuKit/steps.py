@@ -134,7 +134,7 @@ def shared_gpu(machine):
             commands.append(["env", *place, *script, *scenes])
         return Task(f"{size} processes: {name}", commands)
 
-    scenes = ["readme", "ddp", "capture", "bad_position", "death"]
+    scenes = ["readme", "ddp", "capture", "bad_position", "bad_step", "death"]
     return [
         job("torch.compile with reduce-overhead", 2, "compiled"),
         job(", ".join(scenes), 3, *scenes),
@@ -164,7 +164,7 @@ def conformance(machine):
     kernels += ["-n4"] * bool(importlib.util.find_spec("xdist")) if machine.gpus else ["-k=reduc"]
     folder = KIT / "test/Python/torch_ranks"
     ops = ["lookups", "bags", "distribute", "jagged", "convolution", "hashed", "streams"]
-    ops += ["spellings"]
+    ops += ["spellings", "steps"]
     files = [folder / f"test_{op}.py" for op in (ops if machine.gpus else ["jagged"])]
     torch_ops = [*PYTEST[1:], f"--confcutdir={folder}", *files, f"--device={machine.device}"]
     return [

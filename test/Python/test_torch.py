@@ -77,7 +77,7 @@ def test_leaks_alone(request):
 
 
 def test_four_ranks_on_meshes_and_groups():
-    run_on_ranks(4, "meshes", "tables", "hosts")
+    run_on_ranks(4, "meshes", "tables", "steps", "hosts")
 
 
 def test_two_ranks_under_torch_compile(tmp_path):
@@ -113,7 +113,7 @@ def test_gpus():
 
     if not (gpus := torch.cuda.device_count()):
         pytest.skip("PyTorch sees no GPU")
-    run_on_ranks(min(gpus, 4), *OPS, "spellings", "streams", flags=["--device=cuda"])
+    run_on_ranks(min(gpus, 4), *OPS, "spellings", "steps", "streams", flags=["--device=cuda"])
 
 
 def test_the_readme_example(tmp_path):

@@ -24,6 +24,7 @@ add_library(ConformanceSuite OBJECT
   Kernels/RoutingKernelsTest.cpp
   Kernels/RowKernelsTest.cpp
   Comm/SharingTest.cpp
+  Kernels/StepKernelsTest.cpp
   Kernels/SumKernelsTest.cpp
   Kernels/UnitKernelsTest.cpp)
 target_include_directories(ConformanceSuite PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)

@@ -3,7 +3,6 @@
 So its size follows the rank's requests, and no count is ever read on the host.
 """
 
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,9 +20,8 @@ from shardroute.torch._internals import tree_leaves, tree_map_only
 from shardroute.torch._operands import finished
 from shardroute.torch._own_bags import Bags
 from shardroute.torch._padding import capacity_for, numbers_of_all, padded
-from shardroute.torch._table import MARK, Table, update
+from shardroute.torch._table import Table, update
 from shardroute.torch._task import Step
-from shardroute.torch._transport import Address
 
 aten = torch.ops.aten
 
@@ -259,38 +257,6 @@ class RowGradient(Tensor):
         args, kwargs = tree_map_only(cls, cls.to_dense, (args, kwargs))
         return op(*args, **kwargs)
 
-
-def align_gradients(parameters: Sequence[Tensor], optimizer: str) -> None:
-    """Collective, on the grids of the sparse tables among these.
-
-    A rank's loss may use fewer lookups than another's. All must still make the same calls.
-    """
-    by_grid: dict[Address, list[Tensor]] = {}
-    for weight in parameters:
-        if (table := vars(weight).get(MARK)) and table.has_sparse_gradient:
-            by_grid.setdefault(table.grid.address, []).append(weight)
-    for weights in by_grid.values():
-        _align(weights, f"a step of {optimizer}")
-
-
-def _align(weights: Sequence[Tensor], call: str) -> None:
-    def form_of(gradient: Any) -> int:
-        forms = [
-            each.is_coalesced
-            if isinstance(each, Rows)
-            else (each.bags.attributes({}), [t.shape for t in each.bags.tensors], each.ignore)
-            for each in getattr(gradient, "parts", ())
-        ]
-        return 1 + zlib.crc32(repr(forms).encode()) if isinstance(gradient, RowGradient) else 0
-
-    tables: list[Table] = [vars(each)[MARK] for each in weights]
-    forms = numbers_of_all(
-        tables[0].grid, call, [form_of(each.grad) for each in weights]
-    )
-    for weight, table, of_ranks in zip(weights, tables, forms, strict=True):
-        if len(set(of_ranks)) > 1:
-            own = RowGradient(table, weight, getattr(weight.grad, "parts", []))
-            weight.grad = RowGradient(table, weight, [own.listed()])
 
 
 def _unscale_all(

@@ -12,8 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shardroute.torch._alignment import Mistake, align_steps
+from shardroute.torch._call import local_of
 from shardroute.torch._copies import Copies
-from shardroute.torch._row_gradient import RowGradient, align_gradients
+from shardroute.torch._row_gradient import RowGradient
 from shardroute.torch._table import MARK, Table
 from shardroute.torch._task import Step
 from shardroute.torch._void_steps import VoidSteps, empty_gradient, restored_if_void
@@ -21,6 +23,7 @@ from shardroute.torch._void_steps import VoidSteps, empty_gradient, restored_if_
 __all__ = ["SGD", "Adagrad", "SparseAdam"]
 
 Group = dict[str, Any]
+_STATE_OF_ROWS = ("sum", "exp_avg", "exp_avg_sq")
 
 
 class _OnRows(torch.optim.Optimizer):
@@ -63,12 +66,15 @@ class _OnRows(torch.optim.Optimizer):
             loss = closure and closure()
         self._copies.take_over()
         groups = {each: group for group in self.param_groups for each in group["params"]}
-        align_gradients([*groups], type(self).__name__)
+        align_steps([*groups], type(self).__name__, lambda each: self._mistake(each, groups[each]))
         void = self._void_steps.flags_for([*groups], self.state)
         groups = {each: group for each, group in groups.items() if each.grad is not None}
         sparse = {each: each.grad for each in groups if isinstance(each.grad, RowGradient)}
-        for weight in sparse:
-            self._require_served(groups[weight])
+        if self._void_steps.is_captured and any(self._counts_steps(groups[w]) for w in sparse):
+            raise NotImplementedError(
+                f"the rate of this {type(self).__name__} changes with each step, but a CUDA graph "
+                "would keep it; take the step outside of the capture"
+            )
         with torch.no_grad():
             if others := {each: group for each, group in groups.items() if each not in sparse}:
                 self._step_others(others, sparse, void)
@@ -84,17 +90,19 @@ class _OnRows(torch.optim.Optimizer):
                     left.add_to(weight, step)
         return loss
 
-    def _require_served(self, group: Group) -> None:
-        name = type(self).__name__
-        if option := self._refusal(group):
-            raise NotImplementedError(
-                f"{name} does not serve {option}={group[option]} with a sparse gradient"
+    def _mistake(self, weight: Tensor, group: Group) -> Mistake | None:
+        if isinstance(weight.grad, RowGradient) and (option := self._refusal(group)):
+            return NotImplementedError(
+                f"{type(self).__name__} does not serve {option}={group[option]} "
+                "with a sparse gradient"
             )
-        if self._void_steps.is_captured and self._counts_steps(group):
-            raise NotImplementedError(
-                f"the rate of this {name} changes with each step, but a CUDA graph would keep it; "
-                "take the step outside of the capture"
-            )
+        for name, state in self.state.get(weight, {}).items():
+            if name in _STATE_OF_ROWS and _block_type(state) != _block_type(weight):
+                return ValueError(
+                    f"this rank's part of a table's '{name}' is {_block_type(state)}, "
+                    f"but must be {_block_type(weight)}"
+                )
+        return None
 
     def _step_others(
         self,
@@ -137,6 +145,11 @@ class _OnRows(torch.optim.Optimizer):
             keys[number]: table for number, table in self._hashed().items() if number < len(keys)
         }
         super().load_state_dict(_with_tables(state_dict, hashed, 2, Table.placed))
+
+
+def _block_type(tensor: Tensor) -> str:
+    block = local_of(tensor)
+    return f"{block.dtype} {list(block.shape)} on {block.device}"
 
 
 def _with_tables(

@@ -174,15 +174,17 @@ def test_aliases_of_a_slice_stay_in_step_with_the_table(mesh, mode):
         assert_close(table.full_tensor(), whole)
 
 
-def test_a_bad_position_leaves_the_table_as_it_was(mesh):
-    if mesh.device_type != "cpu":
-        pytest.skip("a GPU reports it later")
+@pytest.mark.parametrize("bad", [99, -(2**63)])
+def test_a_bad_position_leaves_the_table_as_it_was(mesh, bad):
     table, block = On(mesh, Shard(0)).cut(torch.zeros(7)), torch.zeros(2)
-    own = torch.tensor([1, 99 if rank() == 0 else 0])
-    with sr.intercept(), pytest.raises(IndexError, match="position 99"):
+    own = torch.tensor([1, bad if rank() == 0 else 0])
+    with sr.intercept(), pytest.raises(IndexError, match="out of range"):
         table[own] = 1
-    with pytest.raises(IndexError, match="position 99"):
-        sr.index_add_(block, 0, own, torch.ones(2))
+        sr.check()
+    for ids, ignore in ((own, None), (own.clamp(min=-99).int(), 0)):
+        with pytest.raises(IndexError, match="out of range"):
+            sr.index_add_(block, 0, ids, torch.ones(2), ignore=ignore)
+            sr.check()
     assert not table.to_local().any() and not block.any()
 
 
