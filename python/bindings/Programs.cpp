@@ -3,6 +3,7 @@
 #include "shardroute/Compile.h"
 #include "shardroute/Core/Elements.h"
 #include "shardroute/JIT/Lookup.h"
+#include "shardroute/Runtime/Plan/Alone.h"
 #include "shardroute/Runtime/Plan/Program.h"
 
 #include <nanobind/stl/optional.h>
@@ -93,6 +94,17 @@ OnRank<Plan> prepare(const ExecutableHandle &self, const nb::list &invariants) {
   return {self.rank, self.rank.serve([&] { return self.executable.prepare(tensors.views()); })};
 }
 
+std::optional<OnRank<Plan>> prepareAlone(const ExecutableHandle &self, int64_t number) {
+  auto program = std::make_shared<runtime::RankProgram>(self.executable.impl());
+  std::optional<Plan> plan;
+  self.rank.serveLocally([&] {
+    if (Result<Plan> made = runtime::prepareAlone(self.rank.world, program, number); made.ok())
+      plan = *std::move(made);
+    return Status();
+  });
+  return plan ? std::optional<OnRank<Plan>>({self.rank, *std::move(plan)}) : std::nullopt;
+}
+
 /// For `distribute` and `assemble`, which both read one tensor and write another.
 template <auto move>
 void moveTensor(const ExecutableHandle &self, size_t number, int root, nb::handle from,
@@ -146,6 +158,7 @@ void bindPrograms(nb::module_ &module) {
       .def("warnings", [](Self self) { return self.executable.warnings(); })
       .def("with_shared_workspace", withSharedWorkspace)
       .def("prepare", prepare)
+      .def("prepare_alone", prepareAlone)
       .def("distribute", moveTensor<&Executable::distribute>, nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg().none())
       .def("assemble", moveTensor<&Executable::assemble>, nb::arg(), nb::arg(), nb::arg().none(),

@@ -51,7 +51,8 @@ void makeLevels(Rank &group, const Code &code, const Shape &axes) {
 const void *ownerOfCode(const CallContext &context) { return context.state.ownerOfCode; }
 
 ResidualMemory::~ResidualMemory() {
-  rank->settle();
+  if (!endsAtOnce)
+    rank->settle();
   if (graphs.any())
     rank->keptForGraphs().add(graphs, std::move(buffer));
 }
@@ -88,7 +89,8 @@ void PreparedProgram::addContext(Rank &group) {
 }
 
 PreparedProgram::~PreparedProgram() {
-  rank_->settle();
+  if (!endsAtOnce())
+    rank_->settle();
   if (callersGraphs_.any())
     rank_->keptForGraphs().add(callersGraphs_, std::move(workspace_), std::move(state_),
                                std::move(absentScalars_), std::move(ownTensors_), std::move(kept_));
@@ -407,6 +409,7 @@ Result<Residual> PreparedProgram::makeResidual() {
   memory->rank = rank_;
   memory->buffer = std::move(*buffer);
   memory->plan = number_;
+  memory->endsAtOnce = endsAtOnce();
   return Residual(std::move(memory));
 }
 

@@ -24,6 +24,8 @@ struct ResidualMemory {
   int64_t forward = 0;
   /// That call was refused. Its routes fit those of the peers, but its values mean nothing.
   bool isOfStandIn = false;
+  /// As for its plan.
+  bool endsAtOnce = false;
 };
 
 class PreparedProgram {
@@ -40,6 +42,9 @@ public:
 
   /// Collective; see `Executable::prepare`.
   Status prepare(Tensors invariants);
+
+  /// See `prepareAlone` in Alone.h.
+  Status prepareAlone(int64_t number);
 
   // See `Plan`. A residual may be null, which is an error.
   Status run(Tensors inputs, Tensors outputs);
@@ -82,6 +87,9 @@ private:
   void issueWithoutTensors();
   Status captureGraphs();
 
+  /// Plans that share their workspace come and go with the shapes, so their end must not wait. The
+  /// device frees their memory after its work, but that does not hold for a graph.
+  bool endsAtOnce() const { return program_->pool && !rank_->device().prefersGraphs(); }
   bool isSplit() const { return program_->code->backward != nullptr; }
   Status requireSplit(const char *step) const;
   /// Refuses a residual that this plan has not made.

@@ -1,9 +1,10 @@
 """The plans that were used last."""
 
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from shardroute._plan import Plan
+from shardroute import _core
+from shardroute._plan import Residual
 from shardroute.torch._task import Request, Task
 
 
@@ -13,9 +14,15 @@ class Entry:
     """Counts a world's plans, so it names the same plan on all ranks."""
     task: Task
     request: Request
-    plan: Plan
+    plan: _core.Plan
+    is_in_place: bool
     extents: tuple[int, ...]
     """For a task that has a guard: those of the whole table that its indices name."""
+    spare_residuals: list[_core.Residual] = field(default_factory=list)
+
+    def take_residual(self) -> Residual:
+        spare = self.spare_residuals
+        return Residual(spare.pop() if spare else self.plan.make_residual(), spare)
 
 
 class PlanCache:

@@ -17,7 +17,7 @@ from shardroute import _core
 from shardroute._executable import Executable, compile
 from shardroute._plan import Residual
 from shardroute._program import Program
-from shardroute._tensors import Whole, require_memory
+from shardroute._tensors import Whole, from_native, require_memory
 from shardroute._world import World
 from shardroute.torch import _data_parallel, _internals
 from shardroute.torch._assembly import assemble
@@ -96,7 +96,7 @@ class Runner:
     def step(self, task: Task, request: Request, inputs: list[Tensor], step: Step) -> None:
         """For a task that sums in place."""
         with self:
-            native = self._entry_for(task, request, inputs, None, None).plan._native
+            native = self._entry_for(task, request, inputs, None, None).plan
             written = [inputs[0], *step.state]
             table, *state = used = [each.contiguous() for each in written]
             rate = step.rate
@@ -126,7 +126,7 @@ class Runner:
             if self.waits and not self.meeting.hosts.all_equal(self._word(-1, saved.number)):
                 call = f"the backward of call {saved.number}, {entry.task.summary}"
                 self.meeting.confer(self._report(call)._replace(is_backward=True))
-            native = entry.plan._native
+            native = entry.plan
             gradients = self._issue(native.backward, [cotangent], outputs, saved.residual._native)
         for place, divisor in saved.divisors.items():
             gradients[place] /= divisor
@@ -197,14 +197,14 @@ class Runner:
         }
         if task.invariant is not None:
             inputs = inputs[: task.invariant] + inputs[task.invariant + 1 :]
-        native = entry.plan._native
+        native = entry.plan
         if task.donates:
             return [self._update(entry, inputs, outputs)], None
         if not task.gradients:
             return self._issue(native.run, inputs, outputs), None
         self._with_residuals.add(entry)
         try:
-            residual = entry.plan._take_residual()
+            residual = entry.take_residual()
         except MemoryError:
             self._stand_in(native.forward, None)
             raise
@@ -263,10 +263,10 @@ class Runner:
         table, *others = inputs
         place = table.untyped_storage()
         others = [each.clone() if each.untyped_storage() is place else each for each in others]
-        is_in_place = bool(entry.plan._in_place) and not (table.is_neg() or table.is_conj())
+        is_in_place = entry.is_in_place and not (table.is_neg() or table.is_conj())
         used = table.contiguous()
         (result,) = self._issue(
-            entry.plan._native.run, [used, *others], [used] if is_in_place else outputs
+            entry.plan.run, [used, *others], [used] if is_in_place else outputs
         )
         return table if result is table else table.copy_(result)
 
@@ -335,7 +335,7 @@ class Runner:
             cache.shrink_to(self._max_plans - 1)
             # If shapes keep changing, old plans will not use their spare residuals again.
             while self._with_residuals:
-                self._with_residuals.pop().plan._spare_residuals.clear()
+                self._with_residuals.pop().spare_residuals.clear()
         entry = serve_all[0] if serve_all else self._make_plan(task, request, inputs, reports)
         cache.use(entry)
         return entry, max(report.table or 0 for report in reports) or None
@@ -343,23 +343,35 @@ class Runner:
     def _make_plan(
         self, task: Task, request: Request, inputs: list[Tensor], reports: list[Report]
     ) -> Entry:
-        native = assemble(self.world, task, request, inputs, reports)
-        native = native or self._compile(task, request, reports)
-        executable = Executable(self.world, native.with_shared_workspace(), bool(task.gradients))
-        if self.world.rank == 0:
-            _log.info("planned %s for %s:\n%s", task.summary, request.shapes, executable.explain())
+        assembled = assemble(self.world, task, request, inputs, reports)
+        native = (assembled or self._compile(task, request, reports)).with_shared_workspace()
+        if self.world.rank == 0 and _log.isEnabledFor(logging.INFO):
+            _log.info("planned %s for %s:\n%s", task.summary, request.shapes, native.explain())
+        plan = self._prepare_alone(native) if assembled else None
+        plan = plan or self._prepare(task, native, inputs)
+        self._plans_made += 1
+        _core.trim_grown_heap()
+        is_in_place = task.donates and from_native(native.results()[0]).donor is not None
+        extents = extents_of(task.guard, request, reports)
+        return Entry(self._plans_made, task, request, plan, is_in_place, extents)
+
+    def _prepare_alone(self, native: _core.Executable) -> _core.Plan | None:
+        """This waits for no GPU, but serves only once windows and links are set up on all ranks."""
+        self.world._before_call()
+        plan = native.prepare_alone(self._plans_made + 1)
+        return plan if self.meeting.hosts.all_equal(int(plan is None)) else None
+
+    def _prepare(self, task: Task, native: _core.Executable, inputs: list[Tensor]) -> _core.Plan:
+        executable = Executable(self.world, native, bool(task.gradients))
         invariants = [] if task.invariant is None else [inputs[task.invariant].contiguous()]
         try:
-            plan = executable.prepare(*invariants)
+            return executable.prepare(*invariants)._native
         except MemoryError:
             if self._device.type != "cuda":
                 raise
             # Windows do not come from PyTorch's allocator. All ranks have got this error.
             torch.cuda.empty_cache()
-            plan = executable.prepare(*invariants)
-        self._plans_made += 1
-        _core.trim_grown_heap()
-        return Entry(self._plans_made, task, request, plan, extents_of(task.guard, request, reports))
+            return executable.prepare(*invariants)._native
 
     def _compile(self, task: Task, request: Request, reports: list[Report]) -> _core.Executable:
         program = Program(

@@ -16,10 +16,12 @@ from types import SimpleNamespace
 import machine
 import torch
 import torch.distributed as dist
-from machine import here
+from machine import here, model
 from shardroute.torch import _cuda, _grid, _runner, _table, _worlds
 from torch.distributed.device_mesh import init_device_mesh
 from torch.testing._internal.distributed import multi_threaded_pg
+
+_SPARE_GPU = 63
 
 
 def _own_job():
@@ -61,6 +63,44 @@ def never_waiting():
         here.never_waits = False
 
 
+def _drain():
+    if not here.is_capturing and getattr(here, "drains", True):
+        machine.synchronize()
+
+
+@contextmanager
+def never_draining():
+    """PyTorch's own ops must not read what our calls give meanwhile."""
+    here.drains = False
+    try:
+        yield
+    finally:
+        here.drains = True
+
+
+@contextmanager
+def stalled():
+    """Nothing in this rank's stream runs meanwhile, so a wait for it is a hang."""
+    identity, word, goes_on = model.nccl_id(), torch.zeros(2), threading.Event()
+
+    def broadcast(place):
+        communicator = model.nccl_join(identity, place, 2)
+        if place == 0:
+            goes_on.wait()
+        model.nccl_broadcast(communicator, word[place].data_ptr(), 4, here.stream)
+
+    def send():
+        machine.enter_gpu(_SPARE_GPU)
+        broadcast(0)
+
+    (sender := threading.Thread(target=send, daemon=True)).start()
+    broadcast(1)
+    yield
+    goes_on.set()
+    sender.join()
+    machine.synchronize()
+
+
 def run(ranks, body, share_memory=True):
     """Calls `body(mesh)` on each rank."""
     threads, store = machine.Threads(ranks), dist.HashStore()
@@ -78,7 +118,7 @@ def run(ranks, body, share_memory=True):
             all_equal=lambda word: len(set(all_gather(word))) == 1,
         )
         world = _cuda.CudaWorld(hosts, torch.device("cuda", here.gpu), 60, share_memory)
-        world._after_call = lambda: here.is_capturing or machine.synchronize()
+        world._after_call = _drain
         runner = _runner.Runner(world, device, _worlds.Meeting(hosts), job._settings.max_plans)
         runner.waits = False
         return runner

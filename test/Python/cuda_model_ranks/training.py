@@ -6,13 +6,15 @@ usage: training.py RANKS windows|nccl [SCENE...]
 import copy
 import sys
 import warnings
+from contextlib import nullcontext
 
+import machine
 import pytest
 import shardroute.torch as sr
 import torch
 import torch.distributed as dist
 import torch_job
-from machine import Graph, synchronize
+from machine import Graph, here, synchronize
 from shardroute.torch import _runner
 from torch import nn
 from torch.distributed.tensor import DTensor, Shard
@@ -179,7 +181,37 @@ def a_graph_cannot_hold_a_rate_that_changes(mesh):
     job.require_same()
 
 
+def new_shapes_wait_for_no_gpu_and_keep_no_memory(mesh):
+    """A broadcast holds up the first rank's stream, and through that all others."""
+    rank, ranks = mesh.get_rank(), mesh.size()
+    whole, results = torch.arange(ranks * 400.0).view(-1, 4), []
+
+    def look_up(rows, count):
+        table = whole[: ranks * rows].chunk(ranks)[rank].clone().requires_grad_()
+        ids = torch.arange(count + rank) * 7 % (ranks * rows)
+        found = sr.getitem(table, ids)
+        results.append((found.detach(), whole[ids]))
+        torch.autograd.grad(found, table, whole[ids])
+
+    look_up(100, 200)
+    for runner in here.job.runners.values():
+        runner._max_plans = 2
+    with torch_job.never_draining():
+        with torch_job.stalled() if rank == 0 else nullcontext():
+            for more in range(12):
+                look_up(50 + more, 100 + more)
+            dist.barrier()
+        held = len(machine.held)
+        for more in range(60):
+            look_up(30 + more, 20 + more)
+        dist.barrier()
+        assert len(machine.held) < held
+    sr.check()
+    assert_close(*zip(*results, strict=True))
+
+
 SCENES = [
+    new_shapes_wait_for_no_gpu_and_keep_no_memory,
     steps_equal_those_of_one_process,
     a_rate_on_the_gpu_is_read_there,
     steps_do_nothing_until_a_bad_id_is_raised,

@@ -142,6 +142,8 @@ public:
   virtual Status setUp(const std::function<Status()> &work) { return work(); }
   /// Within `setUp`, opens the links that `issue` would use. None of its kernels and exchanges run.
   virtual void openLinks(const std::function<void()> & /*issue*/) {}
+  /// Whether those are all open. Only this one is not collective, and needs no `setUp`.
+  virtual bool hasLinksFor(const std::function<void()> & /*issue*/) { return true; }
   /// Waits on the host for the ranks of this process. Until they are here, they may be in a call
   /// that waits for every GPU, and so for any exchange that this rank has issued.
   virtual void meetProcessPeers(const char * /*name*/) {}

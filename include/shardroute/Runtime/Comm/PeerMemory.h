@@ -48,6 +48,7 @@ public:
   /// Collective over the world, whose ranks have all drained and give the same size. Windows only
   /// grow, and keep their addresses. All ranks succeed, or all get the same error.
   virtual Status reserve(const Founders &world, int64_t bytes) = 0;
+  virtual int64_t reservedBytes() const = 0;
 
   /// For ranks of the world that map each other, of which this rank is one.
   virtual Mates matesOf(std::span<const int> ranks) const = 0;

@@ -105,6 +105,12 @@ void NcclCommunicator::openLinks(const std::function<void()> &issue) {
   abort(withContext(linking, connection().enqueueGroup(linking, steps())));
 }
 
+bool NcclCommunicator::hasLinksFor(const std::function<void()> &issue) {
+  if (size() > 1)
+    stream().withoutWork([&] { dryRun(issue); });
+  return std::exchange(shared_->wantedLinks, {}).empty();
+}
+
 void NcclCommunicator::noteLinks(const Exchange &exchange) {
   for (int peer = 0; peer < size(); ++peer)
     for (bool isSend : {false, true})

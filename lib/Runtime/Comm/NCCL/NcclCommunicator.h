@@ -24,6 +24,7 @@ public:
 
   Status setUp(const std::function<Status()> &work) override;
   void openLinks(const std::function<void()> &issue) override;
+  bool hasLinksFor(const std::function<void()> &issue) override;
   void meetProcessPeers(const char *name) override;
   void endWorld(const std::function<void()> &destroy) override;
 

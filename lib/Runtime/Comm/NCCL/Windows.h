@@ -15,6 +15,7 @@ public:
                                                  Connection &connection, Device &device);
 
   Status reserve(const Founders &world, int64_t bytes) override;
+  int64_t reservedBytes() const override { return bytes_; }
   Mates matesOf(std::span<const int> ranks) const override;
   void barrier(const Mates &mates, const Rendezvous &rendezvous) override;
 

@@ -52,7 +52,7 @@ private:
 
 Result<Buffer> CudaDevice::allocate(int64_t bytes) {
   const int64_t taken = std::max<int64_t>(bytes, 1);
-  const bool awaitsRelease = stream_->doChoresIfIdle();
+  const bool awaitsRelease = stream_->doDueChores();
   Result<void *> memory = allocator_->allocate(taken);
   if (memory.status().code() == StatusCode::OutOfMemory && awaitsRelease && !isCapturing()) {
     // The watchdog bounds this.

@@ -52,8 +52,9 @@ Result<std::shared_ptr<Stream>> Stream::create(int gpu) {
   if (!ready.ok())
     return Status(StatusCode::Unavailable, concat("GPU ", gpu, ": ", ready.message()));
   auto stream = std::make_shared<Stream>(gpu, handle);
-  SHARDROUTE_TRY(checked(cudaEventCreateWithFlags(&stream->handover_, cudaEventDisableTiming),
-                         "cudaEventCreate"));
+  for (cudaEvent_t *event : {&stream->handover_, &stream->mark_})
+    SHARDROUTE_TRY(
+        checked(cudaEventCreateWithFlags(event, cudaEventDisableTiming), "cudaEventCreate"));
   return stream;
 }
 
@@ -68,7 +69,7 @@ Result<std::shared_ptr<Stream>> Stream::borrow(int gpu, cudaStream_t handle) {
 Stream::~Stream() {
   doChoresIfIdle();
   OnGpu current(gpu_);
-  for (cudaEvent_t event : {event_, handover_})
+  for (cudaEvent_t event : {event_, handover_, mark_})
     if (event)
       cudaEventDestroy(event);
   if (side_)
@@ -207,10 +208,36 @@ bool Stream::doChoresIfIdle() {
     if (!chores_.empty() && !isIdle())
       return true;
     due.swap(chores_);
+    marked_ = 0;
   }
   for (const std::function<void()> &chore : due)
     chore();
   return false;
+}
+
+bool Stream::doDueChores() {
+  if (!doChoresIfIdle())
+    return false;
+  if (!takesWork() || isBehind_ || isForked_ || isCapturing())
+    return true;
+  std::vector<std::function<void()>> due;
+  bool areLeft = false;
+  {
+    OnGpu current(gpu_);
+    OutsideCapture relaxed;
+    const std::scoped_lock lock(mutex_);
+    if (marked_ > 0 && cudaEventQuery(mark_) == cudaSuccess) {
+      const auto end = chores_.begin() + static_cast<ptrdiff_t>(std::exchange(marked_, 0));
+      due.assign(std::move_iterator(chores_.begin()), std::move_iterator(end));
+      chores_.erase(chores_.begin(), end);
+    }
+    areLeft = !chores_.empty();
+    if (areLeft && marked_ == 0 && cudaEventRecord(mark_, handle_) == cudaSuccess)
+      marked_ = chores_.size();
+  }
+  for (const std::function<void()> &chore : due)
+    chore();
+  return areLeft;
 }
 
 void Stream::withoutWork(const std::function<void()> &issue) {

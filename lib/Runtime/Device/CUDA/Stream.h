@@ -85,6 +85,9 @@ public:
   void afterWork(std::function<void()> chore);
   /// Says whether any are left.
   bool doChoresIfIdle();
+  /// The same for a stream that may never be idle, in which it marks how far the chores reach. Only
+  /// for the thread that enqueues, since another could put the mark into a capture.
+  bool doDueChores();
 
   /// Once something could not be enqueued, what follows would work on stale data.
   const Status &status() const { return status_; }
@@ -121,6 +124,9 @@ private:
   /// Guards the chores, and the changes of stream against the threads that do those.
   std::mutex mutex_;
   std::vector<std::function<void()>> chores_;
+  /// The first so many chores are due once the stream has come to `mark_`.
+  size_t marked_ = 0;
+  cudaEvent_t mark_ = nullptr;
   cudaStream_t handle_, side_ = nullptr;
   cudaEvent_t event_ = nullptr;
   bool isForked_ = false, isMuted_ = false;
