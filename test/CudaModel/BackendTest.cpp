@@ -56,6 +56,19 @@ TEST(CudaWorlds, NameALibraryThatIsTooOldAndItsPackage) {
               failsWith(StatusCode::Unavailable, "libcuda.so.1 serves CUDA 11.8, but must serve"));
 }
 
+TEST(CudaWorlds, FreeMemoryOnAStreamThatIsNeverIdle) {
+  const std::vector<World> worlds = valueOf(makeCudaThreadWorlds(1));
+  Device &device = worlds.front().impl()->device();
+  const Buffer busy = valueOf(device.allocate(8));
+  const int64_t before = cudamodel::liveResources();
+  for (int round = 0; round < 100; ++round) {
+    device.fill({8, 1, 0}, busy.get());
+    const Buffer dropped = valueOf(device.allocate(8));
+    device.fill({8, 1, 0}, dropped.get());
+  }
+  EXPECT_LE(cudamodel::liveResources(), before + 4);
+}
+
 TEST(CudaWorlds, RefuseBadArguments) {
   EXPECT_THAT(makeCudaThreadWorlds(0).status(), failsWith(StatusCode::InvalidArgument, "got 0"));
   EXPECT_THAT(makeCudaWorld(nullptr, nullptr).status(),

@@ -87,7 +87,7 @@ class Access(NamedTuple):
         """Only a sum has a gradient here. `in_place` is a wish, which may be denied."""
         in_place = in_place and _may_update(table, updates)
         access = self
-        if not self.is_per_element and not self._is_as_it_travels(table):
+        if not self.is_per_element and not self._is_as_it_travels(table, combiner):
             dim = dimension(self.dim, table.ndim, "the table")
             wanted = self.shape_of_rows(table)
             if not isinstance(updates, Tensor) or updates.shape != wanted:
@@ -95,7 +95,7 @@ class Access(NamedTuple):
                     list(updates.shape) if isinstance(updates, Tensor) else type(updates).__name__
                 )
                 raise ValueError(f"the source has the shape {found}, but must have {list(wanted)}")
-            access, _, count = self._flattened(table)
+            access, _, count = self._flattened(table, combiner)
             updates = updates.reshape(*wanted[:dim], count, *table.shape[dim + len(self.indices) :])
             updates = padded(updates, dim, access.indices[0].shape[0])
         op = "along" if self.is_per_element else "write"
@@ -129,31 +129,31 @@ class Access(NamedTuple):
         sizes = frozen(self.sizes), frozen(self.index_sizes)
         return *of_op, self.dim, self.ignore, *sizes, self.hashed
 
-    def _is_as_it_travels(self, table: Tensor) -> bool:
+    def _is_as_it_travels(self, table: Tensor, combiner: str = "") -> bool:
         """Otherwise these are a rank's own positions, which become one list."""
         first = self.indices[0]
         if not isinstance(first, Tensor) or not isinstance(table, Tensor) or is_distributed(first):
             return True
         if self.token is not None or self.index_sizes is not None:
             return first.ndim > 0 and len(self.indices) == 1
-        return first.ndim == len(self.indices) == 1 and not self._needs_common_length(table)
+        return first.ndim == len(self.indices) == 1 and not self._needs_common_length(table, combiner)
 
-    def _needs_common_length(self, table: Any) -> bool:
-        """A hashed table is compiled for each length, and a mesh of several axes knows no other."""
+    def _needs_common_length(self, table: Any, combiner: str) -> bool:
+        """Most of these are compiled for each length. A mesh of several axes knows no other."""
         if self.token is not None or self.index_sizes is not None or torch.compiler.is_compiling():
             return False
         if not is_distributed(table) or len(table.placements) == 1:
-            return self.hashed
+            return self.hashed or combiner == "set" or len(self.indices) > 1
         return not is_replicated(table) or (table.requires_grad and torch.is_grad_enabled())
 
-    def _flattened(self, table: Tensor) -> tuple["Access", tuple[int, ...], int]:
+    def _flattened(self, table: Tensor, combiner: str = "") -> tuple["Access", tuple[int, ...], int]:
         """With the shape that the indices had, and the number of their entries."""
         if any(of_index(each, "the index").is_dtensor for each in self.indices):
             raise TypeError("one index is local, so all must be, but another is a DTensor")
         shape = broadcast_shape([each.shape for each in self.indices])
         indices = tuple([each.expand(shape).reshape(-1) for each in self.indices])
         count = indices[0].shape[0]
-        if not self._needs_common_length(table):
+        if not self._needs_common_length(table, combiner):
             return self._replace(indices=indices), shape, count
         grid = grid_of([table], self.group)
         (counts,) = numbers_of_all(grid, self.name, [count])

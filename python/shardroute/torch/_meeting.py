@@ -40,8 +40,6 @@ class Report(NamedTuple):
     is_backward: bool = False
     awaits_backward: bool = False
     """Whether any earlier forward does."""
-    place: int = 0
-    """A digest of the lines that have led to the call."""
     table: int | None = None
     """See `TableNames`."""
 
@@ -110,9 +108,10 @@ class Meeting:
         return reports
 
     def disagreement(self, error: ValueError, reports: list[Report]) -> ValueError:
-        """Only a new call from the same line, outside a training step, is a mere mistake."""
+        """Collective. Only a new call from one line, outside a training step, is a mere mistake."""
+        lines = [(frame.f_code.co_name, line) for frame, line in traceback.walk_stack(None)]
         may_be_apart = (
-            len({report.place for report in reports}) > 1
+            not self.hosts.all_equal(zlib.crc32(repr(lines).encode()))
             or all(report.serials for report in reports)
             or any(report.awaits_backward for report in reports)
         )
@@ -138,8 +137,7 @@ class Meeting:
         self._judged(ValueError(refusal), reports)
 
     def _share(self, mine: Report) -> list[Report]:
-        lines = [(frame.f_code.co_name, line) for frame, line in traceback.walk_stack(None)]
-        message = json.dumps(mine._replace(place=zlib.crc32(repr(lines).encode())))
+        message = json.dumps(mine)
         return [Report(*json.loads(each)) for each in self.hosts.all_gather(message.encode())]
 
     def _judged(

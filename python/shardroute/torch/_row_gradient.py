@@ -162,6 +162,12 @@ class RowGradient(Tensor):
         """The same, but with no rows if that scalar is set."""
         return RowGradient(self.table, self, [each.unless(is_void) for each in self.parts])
 
+    def moved_to(self, weight: Tensor) -> "RowGradient":
+        """To its type and its device."""
+        ids, rows, _ = self.listed()
+        part = Rows(ids.to(weight.device), rows.to(weight.device, weight.dtype))
+        return RowGradient(self.table, weight, [part])
+
     def step(self, weight: Tensor, step: Step) -> None:
         """Collective. The owner of each row sums its gradient, and takes the step."""
         only = self.parts[0] if len(self.parts) == 1 else None

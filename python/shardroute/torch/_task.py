@@ -54,6 +54,9 @@ class Step(NamedTuple):
     """Adam's betas. Without them it is Adagrad's step."""
 
 
+_plain = lru_cache(maxsize=64)(asdict)
+
+
 @dataclass(frozen=True)
 class Task:
     """All of a call but its tensors and their extents."""
@@ -87,7 +90,7 @@ class Task:
             self.summary,
             self.address,
             self.program,
-            asdict(self.options),
+            _plain(self.options),
         ]
         fields += [self.gradients, self.invariant, self.has_local_table, self.common_weights]
         fields += [self.bystanders, self.donates, self.lookup, self.guard]

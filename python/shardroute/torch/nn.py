@@ -21,6 +21,7 @@ from shardroute.torch._copies import Copies
 from shardroute.torch._dense_gradient import mark_gradient
 from shardroute.torch._embedding import embedding, look_up_sparsely, refuse_options
 from shardroute.torch._operands import cut_dims, finished, from_block
+from shardroute.torch._row_gradient import RowGradient
 from shardroute.torch._shard_tensor import is_distributed
 from shardroute.torch._table import MARK, Table, update
 from shardroute.torch._weights import HashedWeight, Weight
@@ -99,10 +100,14 @@ class _Sharded(nn.Module):
         self._copies.take_over()
         # PyTorch makes a new parameter, which it cannot do from a subclass of DTensor.
         self.weight.__class__ = DTensor
+        if is_sparse := isinstance(gradient := self.weight.grad, RowGradient):
+            self.weight.grad = None
         try:
             super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         finally:
             self._marked()
+            if is_sparse:
+                self.weight.grad = gradient.moved_to(self.weight)
         return self
 
     def reset_parameters(self) -> None:

@@ -66,6 +66,15 @@ def test_padding_with_ignore_keeps_one_shape(compilations):
     assert compilations() == 1
 
 
+def test_assignments_and_pairs_of_indices_of_any_length_share_their_plans(compilations):
+    table = torch.zeros(16, 2)
+    for count in (3, 1 + rank(), 0, 16):
+        own, values = torch.arange(count) + 16 * rank(), torch.rand(count, 2)
+        sr.index_copy_(table, 0, own, values)
+        assert torch.equal(sr.getitem(table, (own, own * 0)), values[:, 0])
+    assert compilations() == 2
+
+
 def test_values_of_ignore_that_hash_alike_are_told_apart():
     last = 4.0 * ranks() - 1
     assert sr.getitem(TABLE, torch.tensor([-1, -2]), ignore=-1).tolist() == [0, last - 1]

@@ -245,6 +245,13 @@ def test_a_module_moves_to_where_it_is(mesh, hashed):
     assert_close(table(torch.arange(12)), whole)
 
 
+def test_a_sparse_gradient_moves_with_its_module(mesh):
+    plain, ours = pair(mesh)
+    backward(plain, ours)
+    found = ours.double().bags.weight.grad.full_tensor()
+    assert_close(found, plain.bags.weight.grad.to_dense().double(), rtol=1e-5, atol=1e-6)
+
+
 @pytest.mark.parametrize("hashed", [False, True])
 def test_a_new_weight_must_lie_as_the_old_one(mesh, hashed):
     whole = torch.randn(12, WIDTH)
