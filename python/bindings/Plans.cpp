@@ -47,7 +47,8 @@ void run(const PlanHandle &plan, const nb::list &inputs, const nb::list &outputs
 
 /// With `decays`, it is Adam's, and otherwise Adagrad's.
 void step(const PlanHandle &plan, const nb::list &inputs, const nb::list &state, bool maximizes,
-          double rate, double epsilon, std::optional<std::pair<double, double>> decays, bool waits) {
+          double rate, double epsilon, std::optional<std::pair<double, double>> decays,
+          bool waits) {
   using Rule = runtime::RowStep::Rule;
   const auto [ofMean, ofSquares] = decays.value_or(std::pair(0.0, 0.0));
   const runtime::RowStep given{
@@ -92,7 +93,8 @@ void bindPlans(nb::module_ &module) {
   nb::class_<ResidualHandle>(module, "Residual").def_ro("is_captured", &ResidualHandle::isCaptured);
   nb::class_<PlanHandle>(module, "Plan")
       .def("run", run)
-      .def("step", step, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("step", step, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg())
       .def("forward", forward, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("backward", backward, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("make_residual", makeResidual)

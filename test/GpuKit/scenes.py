@@ -204,7 +204,8 @@ def death(job):
 
 
 SCENES = {
-    each.__name__: each for each in (readme, direct, ddp, capture, compiled, bad_position, bad_step, death)
+    each.__name__: each
+    for each in (readme, direct, ddp, capture, compiled, bad_position, bad_step, death)
 }
 failed = []
 

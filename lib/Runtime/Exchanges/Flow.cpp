@@ -108,7 +108,8 @@ void push(Rank &rank, const AccumulateParams &params, const Arrangement &arrange
   AccumulateParams byRow = params;
   byRow.units = arrangement.units.incoming.back();
   byRow.count += byRow.units;
-  rank.kernels().accumulate(byRow, all.list, all.received, all.order, rank.sumTarget(table), all.scratch);
+  rank.kernels().accumulate(byRow, all.list, all.received, all.order, rank.sumTarget(table),
+                            all.scratch);
 }
 
 } // namespace shardroute::runtime

@@ -10,7 +10,8 @@ Status PreparedProgram::prepareAlone(int64_t number) {
   const Code &code = *program_->code;
   Communicator &world = rank_->communicator();
   SHARDROUTE_TRY(rank_->health());
-  if (code.prepare || !invariants_.empty() || rank_->device().prefersGraphs() || !world.knowsNodes())
+  if (code.prepare || !invariants_.empty() || rank_->device().prefersGraphs() ||
+      !world.knowsNodes())
     return needsPeers;
   SHARDROUTE_TRY(allocate());
   if (code.windowBytes > 0 && code.windowBytes > (*world.peerMemory())->reservedBytes())

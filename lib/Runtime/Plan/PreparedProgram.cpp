@@ -344,7 +344,8 @@ Status PreparedProgram::standIn(const Function &function, const Status &failure,
 }
 
 Status PreparedProgram::issueCall(Function &function, Status refusal, Tensors inputs,
-                                  Tensors outputs, const ResidualMemory *memory, SumTarget stepping) {
+                                  Tensors outputs, const ResidualMemory *memory,
+                                  SumTarget stepping) {
   SHARDROUTE_TRY(rank_->health());
   Device &device = rank_->device();
   if (device.isCapturing()) {

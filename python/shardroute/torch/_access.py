@@ -48,7 +48,7 @@ class Access(NamedTuple):
     hashed: bool = False
     options: Options | None = None
     is_guarded: bool = False
-    """Whether a write does nothing if any rank has a bad position. Otherwise it skips just those."""
+    """Whether a write does nothing if any rank has a bad position. Otherwise it skips those."""
 
     def read(self, table: Tensor) -> Tensor:
         if self.is_per_element:
@@ -136,7 +136,9 @@ class Access(NamedTuple):
             return True
         if self.token is not None or self.index_sizes is not None:
             return first.ndim > 0 and len(self.indices) == 1
-        return first.ndim == len(self.indices) == 1 and not self._needs_common_length(table, combiner)
+        return first.ndim == len(self.indices) == 1 and not self._needs_common_length(
+            table, combiner
+        )
 
     def _needs_common_length(self, table: Any, combiner: str) -> bool:
         """Most of these are compiled for each length. A mesh of several axes knows no other."""
@@ -146,7 +148,9 @@ class Access(NamedTuple):
             return self.hashed or combiner == "set" or len(self.indices) > 1
         return not is_replicated(table) or (table.requires_grad and torch.is_grad_enabled())
 
-    def _flattened(self, table: Tensor, combiner: str = "") -> tuple["Access", tuple[int, ...], int]:
+    def _flattened(
+        self, table: Tensor, combiner: str = ""
+    ) -> tuple["Access", tuple[int, ...], int]:
         """With the shape that the indices had, and the number of their entries."""
         if any(of_index(each, "the index").is_dtensor for each in self.indices):
             raise TypeError("one index is local, so all must be, but another is a DTensor")

@@ -264,7 +264,6 @@ class RowGradient(Tensor):
         return op(*args, **kwargs)
 
 
-
 def _unscale_all(
     function: Callable[..., Any], gradients: list[Tensor], found: Tensor, factor: Tensor
 ) -> None:

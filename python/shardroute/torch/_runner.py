@@ -1,10 +1,7 @@
-"""Runs requests on one world: finds or compiles the plan, and hands it PyTorch's tensors."""
+"""Runs requests on one world: finds the plan, and hands it PyTorch's tensors."""
 
-import logging
 import threading
-import warnings
 import weakref
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,27 +11,21 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from shardroute import _core
-from shardroute._executable import Executable, compile
 from shardroute._plan import Residual
-from shardroute._program import Program
-from shardroute._tensors import Whole, from_native, require_memory
+from shardroute._tensors import require_memory
 from shardroute._world import World
 from shardroute.torch import _data_parallel, _internals
-from shardroute.torch._assembly import assemble
 from shardroute.torch._block import adopt
-from shardroute.torch._guard import extents_of, guarded
+from shardroute.torch._guard import guarded
 from shardroute.torch._meeting import NO_PLAN, Meeting, Report, TableNames
 from shardroute.torch._memory import empty
 from shardroute.torch._plan_cache import Entry, PlanCache
-from shardroute.torch._programs import bind_sizes
+from shardroute.torch._planner import Planner
 from shardroute.torch._task import Output, Request, Step, Task
 
 CALLS_BETWEEN_LOOKS = 256
 """How often a world that never waits looks for the faults of its earlier calls."""
-_SUSPICIOUS_COMPILATIONS = 256
 _PLANS_OF_FIXED_SHAPES = 16
-
-_log = logging.getLogger("shardroute")
 
 
 class PlansByRunner(weakref.WeakKeyDictionary["Runner", PlanCache]):
@@ -62,8 +53,7 @@ class Runner:
         self.waits = device.type == "cpu"
         """Whether each call is awaited. Then the hosts are in step anyway, so they always meet."""
         self.plans = PlanCache()
-        self.compilations = 0
-        self._plans_made = 0
+        self.planner = Planner(world, device, meeting)
         self._device = device
         self._max_plans = max_plans
         self._calls = 0
@@ -72,7 +62,6 @@ class Runner:
         self._residuals: weakref.WeakSet[Residual] = weakref.WeakSet()
         self._turn = threading.Lock()
         self._has_peers = world.size > 1
-        self._compilations_of: Counter[str] = Counter()
         self._with_residuals: weakref.WeakSet[Entry] = weakref.WeakSet()
 
     @property
@@ -101,10 +90,12 @@ class Runner:
             table, *state = used = [each.contiguous() for each in written]
             rate = step.rate
             if isinstance(rate, Tensor) and not rate.is_cpu:
-                rate, state = 1.0, [*state, rate.double().reshape(())]
+                state, rate = [*state, rate.double().reshape(())], 1.0
 
             def call(read: list[object], state: list[object], waits: bool) -> None:
-                native.step(read, state, step.maximizes, float(rate), step.epsilon, step.decays, waits)
+                native.step(
+                    read, state, step.maximizes, float(rate), step.epsilon, step.decays, waits
+                )
 
             self._issue(call, [table, *inputs[1:]], state)
             for given, copy in zip(written, used, strict=True):
@@ -265,9 +256,7 @@ class Runner:
         others = [each.clone() if each.untyped_storage() is place else each for each in others]
         is_in_place = entry.is_in_place and not (table.is_neg() or table.is_conj())
         used = table.contiguous()
-        (result,) = self._issue(
-            entry.plan.run, [used, *others], [used] if is_in_place else outputs
-        )
+        (result,) = self._issue(entry.plan.run, [used, *others], [used] if is_in_place else outputs)
         return table if result is table else table.copy_(result)
 
     def _issue(
@@ -291,7 +280,7 @@ class Runner:
     def _allocate(self, output: Output | Tensor) -> Tensor:
         if isinstance(output, Tensor):
             return output
-        return empty(output, self._device, self._plans_made > _PLANS_OF_FIXED_SHAPES)
+        return empty(output, self._device, self.planner.plans_made > _PLANS_OF_FIXED_SHAPES)
 
     def _stand_in(self, call: Callable[..., None], *residual: _core.Residual | None) -> None:
         """The library refuses a call without tensors, and sees to it that the peers learn of it."""
@@ -336,72 +325,9 @@ class Runner:
             # If shapes keep changing, old plans will not use their spare residuals again.
             while self._with_residuals:
                 self._with_residuals.pop().spare_residuals.clear()
-        entry = serve_all[0] if serve_all else self._make_plan(task, request, inputs, reports)
+        entry = serve_all[0] if serve_all else self.planner.make(task, request, inputs, reports)
         cache.use(entry)
         return entry, max(report.table or 0 for report in reports) or None
-
-    def _make_plan(
-        self, task: Task, request: Request, inputs: list[Tensor], reports: list[Report]
-    ) -> Entry:
-        assembled = assemble(self.world, task, request, inputs, reports)
-        native = (assembled or self._compile(task, request, reports)).with_shared_workspace()
-        if self.world.rank == 0 and _log.isEnabledFor(logging.INFO):
-            _log.info("planned %s for %s:\n%s", task.summary, request.shapes, native.explain())
-        plan = self._prepare_alone(native) if assembled else None
-        plan = plan or self._prepare(task, native, inputs)
-        self._plans_made += 1
-        _core.trim_grown_heap()
-        is_in_place = task.donates and from_native(native.results()[0]).donor is not None
-        extents = extents_of(task.guard, request, reports)
-        return Entry(self._plans_made, task, request, plan, is_in_place, extents)
-
-    def _prepare_alone(self, native: _core.Executable) -> _core.Plan | None:
-        """This waits for no GPU, but serves only once windows and links are set up on all ranks."""
-        self.world._before_call()
-        plan = native.prepare_alone(self._plans_made + 1)
-        return plan if self.meeting.hosts.all_equal(int(plan is None)) else None
-
-    def _prepare(self, task: Task, native: _core.Executable, inputs: list[Tensor]) -> _core.Plan:
-        executable = Executable(self.world, native, bool(task.gradients))
-        invariants = [] if task.invariant is None else [inputs[task.invariant].contiguous()]
-        try:
-            return executable.prepare(*invariants)._native
-        except MemoryError:
-            if self._device.type != "cuda":
-                raise
-            # Windows do not come from PyTorch's allocator. All ranks have got this error.
-            torch.cuda.empty_cache()
-            return executable.prepare(*invariants)._native
-
-    def _compile(self, task: Task, request: Request, reports: list[Report]) -> _core.Executable:
-        program = Program(
-            bind_sizes(task.program, [report.shapes for report in reports]), name=task.op
-        )
-        shapes = [
-            Whole(shape) if is_whole else shape
-            for shape, is_whole in zip(request.shapes, request.are_whole, strict=True)
-        ]
-        try:
-            executable = compile(
-                self.world, program, shapes, gradients=bool(task.gradients), options=task.options
-            )
-        except ValueError as error:
-            if any(report.shapes != reports[0].shapes for report in reports):
-                self.meeting.disagreement(error, reports)
-            raise
-        self.compilations += 1
-        if task.invariant is None:
-            self._warn_of_churn(task)
-        return executable._native
-
-    def _warn_of_churn(self, task: Task) -> None:
-        self._compilations_of[task.op] += 1
-        if self._compilations_of[task.op] == _SUSPICIOUS_COMPILATIONS:
-            warnings.warn(
-                f"{task.op} has been compiled {self._compilations_of[task.op]} times. If its "
-                "batches vary in size, pad them to one shape, and name the padding with `ignore`.",
-                stacklevel=1,
-            )
 
 
 def _capsule(tensor: Tensor) -> object:

@@ -139,7 +139,11 @@ def run(ranks, body, share_memory=True):
     for module in list(sys.modules.values()):
         if module.__name__.startswith("shardroute.torch") and "current_job" in vars(module):
             module.current_job = _own_job
-    _worlds.Job._connect, _runner.to_dlpack, _table._numbers = connect, machine.on_gpu, _OwnNumbers()
+    _worlds.Job._connect, _runner.to_dlpack, _table._numbers = (
+        connect,
+        machine.on_gpu,
+        _OwnNumbers(),
+    )
     torch.Tensor.is_cpu = False
     _forbid_reads()
     torch._C._distributed_c10d._set_thread_isolation_mode(True)

@@ -145,7 +145,8 @@ def other_parameters_stay_too(mesh):
                     (table(torch.tensor([each])) * model[1]).log().sum().backward()
                     optimizer.step()
                 if each == ROWS:
-                    pytest.raises(IndexError, sr.check)
+                    with pytest.raises(IndexError):
+                        sr.check()
             trained.append(wholes({**model.state_dict(), **optimizer.state_dict()["state"]}))
         assert_close(*trained, rtol=0, atol=0)
 

@@ -27,7 +27,10 @@ def compare(mesh, name, shape, mode=None, dtype=torch.float32, rows=(37, 5), has
         for package, model in ((torch.optim, plain), (sr.optim, ours))
     ]
     for _ in range(2):
-        ids, factors = torch.randint(rows[0], (ranks(), *shape)), torch.randint(4, (ranks(), *shape))
+        ids, factors = (
+            torch.randint(rows[0], (ranks(), *shape)),
+            torch.randint(4, (ranks(), *shape)),
+        )
         cotangents = torch.randint(-2, 3, (ranks(), *shape[: 1 if mode else None], rows[1]))
         for model, shares in ((plain, range(ranks())), (ours, [rank()])):
             model.zero_grad()

@@ -230,7 +230,8 @@ private:
   // Only the world has the rest, in this order, so that the device outlives all that uses it.
   std::unique_ptr<Device> ownDevice_;
   std::unique_ptr<Communicator> ownCommunicator_;
-  /// This rank's report, room for those of all ranks, faults that fail every check, a counter, and `snapshotSite`.
+  /// This rank's report, room for those of all ranks, faults that fail every check, a counter, and
+  /// `snapshotSite`.
   Buffer statusWords_;
   /// Null on the CPU.
   Buffer staging_;

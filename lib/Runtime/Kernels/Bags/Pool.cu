@@ -114,12 +114,12 @@ struct BagAddends {
 
 /// Without a table, fills the level above `below`. With one, is like `accumulate`'s kernel.
 template <typename Math>
-__global__ void
-sumBagAddends(AccumulateParams params, int64_t nodes, Level below, Space work,
-              const typename Math::Stored *__restrict__ list, const void *__restrict__ bags,
-              const typename Math::Scalar::Stored *__restrict__ weights,
-              const int64_t *__restrict__ counts, const void *__restrict__ order,
-              typename Math::Wide *subtotals, Destination to) {
+__global__ void sumBagAddends(AccumulateParams params, int64_t nodes, Level below, Space work,
+                              const typename Math::Stored *__restrict__ list,
+                              const void *__restrict__ bags,
+                              const typename Math::Scalar::Stored *__restrict__ weights,
+                              const int64_t *__restrict__ counts, const void *__restrict__ order,
+                              typename Math::Wide *subtotals, Destination to) {
   if (threadNumber() >= work.size)
     return;
   const Space::Point at = work.at(threadNumber());
@@ -172,22 +172,25 @@ cudaError_t unpool(cudaStream_t stream, const UnpoolParams &params, const void *
   SHARDROUTE_TRY_CUDA(sort(stream, layout.sort, rows, order, subtotals));
   const int64_t bytes = byteWidth(layout.sum.type), count = layout.sum.count;
   if (layout.sum.fresh)
-    SHARDROUTE_TRY_CUDA(
-        fill(stream, {layout.sum.rows * layout.sum.width, bytes, layout.sum.freshBits}, destination.table));
+    SHARDROUTE_TRY_CUDA(fill(stream,
+                             {layout.sum.rows * layout.sum.width, bytes, layout.sum.freshBits},
+                             destination.table));
   if (layout.sum.rows == 0)
     return cudaSuccess;
-  return withFloats(pool, commonAlignment(list, destination.alignment(), layout.sum.width * bytes), [&](auto math) {
-    using Math = decltype(math);
-    auto sum = [&](Level below, int64_t lines, const Destination &to) {
-      const Space work(1, lines, layout.sum.width / Math::lanes);
-      return launch(stream, work.size, sumBagAddends<Math>, layout.sum, subtotalNodes(count), below,
-                    work, list, bags, pool.weighted ? inputs.weights : nullptr,
-                    pool.pooling == Pooling::Mean ? counts : nullptr, order, subtotals, to);
-    };
-    for (Level below; below.above(count).span() <= count; below = below.above(count))
-      SHARDROUTE_TRY_CUDA(sum(below, count >> below.above(count).bits, {}));
-    return sum({}, count, destination);
-  });
+  return withFloats(
+      pool, commonAlignment(list, destination.alignment(), layout.sum.width * bytes),
+      [&](auto math) {
+        using Math = decltype(math);
+        auto sum = [&](Level below, int64_t lines, const Destination &to) {
+          const Space work(1, lines, layout.sum.width / Math::lanes);
+          return launch(stream, work.size, sumBagAddends<Math>, layout.sum, subtotalNodes(count),
+                        below, work, list, bags, pool.weighted ? inputs.weights : nullptr,
+                        pool.pooling == Pooling::Mean ? counts : nullptr, order, subtotals, to);
+        };
+        for (Level below; below.above(count).span() <= count; below = below.above(count))
+          SHARDROUTE_TRY_CUDA(sum(below, count >> below.above(count).bits, {}));
+        return sum({}, count, destination);
+      });
 }
 
 } // namespace shardroute::runtime::cuda

@@ -12,8 +12,7 @@ __global__ void sumIntoRows(AccumulateParams params, int64_t nodes, Space work,
                             const typename Math::Stored *__restrict__ list,
                             const typename Math::Stored *__restrict__ units,
                             const void *__restrict__ terms, const void *__restrict__ order,
-                            typename Math::Wide *subtotals,
-                            Destination to) {
+                            typename Math::Wide *subtotals, Destination to) {
   if (threadNumber() >= work.size)
     return;
   const Space::Point at = work.at(threadNumber());
@@ -32,9 +31,10 @@ cudaError_t accumulate(cudaStream_t stream, const AccumulateParams &params, cons
   const Destination to(target);
   const int64_t bytes = byteWidth(params.type);
   if (params.fresh)
-    SHARDROUTE_TRY_CUDA(
-        fill(stream, {params.outer * params.rows * params.width, bytes, params.freshBits}, to.table));
-  const int64_t alignment = commonAlignment(list, received.units, to.alignment(), params.width * bytes);
+    SHARDROUTE_TRY_CUDA(fill(
+        stream, {params.outer * params.rows * params.width, bytes, params.freshBits}, to.table));
+  const int64_t alignment =
+      commonAlignment(list, received.units, to.alignment(), params.width * bytes);
   SHARDROUTE_TRY_CUDA(sumRuns(stream, params, alignment, list, received, order, scratch));
   return withArithmetic(params.type, params.widenF32, alignment, [&](auto math) {
     using Math = decltype(math);

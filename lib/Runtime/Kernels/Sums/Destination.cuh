@@ -55,11 +55,11 @@ private:
     typename Math::Stored squares = at<Math>(step.squares, packet);
     typename Math::Stored mean = hasMean ? at<Math>(step.mean, packet) : squares;
     for (int lane = 0; lane < Math::lanes; ++lane) {
-      const Learned<Number> after = stepped<Rule, Number>(
-          rates,
-          {static_cast<Number>(weight.lanes[lane]), static_cast<Number>(squares.lanes[lane]),
-           static_cast<Number>(mean.lanes[lane])},
-          static_cast<Number>(total.lanes[lane]));
+      const Learned<Number> after = stepped<Rule, Number>(rates,
+                                                          {static_cast<Number>(weight.lanes[lane]),
+                                                           static_cast<Number>(squares.lanes[lane]),
+                                                           static_cast<Number>(mean.lanes[lane])},
+                                                          static_cast<Number>(total.lanes[lane]));
       weight.lanes[lane] = static_cast<Element>(after.weight);
       squares.lanes[lane] = static_cast<Element>(after.squares);
       mean.lanes[lane] = static_cast<Element>(after.mean);

@@ -90,8 +90,9 @@ void sumSparseLists(Tile<Width> tile, const Addends *all, int64_t count, int64_t
 
 /// Gives `sink` the sum of each row once, in the order of the rows.
 template <typename Math, typename Slot, int64_t Width, typename Sink>
-[[gnu::always_inline]] inline void sumTile(const AccumulateParams &params, Tile<Width> tile, Addends *all, int64_t count,
-             const ReceivedUnits *received, int64_t firstRow, Sink &sink) {
+[[gnu::always_inline]] inline void
+sumTile(const AccumulateParams &params, Tile<Width> tile, Addends *all, int64_t count,
+        const ReceivedUnits *received, int64_t firstRow, Sink &sink) {
   auto segmentsOf = [&](const Addends &addends) {
     return Segments<Math, Slot, Width>(
         params, tile, addends, received ? received[addends.rank] : ReceivedUnits(), firstRow);

@@ -96,8 +96,9 @@ void shardroute_rt_lookup(CallContext *context, const LookupParams *params, cons
 
 void shardroute_rt_accumulate(CallContext *context, const AccumulateParams *params, void *table,
                               const void *order, const void *list, void *scratch) {
-  issue(context, "accumulate",
-        [&](Rank &rank) { rank.kernels().accumulate(*params, list, {}, order, rank.sumTarget(table), scratch); });
+  issue(context, "accumulate", [&](Rank &rank) {
+    rank.kernels().accumulate(*params, list, {}, order, rank.sumTarget(table), scratch);
+  });
 }
 
 void shardroute_rt_serve(CallContext *context, const RowsParams *params, const void *table,

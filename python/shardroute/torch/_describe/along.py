@@ -79,8 +79,8 @@ def along(
         pieces = f"shard.put_along {combiner}", start, "[", positions, "],", updates[0], words
         result = build.op(*pieces, skipped, gives=[start], arrow=False)
     else:
-        pieces = "shard.take_along", start, "[", positions, "]", words, skipped
-        result = build.op(*pieces, gives=[_builder.like(elements)])
+        reading = "shard.take_along", start, "[", positions, "]", words, skipped
+        result = build.op(*reading, gives=[_builder.like(elements)])
     return Description(
         arguments,
         [table.reduced() if combiner else elements],
