@@ -193,6 +193,9 @@ Status Rank::waitLagging() {
 }
 
 void Rank::copyUnreportedFaults(int64_t *words) {
+  // A graph that has no call of a plan must keep the world's memory too.
+  if (device_->isCapturing())
+    device_->tieToCapture(nullptr);
   device_->copy(CopyParams::contiguous(wordBytes), words, &statusWord()->site);
   device_->copy(CopyParams::contiguous(wordBytes), words + 1, snapshotSite());
 }

@@ -114,10 +114,10 @@ class Access(NamedTuple):
         dim = dimension(self.dim, table.ndim, "the table")
         return (*table.shape[:dim], *entries, *table.shape[dim + len(self.indices) :])
 
-    def step(self, block: Tensor, gradients: Tensor, step: Step) -> None:
+    def step(self, mesh: DeviceMesh, block: Tensor, gradients: Tensor, step: Step) -> None:
         """For one list of local ids, as long on all ranks."""
         attributes = self._attributes((self.name, "sum", self.wraps, True, False))
-        take_step("write", attributes, (block, *self.indices, gradients), self.group, step)
+        take_step("write", attributes, (block, *self.indices, gradients), mesh, step)
 
     def _apply(
         self, op: str, attributes: tuple[Any, ...], table: Tensor, *updates: Tensor

@@ -54,7 +54,6 @@ def apply(
     return run(call, tensors, token, is_traced=False)
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
 def take_step(
     op: str, attributes: tuple[Any, ...], tensors: tuple[Tensor, ...], mesh: DeviceMesh, step: Step
 ) -> None:

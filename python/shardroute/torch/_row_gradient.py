@@ -22,6 +22,7 @@ from shardroute.torch._own_bags import Bags
 from shardroute.torch._padding import capacity_for, numbers_of_all, padded
 from shardroute.torch._table import Table, update
 from shardroute.torch._task import Step
+from shardroute.torch._void_steps import failures_in
 
 aten = torch.ops.aten
 
@@ -41,7 +42,7 @@ class Rows(NamedTuple):
 
     def step(self, table: Table, block: Tensor, step: Step) -> None:
         """For as many ids on every rank."""
-        table.at(self.ids).step(block, self.rows, step)
+        table.at(self.ids).step(table.mesh, block, self.rows, step)
 
     def add_to(self, table: Table, block: Tensor, alpha: Any) -> None:
         access = (
@@ -106,13 +107,15 @@ class RowGradient(Tensor):
 
     table: Table
     parts: list[Part]
+    failures: int | None
+    """Those of its world at its first lookup; see `failures_in`."""
 
     @staticmethod
     def __new__(cls, table: Table, model: Any, parts: list[Part]) -> "RowGradient":
         made = _internals.make_wrapper_subclass(
             cls, model.shape, dtype=model.dtype, device=model.device
         )
-        made.table, made.parts = table, parts
+        made.table, made.parts, made.failures = table, parts, getattr(model, "failures", None)
         return made
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
@@ -124,6 +127,9 @@ class RowGradient(Tensor):
             return self.parts[0]
         table, (ids, rows, _) = self.table, self._evenly_listed()
         count = len(ids)
+        if not ids.is_cpu:
+            # Their lookup reports the bad ones, and once is enough.
+            ids = ids.masked_fill((ids < 0) | (ids >= table.rows), -1)
         (leaders, leads), sizes = table.leaders_of(ids), (count,) * table.grid.size
         # Most entries lead their own id, and so have nothing to send.
         followers = Access(
@@ -245,6 +251,8 @@ class RowGradient(Tensor):
                 return cls(first.table, first, list(first.parts))._scale(1)
             if kind in (aten.add, aten.add_) and isinstance(rest[0], cls) and not kwargs:
                 total = first if kind is aten.add_ else cls(first.table, first, list(first.parts))
+                known = [each.failures for each in (total, rest[0]) if each.parts]
+                total.failures = min((each for each in known if each is not None), default=None)
                 total.parts.extend(rest[0].parts)
                 return total
             if kind in (aten.mul_, aten.div_) and not kwargs:
@@ -289,13 +297,24 @@ def with_row_gradient(
     return _Record.apply(table, part, weight, result)  # type: ignore[no-any-return]
 
 
+class _Model(NamedTuple):
+    """What a gradient takes from its weight and its lookup."""
+
+    shape: torch.Size
+    dtype: torch.dtype
+    device: torch.device
+    failures: int
+
+
 class _Record(Function):
     @staticmethod
     def forward(
         ctx: Any, table: Table, part: Callable[[Tensor], Part], weight: Tensor, result: Tensor
     ) -> Tensor:
         ctx.table, ctx.part = table, part
-        ctx.model = torch.empty((), dtype=weight.dtype, device=weight.device).expand(weight.shape)
+        ctx.model = _Model(
+            weight.shape, weight.dtype, weight.device, failures_in(table, result.device)
+        )
         # Not the input itself, which would make a view that nothing may write to.
         return result.detach()
 

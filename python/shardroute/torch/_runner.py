@@ -26,6 +26,10 @@ from shardroute.torch._task import Output, Request, Step, Task
 CALLS_BETWEEN_LOOKS = 256
 """How often a world that never waits looks for the faults of its earlier calls."""
 _PLANS_OF_FIXED_SHAPES = 16
+VOID_STEPS = (
+    "the optimizers' latest steps did nothing, since a GPU has met an error that has not been "
+    "raised yet; call shardroute.torch.check() on all ranks to raise it"
+)
 
 
 class PlansByRunner(weakref.WeakKeyDictionary["Runner", PlanCache]):
@@ -54,10 +58,11 @@ class Runner:
         """Whether each call is awaited. Then the hosts are in step anyway, so they always meet."""
         self.plans = PlanCache()
         self.planner = Planner(world, device, meeting)
-        self._device = device
+        self.device = device
         self._max_plans = max_plans
         self._calls = 0
         self._skipped = 0
+        self._latest_flag: tuple[Tensor | bool, int] = False, 0
         self._tables = TableNames()
         self._residuals: weakref.WeakSet[Residual] = weakref.WeakSet()
         self._turn = threading.Lock()
@@ -92,10 +97,11 @@ class Runner:
             if isinstance(rate, Tensor) and not rate.is_cpu:
                 state, rate = [*state, rate.double().reshape(())], 1.0
 
+            decays = step.decays and (float(step.decays[0]), float(step.decays[1]))
+            numbers = bool(step.maximizes), float(rate), float(step.epsilon), decays
+
             def call(read: list[object], state: list[object], waits: bool) -> None:
-                native.step(
-                    read, state, step.maximizes, float(rate), step.epsilon, step.decays, waits
-                )
+                native.step(read, state, *numbers, waits)
 
             self._issue(call, [table, *inputs[1:]], state)
             for given, copy in zip(written, used, strict=True):
@@ -104,12 +110,20 @@ class Runner:
 
     def has_unreported_fault(self) -> Tensor:
         """Collective, for a world that never waits. Whether any rank has one, as a scalar."""
-        words = torch.empty(2, dtype=torch.int64, device=self._device)
+        words = torch.empty(2, dtype=torch.int64, device=self.device)
         with self:
             self.world._before_call()
             self.world._native.copy_unreported_faults(to_dlpack(words))
             self.world._after_call()
-            return self._relayed(words.any())
+            flag = self._relayed(words.any())
+            # A captured one holds nothing until it is replayed.
+            self._latest_flag = not self.world._is_capturing() and flag, self.failures
+            return flag
+
+    def has_void_steps(self) -> bool:
+        """Whether that was last true, and nothing has been raised since. Waits for the GPU."""
+        flag, failures = self._latest_flag
+        return failures == self.failures and not self.world._is_capturing() and bool(flag)
 
     def backward(self, saved: Saved, cotangent: Tensor, outputs: Sequence[Output]) -> list[Tensor]:
         entry = saved.entry
@@ -280,7 +294,7 @@ class Runner:
     def _allocate(self, output: Output | Tensor) -> Tensor:
         if isinstance(output, Tensor):
             return output
-        return empty(output, self._device, self.planner.plans_made > _PLANS_OF_FIXED_SHAPES)
+        return empty(output, self.device, self.planner.plans_made > _PLANS_OF_FIXED_SHAPES)
 
     def _stand_in(self, call: Callable[..., None], *residual: _core.Residual | None) -> None:
         """The library refuses a call without tensors, and sees to it that the peers learn of it."""

@@ -8,16 +8,17 @@ import operator
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
 from shardroute.torch import _internals
 from shardroute.torch._call import local_of
-from shardroute.torch._runner import Runner
-from shardroute.torch._table import MARK
+from shardroute.torch._runner import VOID_STEPS, Runner
+from shardroute.torch._table import MARK, Table
 from shardroute.torch._worlds import current_job
 
 State = Mapping[Tensor, Any]
@@ -32,30 +33,40 @@ class VoidSteps:
         self._failures: list[tuple[weakref.ref[Runner], int]] = []
         """Of each world, as of the last step."""
         self._counts: dict[Tensor, Tensor] = {}
+        self._new_state: list[tuple[Tensor, str, Tensor]] = []
+        """A parameter, a key of its state, and whether the step that made that was void."""
 
     def flags_for(self, parameters: Sequence[Tensor], state: State) -> dict[Tensor, Tensor]:
-        """Collective. Whether this step is void, for the parameters on the GPU of a table.
+        """Collective. Whether this step is void, for the parameters on a GPU.
 
-        A table follows its own world, and any other parameter all of them.
+        All follow the worlds that have every rank, and a table its own too. For any other
+        parameter, the flag of fewer ranks could make its replicas drift apart.
         """
-        if any(getattr(runner(), "failures", None) != seen for runner, seen in self._failures):
-            self.take_back(state)
-        runners = {
-            each: current_job().runner(vars(each)[MARK].grid.address, each.device)
-            for each in parameters
-            if MARK in vars(each) and not each.is_cpu
-        }
-        if not runners:
+        parameters = [each for each in parameters if not each.is_cpu]
+        if not parameters or not dist.is_initialized():
             return {}
-        flags = {each: each.has_unreported_fault() for each in dict.fromkeys(runners.values())}
-        self._failures = [(weakref.ref(each), each.failures) for each in flags]
-        self.is_captured = any(each.world._is_capturing() for each in flags)
-        of_any = reduce(operator.or_, flags.values())
-        return {
-            each: flags[runners[each]] if each in runners else of_any
+        job = current_job()
+        own = {
+            each: [job.runner(vars(each)[MARK].grid.address, each.device)]
             for each in parameters
-            if each.device == of_any.device
+            if MARK in vars(each)
         }
+        common = [each for each in _runners_on_gpus() if each.world.size == dist.get_world_size()]
+        runners = [*dict.fromkeys([*common, *[each for (each,) in own.values()]])]
+        self.is_captured = any(each.world._is_capturing() for each in runners)
+        if not self.is_captured:
+            if any(getattr(each(), "failures", None) != seen for each, seen in self._failures):
+                self.take_back(state)
+            self._failures = [(weakref.ref(each), each.failures) for each in runners]
+        flags = {each: each.has_unreported_fault() for each in runners}
+
+        @cache
+        def flag_of(device: torch.device, *more: Runner) -> Tensor | None:
+            found = [flags[each] for each in {*common, *more} if each.device == device]
+            return reduce(operator.or_, found) if found else None
+
+        found = {each: flag_of(each.device, *own.get(each, ())) for each in parameters}
+        return {each: flag for each, flag in found.items() if flag is not None}
 
     def count(self, flags: Mapping[Tensor, Tensor]) -> None:
         """For parameters whose steps the host has just counted, which it does not in a replay."""
@@ -69,9 +80,53 @@ class VoidSteps:
 
     def take_back(self, state: State) -> None:
         """Waits for the GPU."""
-        counts, self._counts = self._counts, {}
+        counts, new_state, self._counts, self._new_state = self._counts, self._new_state, {}, []
         for parameter, count in counts.items():
-            state[parameter]["step"] -= int(count)
+            if "step" in state.get(parameter, ()):
+                state[parameter]["step"] -= int(count)
+        for parameter, name, is_void in new_state:
+            if bool(is_void):
+                state.get(parameter, {}).pop(name, None)
+
+    @contextmanager
+    def restoring(self, flags: Mapping[Tensor, Tensor], state: State) -> Iterator[None]:
+        """For parameters that a step moves even without a gradient."""
+
+        def tensors_of(parameter: Tensor) -> dict[str, Tensor]:
+            named = {"": parameter, **state.get(parameter, {})}
+            return {
+                name: local_of(each)
+                for name, each in named.items()
+                if name != "step" and isinstance(each, Tensor) and each.layout == torch.strided
+            }
+
+        before = {each: {name: t.clone() for name, t in tensors_of(each).items()} for each in flags}
+        yield
+        for parameter, is_void in flags.items():
+            for name, tensor in tensors_of(parameter).items():
+                if name in before[parameter]:
+                    torch.where(is_void, before[parameter][name], tensor, out=tensor)
+                elif name == "momentum_buffer" and not self.is_captured:
+                    self._new_state.append((parameter, name, is_void))
+                else:
+                    tensor.masked_fill_(is_void, 0)
+
+
+def _runners_on_gpus() -> list[Runner]:
+    runners = current_job().runners.values() if dist.is_initialized() else ()
+    return [each for each in runners if not each.waits]
+
+
+def require_no_void_steps() -> None:
+    """Before weights or state are saved. Not collective, but waits for a GPU that has stepped."""
+    if any(each.has_void_steps() for each in _runners_on_gpus()):
+        raise RuntimeError(VOID_STEPS)
+
+
+def failures_in(table: Table, device: torch.device) -> int:
+    """So far. On a GPU, a gradient from before the latest of them may hold its bad ids."""
+    runner = current_job().runners.get((table.grid.address, device))
+    return 0 if runner is None or runner.waits else runner.failures
 
 
 def empty_gradient(parameter: Tensor, is_void: Tensor) -> None:
@@ -80,22 +135,3 @@ def empty_gradient(parameter: Tensor, is_void: Tensor) -> None:
         gradient.masked_fill_(is_void, 0)
     else:
         _internals.values_of(gradient).masked_fill_(is_void, 0)
-
-
-@contextmanager
-def restored_if_void(flags: Mapping[Tensor, Tensor], state: State) -> Iterator[None]:
-    """For parameters that a step moves even without a gradient. New state becomes zeros."""
-
-    def tensors_of(parameter: Tensor) -> dict[str, Tensor]:
-        named = {"": parameter, **state.get(parameter, {})}
-        return {
-            name: local_of(each)
-            for name, each in named.items()
-            if name != "step" and isinstance(each, Tensor) and each.layout == torch.strided
-        }
-
-    before = {each: {name: t.clone() for name, t in tensors_of(each).items()} for each in flags}
-    yield
-    for parameter, is_void in flags.items():
-        for name, tensor in tensors_of(parameter).items():
-            tensor.copy_(torch.where(is_void, before[parameter].get(name, 0), tensor))

@@ -21,7 +21,7 @@ from shardroute._world import World
 from shardroute.torch._cuda import CudaWorld
 from shardroute.torch._grid import Grid
 from shardroute.torch._meeting import RECOVERY, Hosts, Meeting, shared
-from shardroute.torch._runner import Runner
+from shardroute.torch._runner import VOID_STEPS, Runner
 from shardroute.torch._transport import Address, GroupTransport, default_group, group_named, name_of
 
 CPU = torch.device("cpu")
@@ -102,7 +102,7 @@ class Job:
                 self.calls.clear()
                 self._meetings.pop(address, None)
                 for key in [key for key in list(self.runners) if key[0] == address]:
-                    self.runners.pop(key, None)
+                    _warn_of_void_steps(self.runners.pop(key, None))
 
     def _connect(self, address: Address, device: torch.device) -> Runner:
         if not address.exists():
@@ -143,6 +143,12 @@ _job: Job | None = None
 _watched_groups: weakref.WeakSet[dist.ProcessGroup] = weakref.WeakSet()
 
 
+def _warn_of_void_steps(runner: Runner | None) -> None:
+    """For a world that ends, and so will never raise its error."""
+    if runner is not None and runner.has_void_steps():
+        warnings.warn(f"A world has ended, but {VOID_STEPS}", RuntimeWarning, stacklevel=1)
+
+
 def _after_a_group() -> None:
     if _job is not None:
         _job.drop_destroyed_groups()
@@ -167,6 +173,9 @@ def _end_process() -> None:
         for runner in _job.runners.values():
             if not runner.waits:
                 runner.world._native.try_abort(f"the process is ending with {sys.last_value!r}")
+    elif _job is not None:
+        for runner in _job.runners.values():
+            _warn_of_void_steps(runner)
     _end_job()
 
 

@@ -24,6 +24,7 @@ from shardroute.torch._operands import cut_dims, finished, from_block
 from shardroute.torch._row_gradient import RowGradient
 from shardroute.torch._shard_tensor import is_distributed
 from shardroute.torch._table import MARK, Table, update
+from shardroute.torch._void_steps import require_no_void_steps
 from shardroute.torch._weights import HashedWeight, Weight
 
 __all__ = ["Embedding", "EmbeddingBag", "shard_embeddings", "tables"]
@@ -124,6 +125,7 @@ class _Sharded(nn.Module):
             update(table.at(padding), block, "set", block.new_zeros(1, self.embedding_dim))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        require_no_void_steps()
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if self._shardroute_table.hashed:
             self._copies.take_over()

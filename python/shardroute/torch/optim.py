@@ -12,17 +12,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shardroute.torch._alignment import Mistake, align_steps
+from shardroute.torch._alignment import Group, Mistake, align_steps
 from shardroute.torch._call import local_of
 from shardroute.torch._copies import Copies
 from shardroute.torch._row_gradient import RowGradient
 from shardroute.torch._table import MARK, Table
 from shardroute.torch._task import Step
-from shardroute.torch._void_steps import VoidSteps, empty_gradient, restored_if_void
+from shardroute.torch._void_steps import (
+    VoidSteps,
+    empty_gradient,
+    failures_in,
+    require_no_void_steps,
+)
 
 __all__ = ["SGD", "Adagrad", "SparseAdam"]
 
-Group = dict[str, Any]
 _STATE_OF_ROWS = ("sum", "exp_avg", "exp_avg_sq")
 
 
@@ -41,6 +45,7 @@ class _OnRows(torch.optim.Optimizer):
         super().__setstate__(state)
 
     def _settle(self) -> None:
+        require_no_void_steps()
         self._copies.take_over()
         self._void_steps.take_back(self.state)
 
@@ -61,12 +66,13 @@ class _OnRows(torch.optim.Optimizer):
     def _moves_without_gradient(self, group: Group) -> bool:
         return bool(group.get("weight_decay") or group.get("momentum") or group.get("eps") == 0)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = closure and closure()
         self._copies.take_over()
         groups = {each: group for group in self.param_groups for each in group["params"]}
-        align_steps([*groups], type(self).__name__, lambda each: self._mistake(each, groups[each]))
+        align_steps(groups, type(self).__name__, self._mistake)
         void = self._void_steps.flags_for([*groups], self.state)
         groups = {each: group for each, group in groups.items() if each.grad is not None}
         sparse = {each: each.grad for each in groups if isinstance(each.grad, RowGradient)}
@@ -96,6 +102,13 @@ class _OnRows(torch.optim.Optimizer):
                 f"{type(self).__name__} does not serve {option}={group[option]} "
                 "with a sparse gradient"
             )
+        if isinstance(gradient := weight.grad, RowGradient) and gradient.parts:
+            failures = failures_in(gradient.table, gradient.device)
+            if gradient.failures not in (None, failures):
+                return ValueError(
+                    "a sparse gradient is from before an error, and may hold its bad ids; "
+                    "call zero_grad() after an error"
+                )
         for name, state in self.state.get(weight, {}).items():
             if name in _STATE_OF_ROWS and _block_type(state) != _block_type(weight):
                 return ValueError(
@@ -113,14 +126,15 @@ class _OnRows(torch.optim.Optimizer):
         moving = {}
         for parameter in filter(void.__contains__, others):
             empty_gradient(parameter, void[parameter])
-            if self._moves_without_gradient(others[parameter]):
+            # In f16, Adagrad's epsilon may be zero.
+            if self._moves_without_gradient(others[parameter]) or parameter.dtype == torch.float16:
                 moving[parameter] = void[parameter]
         for weight in hidden:
             weight.grad = None
         try:
             # The hooks of a step have run already.
             theirs = super().step.__func__  # type: ignore[attr-defined]
-            with restored_if_void(moving, self.state):
+            with self._void_steps.restoring(moving, self.state):
                 inspect.unwrap(theirs, stop=lambda each: not getattr(each, "hooked", False))(self)
         finally:
             for weight, gradient in hidden.items():
@@ -205,9 +219,14 @@ class SparseAdam(_OnRows, torch.optim.SparseAdam):
         """A distributed checkpoint would otherwise make the state by a step on a dense gradient."""
         super().add_param_group(param_group)
         for weight in self.param_groups[-1]["params"]:
-            self.state[weight].update(
+            self._state_of(weight)
+
+    def _state_of(self, weight: Tensor) -> dict[str, Any]:
+        if not (state := self.state[weight]):
+            state.update(
                 step=0, exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight)
             )
+        return state  # type: ignore[no-any-return]
 
     def _counts_steps(self, group: Group) -> bool:
         return True
@@ -216,7 +235,7 @@ class SparseAdam(_OnRows, torch.optim.SparseAdam):
         return True
 
     def _step_for(self, weight: Tensor, group: Group) -> Step:
-        state, betas = self.state[weight], group["betas"]
+        state, betas = self._state_of(weight), group["betas"]
         state["step"] += 1
         first, second = (1 - beta ** state["step"] for beta in betas)
         rows, rate = self._rows_of(weight, "exp_avg_sq", "exp_avg"), group["lr"]

@@ -15,7 +15,7 @@ import torch
 import torch.distributed as dist
 import torch_job
 from machine import Graph, here, synchronize
-from shardroute.torch import _runner
+from shardroute.torch import _runner, _worlds
 from torch import nn
 from torch.distributed.tensor import DTensor, Shard
 from torch.testing import assert_close
@@ -56,10 +56,12 @@ class Job:
             self.theirs.step()
             self.step_ours(batches)
 
-    def step_ours(self, batches, offsets=(0, 3, 3, 30)):
+    def step_ours(self, batches, offsets=(0, 3, 3, 30), clips=False):
         with never_waiting():
             self.optimizer.zero_grad()
             loss_of(self.ours, *batches[self.mesh.get_rank()], offsets).backward()
+            if clips:
+                nn.utils.clip_grad_norm_(self.ours.parameters(), 1e9)
             self.optimizer.step()
 
     def require_same(self):
@@ -113,7 +115,7 @@ def steps_do_nothing_until_a_bad_id_is_raised(mesh):
         job.require_same()
 
 
-def a_bad_offset_is_raised_once_by_a_later_call(mesh):
+def bad_input_is_raised_once_by_a_later_call(mesh):
     # So that the looks fall into every part of a step.
     for calls in (3, 5, 7):
         dist.barrier()
@@ -121,34 +123,64 @@ def a_bad_offset_is_raised_once_by_a_later_call(mesh):
         dist.barrier()
         job = Job(mesh, "SparseAdam")
         job.train()
-        offsets = (0, 30, 3, 30) if mesh.get_rank() == 0 else (0, 3, 3, 30)
-        with pytest.raises(IndexError, match="offset 3 follows offset 30"):
-            job.step_ours(batches := job.batches(), offsets)
-            for _ in range(5):
-                job.step_ours(batches)
+        batches, is_first = job.batches(), mesh.get_rank() == 0
+        for message, bad in (
+            ("offset 3 follows offset 30", (batches, (0, 30 if is_first else 3, 3, 30))),
+            ("out of range", (batches + ROWS * is_first, (0, 3, 3, 30), True)),
+        ):
+            with pytest.raises(IndexError, match=message):
+                job.step_ours(*bad)
+                for _ in range(5):
+                    job.step_ours(batches)
         job.train(4)
         sr.check()
         job.require_same()
 
 
 def other_parameters_stay_too(mesh):
-    for name, options in (("SGD", {}), ("SGD", {"momentum": 0.9}), ("Adagrad", {"lr_decay": 1})):
+    """Also in an optimizer of their own, and if the very first batch is bad."""
+    for name, options, dtype in (
+        ("SGD", {}, torch.float32),
+        ("SGD", {"momentum": 0.9, "dampening": 0.5}, torch.float32),
+        ("Adagrad", {"lr_decay": 1}, torch.float16),
+    ):
         trained = []
-        for ids in ([0, 1], [0, ROWS, 1]):
+        for ids in ([0, 1], [ROWS, 0, ROWS, 1]):
             table = sr.nn.Embedding.from_pretrained(torch.ones(ROWS, 4), False, mesh=mesh)
-            model = nn.ParameterList([table.weight, torch.ones(4)])
-            optimizer = getattr(sr.optim, name)(model, lr=0.1, **options)
+            model = nn.ParameterList([table.weight, torch.ones(4, dtype=dtype)])
+            both = [getattr(sr.optim, name)([each], lr=0.1, **options) for each in model]
             for each in ids:
                 with never_waiting():
-                    optimizer.zero_grad()
+                    model.zero_grad()
                     # The zeros of a bad id give a gradient that is not finite.
                     (table(torch.tensor([each])) * model[1]).log().sum().backward()
-                    optimizer.step()
+                    for optimizer in both:
+                        optimizer.step()
                 if each == ROWS:
                     with pytest.raises(IndexError):
                         sr.check()
-            trained.append(wholes({**model.state_dict(), **optimizer.state_dict()["state"]}))
+            states = [each.state_dict()["state"] for each in both]
+            trained.append([*map(wholes, [model.state_dict(), *states])])
         assert_close(*trained, rtol=0, atol=0)
+
+
+def nothing_hides_steps_that_did_nothing(mesh):
+    job = Job(mesh, "Adagrad")
+    job.step_ours(job.batches() + ROWS * (mesh.get_rank() == 0))
+    for each in (job.ours, job.optimizer):
+        with pytest.raises(RuntimeError, match="latest steps did nothing"):
+            each.state_dict()
+    if mesh.get_rank() == 0:
+        with pytest.warns(RuntimeWarning, match="A world has ended"):
+            for runner in here.job.runners.values():
+                _worlds._warn_of_void_steps(runner)
+    with pytest.raises(IndexError):
+        sr.check()
+    loss_of(job.ours, *job.batches()[0]).backward()
+    with pytest.raises(ValueError, match=r"call zero_grad\(\) after an error"):
+        job.optimizer.step()
+    job.train()
+    job.require_same()
 
 
 def a_write_with_a_bad_position_does_nothing(mesh):
@@ -217,9 +249,10 @@ SCENES = [
     a_rate_on_the_gpu_is_read_there,
     steps_do_nothing_until_a_bad_id_is_raised,
     other_parameters_stay_too,
+    nothing_hides_steps_that_did_nothing,
     a_write_with_a_bad_position_does_nothing,
     a_graph_cannot_hold_a_rate_that_changes,
-    a_bad_offset_is_raised_once_by_a_later_call,
+    bad_input_is_raised_once_by_a_later_call,
 ]
 
 

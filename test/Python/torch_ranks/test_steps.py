@@ -11,7 +11,7 @@ from torch.distributed.tensor import init_device_mesh
 from torch.testing import assert_close
 
 OPTIONS = {
-    "Adagrad": {"lr": 0.1, "initial_accumulator_value": 0.5, "maximize": True},
+    "Adagrad": {"lr": 0.1, "initial_accumulator_value": 0.5, "maximize": 1},
     "SparseAdam": {"lr": 0.1, "eps": 0.01},
 }
 
@@ -107,6 +107,24 @@ def test_state_that_does_not_fit_on_one_rank_changes_nothing(mesh):
         optimizer.step()
     assert optimizer.state[table.weight]["step"] == 0
     assert torch.equal(table.weight.full_tensor(), before)
+
+
+def test_ranks_must_step_with_the_same_options(mesh):
+    if ranks() == 1:
+        pytest.skip("needs a peer")
+    optimizer = stepped(mesh, "SparseAdam")[1]
+    optimizer.param_groups[0]["lr"] = 0.5 if rank() == 0 else 0.25
+    with pytest.raises(ValueError, match=r"rank 0 steps with lr=0\.5, .* rank 1 with lr=0\.25"):
+        optimizer.step()
+
+
+def test_a_step_that_is_compiled_or_has_lost_its_state(mesh):
+    table, optimizer = stepped(mesh, "SparseAdam")
+    before = table.weight.full_tensor().clone()
+    optimizer.state.clear()
+    with sr.intercept():
+        torch.compile(optimizer.step, backend="aot_eager")()
+    assert (table.weight.full_tensor() < before).any(1).sum() == 64
 
 
 def test_a_copy_of_an_optimizer_steps(mesh):
