@@ -6,7 +6,7 @@
 namespace shardroute::runtime {
 
 Status PreparedProgram::prepareAlone(int64_t number) {
-  const Status needsPeers(StatusCode::Unavailable, "all ranks must prepare this plan together");
+  Status needsPeers(StatusCode::Unavailable, "all ranks must prepare this plan together");
   const Code &code = *program_->code;
   Communicator &world = rank_->communicator();
   SHARDROUTE_TRY(rank_->health());

@@ -107,7 +107,7 @@ def test_plans_go_with_their_world_and_with_their_index(configure):
 
 def test_new_shapes_of_lookups_reach_no_compiler(configure, monkeypatch):
     configure()
-    monkeypatch.setattr("shardroute.torch._runner.compile", None)
+    monkeypatch.setattr("shardroute.torch._planner.compile", None)
     for count in range(1, 40, 7):
         block = torch.ones(count + rank(), 3, requires_grad=True)
         ids = torch.arange(2 * count + rank()).view(-1, 1) % count
