@@ -72,12 +72,9 @@ class Access(NamedTuple):
             else rows.view(*rows.shape[:dim], *shape, *rows.shape[dim + 1 :])
         )
 
-    def guarded(self, table: Tensor, updates: Tensor) -> "Access":
-        """For a write in place. What autograd records is no state that outlasts an error.
-
-        A planned index has been checked.
-        """
-        if self.token is not None or records_gradient(table, updates):
+    def guarded(self) -> "Access":
+        """For a write in place. A planned index has been checked."""
+        if self.token is not None:
             return self
         return self._replace(indices=tuple(map(finished, self.indices)), is_guarded=True)
 

@@ -28,7 +28,7 @@ def combine(
             wider = torch.promote_types(table.dtype, updates.dtype)
             table, updates = table.to(wider), updates.to(wider)
     if out is table:
-        access = access.guarded(table, updates)
+        access = access.guarded()
     if combiner == "sum" or not records_gradient(table, updates):
         return into(out, access.write(table, combiner, updates, in_place=out is table))
     # The gradient of a maximum reads the old values, which a write in place is about to replace.
@@ -52,7 +52,7 @@ def reduce_into(
     if include_self and reduce != "mean":
         return combine(access, table, combiner, updates, out)
     if out is table:
-        access = access.guarded(table, updates)
+        access = access.guarded()
     table, updates = finished(table), finished(beside(access.indices[0], updates, table))
     ones = torch.ones_like(updates, dtype=torch.int32)
     counts = access.write(torch.zeros_like(table, dtype=torch.int32), "sum", ones)
@@ -123,7 +123,7 @@ class _Select(Function):
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Tensor | None, ...]:
         saved, others = ctx.saved_tensors, (None,) * (ctx.count + 1)
-        access = ctx.access._replace(indices=tuple(saved[: ctx.count]))
+        access = ctx.access._replace(indices=tuple(saved[: ctx.count]), is_guarded=False)
         if ctx.placements is not None and cotangent.placements != ctx.placements:
             cotangent = cotangent.redistribute(placements=ctx.placements)
         if ctx.sets:

@@ -22,6 +22,7 @@ from shardroute.torch._table import MARK, Table
 from shardroute.torch._worlds import current_job
 
 State = Mapping[Tensor, Any]
+_MOMENTUM = "momentum_buffer"
 
 
 class VoidSteps:
@@ -33,8 +34,8 @@ class VoidSteps:
         self._failures: list[tuple[weakref.ref[Runner], int]] = []
         """Of each world, as of the last step."""
         self._counts: dict[Tensor, Tensor] = {}
-        self._new_state: list[tuple[Tensor, str, Tensor]] = []
-        """A parameter, a key of its state, and whether the step that made that was void."""
+        self._new_momenta: list[tuple[Tensor, Tensor]] = []
+        """A parameter, and whether the step that gave it a momentum was void."""
 
     def flags_for(self, parameters: Sequence[Tensor], state: State) -> dict[Tensor, Tensor]:
         """Collective. Whether this step is void, for the parameters on a GPU.
@@ -80,13 +81,13 @@ class VoidSteps:
 
     def take_back(self, state: State) -> None:
         """Waits for the GPU."""
-        counts, new_state, self._counts, self._new_state = self._counts, self._new_state, {}, []
+        counts, momenta, self._counts, self._new_momenta = self._counts, self._new_momenta, {}, []
         for parameter, count in counts.items():
             if "step" in state.get(parameter, ()):
                 state[parameter]["step"] -= int(count)
-        for parameter, name, is_void in new_state:
+        for parameter, is_void in momenta:
             if bool(is_void):
-                state.get(parameter, {}).pop(name, None)
+                state.get(parameter, {}).pop(_MOMENTUM, None)
 
     @contextmanager
     def restoring(self, flags: Mapping[Tensor, Tensor], state: State) -> Iterator[None]:
@@ -101,13 +102,18 @@ class VoidSteps:
             }
 
         before = {each: {name: t.clone() for name, t in tensors_of(each).items()} for each in flags}
+        are_new = {each: state.get(each, {}).get(_MOMENTUM) is None for each in flags}
         yield
         for parameter, is_void in flags.items():
+            if (
+                are_new[parameter]
+                and _MOMENTUM in state.get(parameter, ())
+                and not self.is_captured
+            ):
+                self._new_momenta.append((parameter, is_void))
             for name, tensor in tensors_of(parameter).items():
                 if name in before[parameter]:
                     torch.where(is_void, before[parameter][name], tensor, out=tensor)
-                elif name == "momentum_buffer" and not self.is_captured:
-                    self._new_state.append((parameter, name, is_void))
                 else:
                     tensor.masked_fill_(is_void, 0)
 
@@ -135,3 +141,11 @@ def empty_gradient(parameter: Tensor, is_void: Tensor) -> None:
         gradient.masked_fill_(is_void, 0)
     else:
         _internals.values_of(gradient).masked_fill_(is_void, 0)
+
+
+def keep_sparse_momentum(state: Mapping[str, Any], decay: float, is_void: Tensor) -> None:
+    """The step gives it other entries, so it cannot be restored. This undoes its decay instead."""
+    momentum = state.get(_MOMENTUM)
+    if momentum is not None and momentum.layout != torch.strided:
+        values = _internals.values_of(momentum)
+        values.copy_(torch.where(is_void, values / decay, values))

@@ -22,6 +22,7 @@ from shardroute.torch._void_steps import (
     VoidSteps,
     empty_gradient,
     failures_in,
+    keep_sparse_momentum,
     require_no_void_steps,
 )
 
@@ -126,6 +127,8 @@ class _OnRows(torch.optim.Optimizer):
         moving = {}
         for parameter in filter(void.__contains__, others):
             empty_gradient(parameter, void[parameter])
+            if decay := others[parameter].get("momentum"):
+                keep_sparse_momentum(self.state.get(parameter, {}), decay, void[parameter])
             # In f16, Adagrad's epsilon may be zero.
             if self._moves_without_gradient(others[parameter]) or parameter.dtype == torch.float16:
                 moving[parameter] = void[parameter]

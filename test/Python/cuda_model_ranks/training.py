@@ -164,6 +164,23 @@ def other_parameters_stay_too(mesh):
         assert_close(*trained, rtol=0, atol=0)
 
 
+def a_plain_sparse_table_keeps_its_momentum(mesh):
+    trained = []
+    for ids in ([0, 1], [ROWS, 0, ROWS, 1]):
+        table = sr.nn.Embedding.from_pretrained(torch.ones(ROWS, 4), mesh=mesh)
+        plain = nn.Embedding.from_pretrained(torch.ones(2, 4), freeze=False, sparse=True)
+        optimizer = sr.optim.SGD(plain.parameters(), 0.1, momentum=0.9, dampening=0.5)
+        for each in ids:
+            optimizer.zero_grad()
+            (table(torch.tensor([each])) + plain(torch.tensor([0]))).sum().backward()
+            optimizer.step()
+            if each == ROWS:
+                with pytest.raises(IndexError):
+                    sr.check()
+        trained.append(plain.weight)
+    assert_close(*trained)
+
+
 def nothing_hides_steps_that_did_nothing(mesh):
     job = Job(mesh, "Adagrad")
     job.step_ours(job.batches() + ROWS * (mesh.get_rank() == 0))
@@ -189,6 +206,8 @@ def a_write_with_a_bad_position_does_nothing(mesh):
     columns = torch.tensor([0, 2])
     for write in (
         lambda table, ids: sr.index_add_(table, 0, ids, rows),
+        lambda table, ids: sr.index_add_(table, 0, ids, rows.clone().requires_grad_()),
+        lambda table, ids: sr.index_copy_(table, 0, ids, rows.clone().requires_grad_()),
         lambda table, ids: sr.index_copy_(table, 0, ids.int(), rows),
         lambda table, ids: sr.index_put_(table, (ids, columns), rows[:, 0]),
         lambda table, ids: sr.scatter_add_(table, 0, ids[:, None].repeat(1, 3), rows),
@@ -249,6 +268,7 @@ SCENES = [
     a_rate_on_the_gpu_is_read_there,
     steps_do_nothing_until_a_bad_id_is_raised,
     other_parameters_stay_too,
+    a_plain_sparse_table_keeps_its_momentum,
     nothing_hides_steps_that_did_nothing,
     a_write_with_a_bad_position_does_nothing,
     a_graph_cannot_hold_a_rate_that_changes,
